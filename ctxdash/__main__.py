@@ -1,0 +1,3 @@
+from ctxdash.cli.main import main
+
+main()

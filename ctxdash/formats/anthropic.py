@@ -1,0 +1,60 @@
+"""Responses of Anthropic's Messages API."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ctxdash.formats.entry import Outcome, Status
+from ctxdash.formats.fields import label, mapping
+from ctxdash.formats.streams import latest_usage
+
+
+def is_body(body: Mapping[str, Any]) -> bool:
+    return body.get("type") == "message" or ("content" in body and "choices" not in body)
+
+
+def is_stream(events: list[dict[str, Any]]) -> bool:
+    return any(event.get("type") == "message_start" for event in events)
+
+
+def read_body(body: Mapping[str, Any]) -> Outcome:
+    return Outcome(
+        reply={"role": "assistant", "content": body.get("content")},
+        raw_usage=body.get("usage"),
+        model=label(body.get("model")),
+        response_id=label(body.get("id")),
+        service_tier=label(mapping(body.get("usage")).get("service_tier")),
+    )
+
+
+def read_events(events: list[dict[str, Any]]) -> Outcome:
+    start = next(event for event in events if event.get("type") == "message_start")
+    outcome = read_body(mapping(start.get("message")))
+    outcome.status = Status.ABORTED
+    blocks: dict[str, tuple[Mapping[str, Any], list[Mapping[str, Any]]]] = {}
+    for event in events:
+        kind, index = event.get("type"), str(event.get("index"))
+        if kind == "content_block_start":
+            blocks[index] = (mapping(event.get("content_block")), [])
+        elif kind == "content_block_delta" and index in blocks:
+            blocks[index][1].append(mapping(event.get("delta")))
+        elif kind in ("message_delta", "message_stop"):
+            outcome.raw_usage = latest_usage(outcome.raw_usage, event.get("usage"))
+            outcome.status = Status.OK
+        elif kind == "error":
+            outcome.status, outcome.error = Status.ERROR, event.get("error")
+            break
+    outcome.reply = {"role": "assistant", "content": [_join(*block) for block in blocks.values()]}
+    return outcome
+
+
+def _join(start: Mapping[str, Any], deltas: list[Mapping[str, Any]]) -> dict[str, Any]:
+    block = dict(start)
+    if "text" in block:
+        block["text"] = "".join(str(part.get("text") or "") for part in [start, *deltas])
+    if arguments := "".join(str(delta.get("partial_json") or "") for delta in deltas):
+        try:
+            block["input"] = json.loads(arguments)
+        except ValueError:
+            block["input"] = arguments
+    return block

@@ -1,0 +1,90 @@
+"""What every reader produces."""
+
+import hashlib
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from ctxdash.formats.provider_usage import ReportedUsage
+from ctxdash.messages import Message
+
+
+class Status(StrEnum):
+    OK = "ok"
+    ERROR = "error"
+    ABORTED = "aborted"
+
+
+@dataclass(frozen=True)
+class Problem:
+    line: int
+    cause: str
+
+
+@dataclass
+class Outcome:
+    """What a provider's response says, plain or streamed."""
+
+    reply: dict[str, Any] | None = None
+    raw_usage: Any = None
+    status: Status = Status.OK
+    error: Any = None
+    model: str = ""
+    response_id: str = ""
+    created: Any = None
+    service_tier: str = ""
+
+
+@dataclass
+class LoggedCall:
+    identity: bytes  # The same whenever the same call is read again.
+    sent: int  # Its request is this many of the entry's messages; its reply, if any, is next.
+    reply: Message | None
+    id: str = ""
+    timestamp: datetime | None = None
+    model: str = ""
+    provider: str = ""
+    service_tier: str = ""
+    status: Status = Status.OK
+    http_status: int | None = None
+    error_code: str = ""
+    reported: ReportedUsage | None = None
+    raw_usage: Any = None
+    latency_ms: int | None = None
+    ttft_ms: int | None = None
+
+
+@dataclass
+class Entry:
+    """A call record or a transcript: one list of messages, and the calls made along it."""
+
+    messages: list[Message]
+    calls: list[LoggedCall]
+    conversation_id: str = ""
+    tool_tokens: int = 0
+    user: str = ""
+    tags: list[str] = field(default_factory=list)
+
+
+class Identities:
+    """Tells apart the records of one source that carry nothing to identify them.
+
+    The second of two equal records is another call, and is the second again when the
+    file is read again. A `source` makes every record new, as each HTTP request's are.
+    """
+
+    def __init__(self, source: str = "") -> None:
+        self._source = source
+        self._seen: Counter[bytes] = Counter()
+
+    def of_anonymous(self, record: object) -> bytes:
+        content = identity_of(record)
+        self._seen[content] += 1
+        return identity_of([self._source, content.hex(), self._seen[content]])
+
+
+def identity_of(value: object) -> bytes:
+    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=16).digest()

@@ -1,0 +1,123 @@
+"""Field types shared by call records and transcripts."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from dateutil import parser
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+MAX_LABEL = 500
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)")
+_MONTH_NAMED = re.compile(r"(?=.*\b\d{4}\b)(?=.*\b\d\d?\b).*[A-Za-z]{3}")
+_EPOCH = re.compile(r"\d{9,}(?:\.\d+)?")
+
+
+def storable(text: str) -> str:
+    """Databases refuse NUL and half of a surrogate pair."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def storable_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {storable(key): storable_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable_json(item) for item in value]
+    if isinstance(value, float) and abs(value) == float("inf"):
+        return None
+    return storable(value) if isinstance(value, str) else value
+
+
+def mapping(value: object) -> Mapping[str, Any]:
+    """`value` if it is an object, so that a null or misshapen part of a body reads as empty."""
+    return value if isinstance(value, Mapping) else {}
+
+
+def objects(value: object) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def label(value: object) -> str:
+    if isinstance(value, dict | list | bool):
+        raise ValueError("should be text or a number")
+    text = storable("" if value is None else str(value)).strip()
+    if len(text) > MAX_LABEL:
+        raise ValueError(f"a name or id is longer than {MAX_LABEL} characters")
+    return text
+
+
+def _tags(value: object) -> list[str]:
+    if isinstance(value, dict):
+        value = [f"{name}:{item}" for name, item in value.items()]
+    tags = [label(tag) for tag in (value if isinstance(value, list) else [value])]
+    return [tag for tag in tags if tag]
+
+
+def _spelt_date(value: object) -> object:
+    if not isinstance(value, str) or _EPOCH.fullmatch(value := value.strip()):
+        return value
+    if len(value) < 100 and (_YEAR_FIRST.match(value) or _MONTH_NAMED.match(value)):
+        try:
+            return parser.parse(value, yearfirst=True, tzinfos=_zone)
+        except OverflowError:
+            pass
+    raise ValueError(f"can't read {value[:40]!r} for certain; write it like 2026-03-01T15:30:00Z")
+
+
+def _zone(name: str | None, offset: int | None) -> int:
+    if name and offset is None:
+        raise ValueError(f"the time zone {name} is ambiguous; give its offset, like +08:00")
+    return offset or 0
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 2000 <= moment.year <= 2100:
+        raise ValueError(f"the year {moment.year} is not between 2000 and 2100")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _decoded(value: object) -> object:
+    """Loggers often keep a body as the text that went over the wire."""
+    try:
+        return json.loads(value, parse_constant=lambda _: None) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
+Label = Annotated[str, BeforeValidator(label)]
+Tags = Annotated[list[str], BeforeValidator(_tags)]
+Timestamp = Annotated[datetime, BeforeValidator(_spelt_date), AfterValidator(_in_utc)]
+Milliseconds = Annotated[float, Field(ge=0, lt=2**31), AfterValidator(round)]
+Body = Annotated[Any, BeforeValidator(_decoded)]
+
+TIMESTAMP: TypeAdapter[datetime] = TypeAdapter(Timestamp)
+
+
+class Fields(BaseModel):
+    """Unknown fields are ignored, and a null or empty one counts as absent."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return {name: data[name] for name in cls.model_fields if data.get(name) not in (None, "")}
+
+
+def cause_of(error: ValueError) -> str:
+    """One line that names the field at fault."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    return "; ".join(
+        f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}"
+        for fault in error.errors()[:3]
+    )

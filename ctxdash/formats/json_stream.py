@@ -1,0 +1,129 @@
+"""Streams the values of JSON Lines or of a JSON array, with line numbers, past bad ones.
+
+Memory is bounded by the largest value, not by the file.
+"""
+
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any
+
+from ctxdash.formats.entry import Problem
+
+MAX_RECORD_CHARACTERS = 64 * 1024 * 1024
+_CHUNK = 256 * 1024
+_LONGEST_TOKEN = 12  # A fault this near the buffer's end may only be a token cut in two.
+
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+_NOT_BLANK = re.compile(r"[^\s\ufeff]")
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
+
+
+def read_values(stream: IO[bytes]) -> Iterator[tuple[int, Any] | Problem]:
+    """Reads a seekable stream, in UTF-8 or any other encoding that JSON allows."""
+    cursor = _Cursor()
+    try:
+        encoding = json.detect_encoding(stream.read(4))
+        stream.seek(0)
+        cursor.source = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+        yield from _values(cursor)
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        yield Problem(cursor.line, f"can't be read from here on: {error}")
+
+
+def _values(cursor: "_Cursor") -> Iterator[tuple[int, Any] | Problem]:
+    array_line = 0
+    while character := cursor.next_character():
+        line, column = cursor.line, cursor.column
+        if character == "[" and not array_line:
+            array_line = line
+        elif character == "]" and array_line:
+            array_line = 0
+        elif character != ",":
+            try:
+                yield line, cursor.decode()
+            except ValueError as error:
+                is_one_line_array = array_line == line
+                lost = "; the rest of this line was not read" if is_one_line_array else ""
+                yield Problem(line, f"{error}{lost}")
+                cursor.skip_record(0 if is_one_line_array or not array_line else column)
+                array_line = 0 if is_one_line_array else array_line
+            continue
+        cursor.advance(cursor.at + 1)
+    if array_line:
+        yield Problem(
+            cursor.line, f"the array from line {array_line} is never closed; is it cut short?"
+        )
+
+
+class _Cursor:
+    def __init__(self) -> None:
+        self.source: IO[str] = io.StringIO()
+        self.text, self.at = "", 0
+        self.line, self.column = 1, 0
+
+    def advance(self, to: int) -> None:
+        last_break = self.text.rfind("\n", self.at, to)
+        self.line += self.text.count("\n", self.at, to)
+        self.column = to - last_break - 1 if last_break >= 0 else self.column + to - self.at
+        self.at = to
+
+    def read_more(self) -> bool:
+        more = self.source.read(max(_CHUNK, len(self.text) - self.at))
+        self.text, self.at = self.text[self.at :] + more, 0
+        return bool(more)
+
+    def next_character(self) -> str:
+        while not (match := _NOT_BLANK.search(self.text, self.at)):
+            self.advance(len(self.text))
+            if not self.read_more():
+                return ""
+        self.advance(match.start())
+        return match[0]
+
+    def decode(self) -> Any:
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self.text, self.at)
+                break
+            except RecursionError:
+                raise ValueError("nested too deeply") from None
+            except json.JSONDecodeError as error:
+                is_cut = (
+                    error.msg.startswith("Unterminated")
+                    or len(self.text) - error.pos < _LONGEST_TOKEN
+                )
+                cause = self._explain(error)
+                if is_cut:
+                    self._check_size(len(self.text))
+                if not (is_cut and self.read_more()):
+                    raise ValueError(cause) from None
+        self._check_size(end)
+        if _UNDECODED_BYTE.search(self.text, self.at, end):
+            raise ValueError("not UTF-8 text; save the file as UTF-8")
+        self.advance(end)
+        return value
+
+    def skip_record(self, indent: int) -> None:
+        """Moves to the next line that, by its indentation, starts another record."""
+        start = re.compile(
+            rf"\n(?=[ \t]{{0,{indent}}}[^\s\]}}]|\])" if indent else r"\n(?=[^\s\]}])"
+        )
+        while not (match := start.search(self.text, self.at)):
+            self.advance(max(self.at, len(self.text) - indent - 2))
+            if not self.read_more():
+                self.advance(len(self.text))
+                return
+        self.advance(match.end())
+
+    def _check_size(self, end: int) -> None:
+        if end - self.at > MAX_RECORD_CHARACTERS:
+            raise ValueError(f"a record is over the limit of {MAX_RECORD_CHARACTERS >> 20} MiB")
+
+    def _explain(self, error: json.JSONDecodeError) -> str:
+        lines_down = self.text.count("\n", self.at, error.pos)
+        column = error.colno if lines_down else self.column + error.pos - self.at + 1
+        where = f"line {self.line + lines_down}, column {column}"
+        return f"not valid JSON: {error.msg.removesuffix(' at').lower()} at {where}"

@@ -1,0 +1,22 @@
+"""The prompt of a request body or a transcript."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ctxdash.messages import Message, read_messages
+from ctxdash.tool_schemas import count_tools
+
+MAX_MESSAGES = 50_000
+
+
+def read_request(body: Mapping[str, Any]) -> tuple[list[Message], int]:
+    """Its messages, a top-level system prompt first, and the tokens of its tool schemas."""
+    raw_messages = body.get("messages") or []
+    tools = body.get("tools") or body.get("functions") or []
+    for name, value in (("messages", raw_messages), ("tools", tools)):
+        if not isinstance(value, list):
+            raise ValueError(f"{name} is not a list")
+    if len(raw_messages) > MAX_MESSAGES:
+        raise ValueError(f"{len(raw_messages):,} messages; the limit is {MAX_MESSAGES:,}")
+    system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
+    return read_messages(system) + read_messages(raw_messages), count_tools(tools)

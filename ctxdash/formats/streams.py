@@ -1,0 +1,31 @@
+"""What the streamed forms of all APIs share."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+_DATA_LINE = re.compile(r"^\ufeff?data:[ \t]*([^\r\n]+)", re.MULTILINE)
+
+
+def sse_events(text: str) -> Iterator[dict[str, Any]]:
+    for match in _DATA_LINE.finditer(text):
+        try:
+            event = json.loads(match[1], parse_constant=lambda _: None)
+        except ValueError:
+            continue  # [DONE], or the event that a hang-up cut short.
+        if isinstance(event, dict):
+            yield event
+
+
+def latest_usage(earlier: Any, snapshot: object) -> Any:
+    """Counters in a stream are running totals: overwrite, never add, and never with nothing."""
+    if not isinstance(snapshot, Mapping):
+        return earlier
+    merged = dict(earlier) if isinstance(earlier, Mapping) else {}
+    for name, value in snapshot.items():
+        if isinstance(value, Mapping):
+            merged[name] = latest_usage(merged.get(name), value)
+        elif value or merged.get(name) is None:
+            merged[name] = value
+    return merged

@@ -1,0 +1,138 @@
+"""Replaces secrets and personal details with placeholders, by pattern.
+
+Patterns are ASCII-only so that a value is found between Chinese characters, which
+Unicode counts as part of the same word. Every repeat is bounded or anchored, so time
+stays linear in the text.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class _Rule:
+    label: str
+    pattern: re.Pattern[str]
+    is_real: Callable[[str], bool]
+
+    def replace(self, match: re.Match[str]) -> str:
+        if not self.is_real(match["value"]):
+            return match[0]
+        start, stop = (at - match.start() for at in match.span("value"))
+        return f"{match[0][:start]}[{self.label}]{match[0][stop:]}"
+
+
+def _rule(label: str, value: str, after: str = "", check: Callable[[str], bool] = bool) -> _Rule:
+    return _Rule(label, re.compile(f"{after}(?P<value>{value})", re.ASCII), check)
+
+
+def _digits(value: str) -> list[int]:
+    return [int(character) for character in value if character.isdigit()]
+
+
+def _passes_luhn(value: str) -> bool:
+    digits = _digits(value)[::-1]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * d, 10)) for d in digits[1::2])) % 10 == 0
+
+
+def _is_iban(value: str) -> bool:
+    compact = value.replace(" ", "")
+    return int("".join(str(int(c, 36)) for c in compact[4:] + compact[:4])) % 97 == 1
+
+
+def _is_phone_length(value: str) -> bool:
+    return 7 <= len(_digits(value)) <= 15
+
+
+def _is_not_a_word(value: str) -> bool:
+    return not value.rstrip(".!?").isalpha()
+
+
+_NUMBER_START = r"(?<![\w+])(?<!\d[.-])"
+_NUMBER_END = r"(?!\w|[.-]\d)"
+_SECRET_NAME = (
+    r"(?i:pass(?:word|wd|phrase|code)|pwd|secret(?:[_ -]?(?:access[_ -]?)?key)?"
+    r"|(?:api|access|private|account)[_ -]?key|token|密码|口令|密钥|秘钥|令牌)"
+)
+_ASSIGNED = r"""\\?["']?[ \t]{0,3}(?:[:=：]|[是为][:：]?)[ \t]{0,3}"""
+_URL_REST = r"""[^\s"'<>)\]\x80-\U0010ffff]*"""
+_PRIVATE_HOST = (
+    r"(?:localhost|(?:10|127)(?:\.\d{1,3}){3}|(?:192\.168|172\.(?:1[6-9]|2\d|3[01]))(?:\.\d{1,3}){2}"
+    r"|(?:[\w-]{1,63}\.){0,8}(?:internal|intranet|corp)(?:\.[\w-]{1,63}){0,8}"
+    r"|(?:[\w-]{1,63}\.){1,8}(?:local|lan)|[\w-]{1,63})(?![\w-]|\.\w)"
+)
+
+_RULES = (
+    _rule("SECRET", r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[\s\S]*?(?:-----END [A-Z ]{0,40}-----|\Z)"),
+    _rule(
+        "SECRET",
+        r"(?:(?:sk|pk|rk|gsk|xai|pplx|glpat|gh[pousr]|github_pat|xox[abprs]|whsec|ctx)[-_][\w-]{16,}"
+        r"|hf_[A-Za-z0-9]{30,}|(?:AKIA|ASIA)[A-Z0-9]{16}|LTAI[A-Za-z0-9]{12,}|AIza[\w-]{30,}"
+        r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+        after=r"(?<![\w-])",
+        check=lambda value: not re.fullmatch(r"[a-z]+(?:_[a-z]+){2,}", value),
+    ),
+    _rule(
+        "SECRET",
+        r"[\w.~+/=-]{8,}",
+        after=r"(?i:\b(?:bearer|authorization: basic) )",
+        check=_is_not_a_word,
+    ),
+    _rule("SECRET", r"[^\s/:@]{0,100}:[^\s/@]{1,200}(?=@)", after="://"),
+    _rule(
+        "SECRET", r"""[^\s&#"'<>\x80-\U0010ffff]+""", after=r"(?i:[?&](?:key|sig|signature|auth)=)"
+    ),
+    _rule("SECRET", r"""[^"'\\\n]{3,200}""", after=_SECRET_NAME + _ASSIGNED + r"""\\?["'“]"""),
+    _rule("SECRET", r"""[^\s"'\\,;&\[\x80-\U0010ffff]{4,}""", after=_SECRET_NAME + _ASSIGNED),
+    _rule(
+        "SECRET",
+        r"[!-~]{3,}[!-+\-/-~]",
+        after=_SECRET_NAME + r"(?: is:?)? (?!\[)",
+        check=_is_not_a_word,
+    ),
+    _rule("INTERNAL_LINK", rf"https?://{_PRIVATE_HOST}{_URL_REST}"),
+    _rule(
+        "EMAIL",
+        r"[\w.%+-]{1,64}@(?:[A-Za-z0-9-]{1,63}\.){1,8}[A-Za-z]{2,24}",
+        after=r"(?<![\w.%+-])",
+    ),
+    _rule(
+        "NATIONAL_ID",
+        r"(?:[1-9]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dXx]|\d{3}-\d\d-\d{4})"
+        + _NUMBER_END,
+        after=_NUMBER_START,
+    ),
+    _rule(
+        "BANK_ACCOUNT", r"[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b", r"\b", _is_iban
+    ),
+    # Longest first: a card is often followed by its expiry date or security code.
+    *(
+        _rule("CARD", card + _NUMBER_END, after=_NUMBER_START, check=_passes_luhn)
+        for card in (
+            r"[2-6]\d{3}(?:[ -]\d{4}){3}[ -]\d{3}",
+            r"[2-6]\d{3}(?:(?:[ -]\d{4}){3}|[ -]\d{6}[ -]\d{4,5}|\d{9,15})",
+        )
+    ),
+    _rule(
+        "PHONE",
+        r"(?:\+[1-9]\d{0,2}[ .-]?(?:\(\d{1,4}\)[ .-]?)?\d{1,12}(?:[ .-]\d{2,8}){0,4}"  # international
+        r"|(?:86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}|0\d{2,3}[ -]\d{7,8}"  # China
+        r"|0\d{2,4} \d{3,4} ?\d{3,4}"  # United Kingdom
+        r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4})" + _NUMBER_END,  # North America
+        after=_NUMBER_START,
+        check=_is_phone_length,
+    ),
+    _rule(
+        "PHONE",
+        r"\d[\d -]{5,16}\d" + _NUMBER_END,
+        after=r"""(?i:phone|mobile|\btel|call me (?:at|on)|电话|手机)(?:[ _]?number|号码?)?(?: is|是|为)?[\\"':： ]{0,6}""",
+        check=_is_phone_length,
+    ),
+)
+
+
+def redact(text: str) -> str:
+    for rule in _RULES:
+        text = rule.pattern.sub(rule.replace, text)
+    return text

@@ -1,0 +1,91 @@
+"""A call's messages, as runs of positions in its conversation.
+
+A run is `[start, stop]`, without `stop`. A history that only grows is a single run, so a
+call takes the same space at turn 500 as at turn 1.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+Runs = list[list[int]]
+
+_CANDIDATES = 50  # Bounds the search in a history that repeats one message without end.
+
+
+def to_runs(positions: Iterable[int]) -> Runs:
+    runs: Runs = []
+    for position in positions:
+        if runs and runs[-1][1] == position:
+            runs[-1][1] += 1
+        else:
+            runs.append([position, position + 1])
+    return runs
+
+
+def positions_of(runs: Runs) -> Iterator[int]:
+    for start, stop in runs:
+        yield from range(start, stop)
+
+
+def length_of(runs: Runs) -> int:
+    return sum(stop - start for start, stop in runs)
+
+
+def first(runs: Runs, count: int) -> Runs:
+    """The runs of the first `count` messages."""
+    clipped = []
+    for start, stop in runs:
+        if count <= 0:
+            break
+        clipped.append([start, min(stop, start + count)])
+        count -= stop - start
+    return clipped
+
+
+def common_prefix(these: Runs, those: Runs) -> int:
+    """How many messages two lists share from their beginning."""
+    count = 0
+    for (start, stop), (other_start, other_stop) in zip(these, those, strict=False):
+        if start != other_start:
+            break
+        count += min(stop, other_stop) - start
+        if stop != other_stop:
+            break
+    return count
+
+
+def align(stored: Sequence[str], incoming: Sequence[str], fresh_from: int) -> list[int]:
+    """A position for each incoming digest: a stored one if it fits, or else the next free one.
+
+    From `fresh_from` on, messages are the call's new input and its reply. A second "yes"
+    there is a second message, so those match only what was stored after their predecessor.
+    """
+    places = defaultdict(list)
+    for position, digest in enumerate(stored):
+        places[digest].append(position)
+
+    def run_length(position: int, at: int) -> int:
+        pairs = zip(range(position, len(stored)), range(at, len(incoming)), strict=False)
+        return next(
+            (n for n, (p, i) in enumerate(pairs) if stored[p] != incoming[i]),
+            len(stored) - position,
+        )
+
+    positions: list[int] = []
+    used: set[int] = set()
+    free, previous, floor = len(stored), -1, -1
+    for at, digest in enumerate(incoming):
+        following = previous + 1
+        if at and following < len(stored) and stored[following] == digest and following not in used:
+            position = following
+        else:
+            options = [
+                p for p in places.get(digest, ())[-_CANDIDATES:] if p not in used and p > floor
+            ]
+            position = max(options, key=lambda p: (run_length(p, at), p), default=free)
+        free += position == free
+        previous = position
+        floor = position if at + 1 >= fresh_from else -1
+        used.add(position)
+        positions.append(position)
+    return positions

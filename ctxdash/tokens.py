@@ -1,0 +1,44 @@
+"""Offline token counts, with the o200k_base vocabulary that ships in the package."""
+
+import base64
+from functools import cache
+from importlib.resources import files
+
+import tiktoken
+
+VOCABULARY = files("ctxdash") / "data" / "o200k_base.tiktoken"
+
+# The pattern is part of the encoding's definition. tiktoken hands it out only together
+# with a download of the vocabulary, from a host that many servers can't reach.
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+PATTERN = (
+    f"{_LEAD}{_UPPER}*{_LOWER}+{_CONTRACTION}|{_LEAD}{_UPPER}+{_LOWER}*{_CONTRACTION}|"
+    r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+# A million spaces in one piece make the tokenizer panic; a cut costs about one token.
+_SLICE = 10_000
+
+
+@cache
+def _encoding() -> tiktoken.Encoding:
+    rows = (line.split() for line in VOCABULARY.read_bytes().splitlines())
+    ranks = {base64.b64decode(token): int(rank) for token, rank in rows}
+    return tiktoken.Encoding(
+        "o200k_base", pat_str=PATTERN, mergeable_ranks=ranks, special_tokens={}
+    )
+
+
+def count_text(text: str) -> int:
+    starts = range(0, len(text), _SLICE)
+    return sum(len(_encoding().encode_ordinary(text[at : at + _SLICE])) for at in starts)
+
+
+def truncate(text: str, max_tokens: int) -> str:
+    """The start of `text` that fits in `max_tokens`, never ending in half a character."""
+    while (tokens := count_text(text)) > max_tokens:
+        text = text[: len(text) * max_tokens // tokens]
+    return text

@@ -1,0 +1,29 @@
+"""Numbers as people read them, the same in commands and on pages."""
+
+from decimal import Decimal
+
+
+def money(amount: Decimal | None) -> str:
+    """Cents from a dollar up, and three significant digits or more below it."""
+    if amount is None:
+        return "unpriced"
+    size = abs(amount)
+    places = 2 if size >= 1 or not size else 3 if size >= Decimal("0.1") else 4
+    if size and size < Decimal("0.01"):
+        places = min(10, max(6, 1 - size.adjusted()))
+    return f"{'-' if amount < 0 else ''}${size:,.{places}f}"
+
+
+def percent(share: float | Decimal, *, signed: bool = False) -> str:
+    """Whole numbers, but never 0% or 100% for a share that is only near them."""
+    value = float(share) * 100
+    is_near_an_end = 0 < abs(value) < 1 or 99 < value < 100
+    if 0 < abs(value) < 0.05 and not signed:
+        return "<0.1%"
+    if 99.95 <= value < 100 and not signed:
+        return ">99.9%"
+    return f"{value:{'+' if signed and value else ''},.{int(is_near_an_end)}f}%"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
