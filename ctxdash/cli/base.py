@@ -1,0 +1,101 @@
+"""What the commands share."""
+
+import sys
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Mapping
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+from tqdm import tqdm
+
+from ctxdash.formats.fields import label
+from ctxdash.services.projects import DEFAULT_PROJECT, ensure_project
+from ctxdash.store.models import Project
+from ctxdash.store.models.policies import POLICY_FIELDS
+from ctxdash.trim import STRATEGIES, Policy, PolicyError
+from ctxdash.trim.policy import LARGEST
+
+_POLICY_HELP = {
+    "max_turns": "earlier turns sent word for word",
+    "summary_at": "unsummarised turns above which the summary is rolled",
+    "budget_pct": "share of the model's input limit to fill",
+    "max_input_tokens": "cap on a request's tokens",
+    "max_messages": "cap on a request's messages",
+    "summary_max_tokens": "cap on the summary's tokens",
+}
+
+
+class Command(BaseCommand):
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        "--version", "--verbosity", "--settings", "--pythonpath", "--traceback",
+        "--no-color", "--force-color",
+    }  # fmt: skip
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        parser = super().create_parser(prog_name, subcommand, **kwargs)
+        parser.add_argument(
+            "--project", type=short_name, default=DEFAULT_PROJECT, help="default: %(default)s"
+        )
+        return parser
+
+
+def notice(text: str) -> None:
+    """To standard error, around any progress bar, with no control character of a user's."""
+    tqdm.write("".join(c if c.isprintable() or c == "\n" else " " for c in text), file=sys.stderr)
+
+
+def progress(**options: Any) -> "tqdm[Any]":
+    """Appears only once the work has taken a while, and seldom when logged to a file."""
+    interval = 0.2 if sys.stderr.isatty() else 5
+    return tqdm(delay=1, mininterval=interval, leave=False, **options)
+
+
+def short_name(text: str) -> str:
+    if not 0 < len(text.strip()) <= 100:
+        raise ArgumentTypeError("give a name of 1 to 100 characters")
+    return label(text)
+
+
+def existing_project(name: str) -> Project | None:
+    project = Project.objects.filter(name=name).first()
+    if project is None or not project.calls.exists():
+        others = Project.objects.filter(conversations__isnull=False).distinct()
+        hint = f" Projects with calls: {', '.join(map(str, others))}." if others else ""
+        notice(f"The project {name!r} has no calls.{hint}")
+    elif project.synthetic:
+        notice(f"The project {name!r} holds synthetic demo data.")
+    return project
+
+
+def project_for_traffic(name: str) -> Project:
+    project = ensure_project(name)
+    if project.synthetic:
+        raise CommandError(f"{name!r} holds synthetic demo data; choose another with --project.")
+    return project
+
+
+def add_policy_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--strategy", choices=STRATEGIES, help=f"default: {Policy.strategy}")
+    for name, meaning in _POLICY_HELP.items():
+        default = getattr(Policy, name) or "none"
+        flag = "--" + name.replace("_", "-")
+        parser.add_argument(
+            flag, type=_threshold, metavar="N", help=f"{meaning} (default: {default})"
+        )
+
+
+def policy_from(options: Mapping[str, Any]) -> Policy | None:
+    """None when no policy flag was given."""
+    given = {name: options[name] for name in POLICY_FIELDS if options[name] is not None}
+    try:
+        return Policy(**given) if given else None
+    except PolicyError as error:
+        raise CommandError(str(error), returncode=2) from None
+
+
+def _threshold(text: str) -> int:
+    digits = text.removesuffix("%")
+    if not digits.isdecimal() or int(digits) > LARGEST:
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 0 to {LARGEST:,}")
+    return int(digits)

@@ -1,0 +1,8 @@
+from django.contrib import admin
+
+from ctxdash.dashboard.admin import policies, prices, projects
+
+__all__ = ["policies", "prices", "projects"]
+
+admin.site.site_header = admin.site.site_title = "ctxdash admin"
+admin.site.index_title = "Settings"

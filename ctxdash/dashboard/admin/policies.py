@@ -1,0 +1,79 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern, path
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_POST
+
+from ctxdash.services.policies import activate, roll_back
+from ctxdash.store.models import PolicyVersion, ProjectPolicy
+
+
+@admin.register(ProjectPolicy)
+class PolicyAdmin(admin.ModelAdmin):
+    change_form_template = "admin/policy_form.html"
+    list_display = ["project", "policy", "rollout", "version"]
+    list_select_related = ["project"]
+    fieldsets = [
+        (None, {"fields": ["strategy"]}),
+        (
+            "Thresholds",
+            {
+                "fields": ["max_turns", "summary_at", "budget_pct"],
+                "description": "window reads MAX_TURNS; summary reads MAX_TURNS and SUMMARY_AT; "
+                "budget reads budget %.",
+            },
+        ),
+        (
+            "Caps",
+            {
+                "fields": ["max_input_tokens", "max_messages", "summary_max_tokens"],
+                "description": "They bind every strategy but full.",
+            },
+        ),
+        ("Live traffic", {"fields": ["rollout_pct"]}),
+    ]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False  # Each project has exactly one.
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: ProjectPolicy, form: Any, change: bool) -> None:
+        activate(obj.project, obj.policy, obj.rollout_pct, request.user.get_username())
+
+    def response_change(self, request: HttpRequest, obj: ProjectPolicy) -> HttpResponse:
+        """Goes back to the chart that the person came from."""
+        back = request.GET.get("next", "")
+        if (
+            "_save" in request.POST
+            and back.startswith("/")
+            and url_has_allowed_host_and_scheme(back, None)
+        ):
+            return HttpResponseRedirect(back)
+        return super().response_change(request, obj)
+
+    def history_view(
+        self, request: HttpRequest, object_id: str, extra_context: Any = None
+    ) -> HttpResponse:
+        """Django's own log would miss changes made by command."""
+        return HttpResponseRedirect("../change/#history")
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(require_POST(self.roll_back_view))
+        return [path("roll-back/<int:pk>/", view, name="policy_roll_back"), *super().get_urls()]
+
+    def roll_back_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        if not self.has_change_permission(request):
+            raise PermissionDenied
+        version = get_object_or_404(PolicyVersion, pk=pk)
+        active = roll_back(version, request.user.get_username())
+        messages.success(
+            request,
+            f"The settings of version {version.number} are active, as version {active.version}.",
+        )
+        return redirect("admin:store_projectpolicy_change", active.pk)

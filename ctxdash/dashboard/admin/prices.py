@@ -1,0 +1,80 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from ctxdash.catalog import find_listing
+from ctxdash.services.costing import reprice
+from ctxdash.store.models import ModelAlias, ModelPrice
+from ctxdash.wording import count
+
+
+class RepricingAdmin(admin.ModelAdmin):
+    """Any change prices the affected calls again."""
+
+    name_field: str
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        obj.save()
+        earlier_name = form.initial[self.name_field] if change else ""
+        self._reprice(request, {getattr(obj, self.name_field), earlier_name} - {""})
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        self.delete_queryset(request, self.model.objects.filter(pk=obj.pk))
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
+        names = set(queryset.values_list(self.name_field, flat=True))
+        queryset.delete()
+        self._reprice(request, names)
+
+    def _reprice(self, request: HttpRequest, names: set[str]) -> None:
+        # After the admin's own transaction, so that ingest isn't locked out meanwhile.
+        transaction.on_commit(
+            lambda: messages.info(request, f"Repriced {count(reprice(names), 'call')}.")
+        )
+
+
+@admin.register(ModelPrice)
+class ModelPriceAdmin(RepricingAdmin):
+    name_field = "model"
+    list_display = [
+        "model",
+        "valid_from",
+        "input_rate",
+        "output_rate",
+        "cache_read_rate",
+        "input_limit",
+    ]
+    search_fields = ["model"]
+    fieldsets = [
+        (None, {"fields": ["model", "valid_from"]}),
+        (
+            "US dollars for a million tokens",
+            {
+                "fields": ["input_rate", "output_rate", "cache_read_rate", "cache_write_rate"],
+                "description": "These win over list prices. A cost that the provider reports wins over both.",
+            },
+        ),
+        ("Context", {"fields": ["input_limit"]}),
+    ]
+
+
+class AliasForm(forms.ModelForm):
+    def clean_model(self) -> str:
+        model: str = self.cleaned_data["model"].lower()
+        if not find_listing(model) and not ModelPrice.objects.filter(model=model).exists():
+            raise forms.ValidationError(
+                "No price is known for this model. Check the name, or add its price first."
+            )
+        return model
+
+
+@admin.register(ModelAlias)
+class ModelAliasAdmin(RepricingAdmin):
+    name_field = "alias"
+    form = AliasForm
+    list_display = ["alias", "model"]
+    search_fields = ["alias", "model"]

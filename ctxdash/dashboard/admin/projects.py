@@ -1,0 +1,50 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+
+from ctxdash.services.policies import start_policy
+from ctxdash.services.projects import issue_key
+from ctxdash.store.models import ApiKey, Call, Conversation, Project
+
+
+@admin.register(Project)
+class ProjectAdmin(admin.ModelAdmin):
+    list_display = ["__str__", "keep_text", "created_at"]
+    fields = ["name", "keep_text"]
+
+    def save_model(self, request: HttpRequest, obj: Project, form: Any, change: bool) -> None:
+        obj.save()
+        if not change:
+            start_policy(obj)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        # Django's own summary would list every message.
+        counts = {
+            "projects": len(objs),
+            "conversations": Conversation.objects.filter(project__in=objs).count(),
+            "calls": Call.objects.filter(project__in=objs).count(),
+            "API keys": ApiKey.objects.filter(project__in=objs).count(),
+        }
+        return [str(project) for project in objs], counts, set(), []
+
+
+@admin.register(ApiKey)
+class ApiKeyAdmin(admin.ModelAdmin):
+    list_display = ["__str__", "name", "project", "created_at"]
+    fields = ["project", "name"]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: ApiKey | None = None) -> list[str]:
+        return ["project"] if obj else []
+
+    def get_field_queryset(self, db: Any, db_field: Any, request: Any) -> QuerySet[Project]:
+        return Project.objects.filter(synthetic=False)
+
+    def save_model(self, request: HttpRequest, obj: ApiKey, form: Any, change: bool) -> None:
+        if change:
+            obj.save()
+            return
+        text = "Copy the key now, as it can't be shown again: <code>{}</code>"
+        messages.warning(request, format_html(text, issue_key(obj)))

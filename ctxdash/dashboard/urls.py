@@ -1,0 +1,14 @@
+from django.contrib.auth import views as auth
+from django.urls import path
+
+from ctxdash.dashboard.views import assets, conversation, conversations, overview
+
+urlpatterns = [
+    path("", overview.page, name="overview"),
+    path("conversations/", conversations.page, name="conversations"),
+    path("conversations/<int:pk>/", conversation.page, name="conversation"),
+    path("messages/<int:pk>/", conversation.message_text, name="message"),
+    path("login/", auth.LoginView.as_view(template_name="login.html"), name="login"),
+    path("logout/", auth.LogoutView.as_view(), name="logout"),
+    path(f"assets/plotly-{assets.PLOTLY_VERSION}.js", assets.plotly, name="plotly"),
+]

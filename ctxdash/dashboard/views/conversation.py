@@ -1,0 +1,56 @@
+"""How did this conversation grow, and what would the policy do about it?"""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from ctxdash.dashboard import curves
+from ctxdash.dashboard.inspector import inspect_call
+from ctxdash.dashboard.views.access import is_fragment, private_page
+from ctxdash.services.price_book import PriceBook
+from ctxdash.services.replays import Replayer, billed_calls
+from ctxdash.store import queries
+from ctxdash.store.models import Conversation, Message
+
+_FAILURES_LISTED = 10
+
+
+@private_page
+def page(request: HttpRequest, pk: int) -> HttpResponse:
+    conversation = get_object_or_404(Conversation.objects.select_related("project__active"), pk=pk)
+    active = conversation.project.active
+    calls = list(billed_calls(conversation))
+    replayer = Replayer(active.policy)
+    results = replayer.replay(conversation, calls)
+    context: dict[str, Any] = {"conversation": conversation, "project": conversation.project}
+    book = PriceBook()
+    if calls:
+        number = _call_number(request, len(calls))
+        context["inspected"] = inspect_call(conversation, calls, results, number, book)
+        if is_fragment(request):
+            return render(request, "conversation/inspector.html", context)
+        limit = book.input_limit(calls[-1].model, calls[-1].provider)
+        context |= {
+            "first": calls[0],
+            "last": calls[-1],
+            "headroom": curves.headroom(calls, limit),
+            "chart": curves.chart_data(calls, results, limit),
+            "report": replayer.empty_report().add(results),
+        }
+    context |= {
+        "active": active,
+        "totals": queries.totals(conversation.calls.order_by()),
+        "failures": conversation.calls.exclude(status="ok")[:_FAILURES_LISTED],
+    }
+    return render(request, "conversation/page.html", context)
+
+
+@private_page
+def message_text(request: HttpRequest, pk: int) -> HttpResponse:
+    return render(request, "conversation/text.html", {"message": get_object_or_404(Message, pk=pk)})
+
+
+def _call_number(request: HttpRequest, last: int) -> int:
+    asked = request.GET.get("call", "")
+    return min(max(int(asked), 1), last) if asked.isdecimal() and len(asked) < 10 else last

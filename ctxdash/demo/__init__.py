@@ -1,0 +1,33 @@
+"""Synthetic traffic of an invented outdoor shop, as transcripts."""
+
+import random
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from ctxdash.demo.agent import agent_run
+from ctxdash.demo.billing import bill
+from ctxdash.demo.chats import handbook_chat, support_chat_en, support_chat_zh
+
+_DAYS = 63
+_APPS = {support_chat_en: 40, support_chat_zh: 30, handbook_chat: 20, agent_run: 10}
+_WEEKEND_SHARE = 0.55
+
+
+def generate_transcripts(now: datetime, conversations: int) -> Iterator[dict[str, Any]]:
+    """The same conversations every time, over the nine weeks before `now`."""
+    dice = random.Random(1)
+    for number, start in enumerate(sorted(_starts(dice, now, conversations)), 1001):
+        transcript = dice.choices(list(_APPS), list(_APPS.values()))[0](dice)
+        transcript["id"] = f"{transcript['tags'][0]}-{number}"
+        bill(transcript, start, dice)
+        yield transcript
+
+
+def _starts(dice: random.Random, now: datetime, count: int) -> Iterator[datetime]:
+    while count:
+        days_ago = dice.triangular(-_DAYS, 3 * _DAYS, 0)  # Traffic grows toward today.
+        start = now - timedelta(days=days_ago, hours=2)
+        if 0 <= days_ago <= _DAYS and (start.weekday() < 5 or dice.random() < _WEEKEND_SHARE):
+            count -= 1
+            yield start

@@ -1,0 +1,75 @@
+"""An on-call agent that reads logs, metrics and the database through tools."""
+
+import json
+import random
+from typing import Any
+
+from ctxdash.demo.scripts import draw_values, say, script
+
+_STATUSES = ("paid", "packed", "shipped", "pending", "failed")
+
+
+def agent_run(dice: random.Random) -> dict[str, Any]:
+    words = script("agent")
+    values = draw_values(words, dice) | {
+        "incident": f"INC-{dice.randint(2000, 2999)}",
+        "release": f"4.{dice.randint(10, 40)}.{dice.randint(0, 6)}",
+        "affected": dice.randint(40, 900),
+    }
+    opening, *follow_ups = words["tasks"]
+    chosen = sorted(dice.sample(range(len(follow_ups)), dice.randint(1, len(follow_ups))))
+    messages = [say("system", words["system"], values)]
+    for task in (opening, *(follow_ups[at] for at in chosen)):
+        messages.append(say("user", task["ask"], values))
+        for thought, tool, argument in task["steps"]:
+            call_id = f"call_{dice.getrandbits(48):012x}"
+            arguments = json.dumps({"query": say("tool", argument, values)["content"]})
+            call = {
+                "id": call_id,
+                "type": "function",
+                "function": {"name": tool, "arguments": arguments},
+            }
+            result = say("tool", _output(tool, words, dice), values)
+            messages.append(say("assistant", thought, values) | {"tool_calls": [call]})
+            messages.append(result | {"tool_call_id": call_id})
+        messages.append(say("assistant", task["answer"], values))
+    return {
+        "model": words["model"],
+        "user": f"oncall-{dice.randint(1, 6)}",
+        "tags": ["agent", "on-call"],
+        "tools": [_schema(name, purpose) for name, purpose in words["tools"].items()],
+        "messages": messages,
+    }
+
+
+def _schema(name: str, purpose: str) -> dict[str, Any]:
+    properties = {
+        "query": {"type": "string", "description": "What to look for or act on."},
+        "environment": {"enum": ["production", "staging"], "description": "Default: production."},
+        "limit": {"type": "integer", "description": "The most rows or lines to return."},
+    }
+    parameters = {"type": "object", "properties": properties, "required": ["query"]}
+    return {
+        "type": "function",
+        "function": {"name": name, "description": purpose, "parameters": parameters},
+    }
+
+
+def _output(tool: str, words: dict[str, Any], dice: random.Random) -> str:
+    rows = range(dice.randint(6, 45))
+    if tool == "search_logs":
+        return "\n".join(
+            f"09:{10 + row}:{dice.randint(10, 59)} $service req={dice.getrandbits(32):08x} "
+            + dice.choice(words["log_lines"])
+            for row in rows
+        )
+    if tool == "run_query":
+        return "order_id | status | total | attempts\n" + "\n".join(
+            f"TH-{dice.randint(10000, 99999)} | {dice.choice(_STATUSES)} | "
+            f"{dice.uniform(19, 640):.2f} | {dice.randint(1, 4)}"
+            for _ in rows
+        )
+    if tool == "get_metrics":
+        points = [{"minute": row, "p95_ms": dice.randint(180, 300) + 90 * row} for row in rows]
+        return json.dumps({"service": "$service", "points": points})
+    return str(words["outputs"][tool])

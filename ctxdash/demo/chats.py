@@ -1,0 +1,59 @@
+"""The two support bots and the handbook's RAG bot."""
+
+import random
+from typing import Any
+
+from ctxdash.demo.scripts import draw_values, say, script
+
+
+def support_chat_en(dice: random.Random) -> dict[str, Any]:
+    return _support_chat("support_en", dice)
+
+
+def support_chat_zh(dice: random.Random) -> dict[str, Any]:
+    return _support_chat("support_zh", dice)
+
+
+def _support_chat(name: str, dice: random.Random) -> dict[str, Any]:
+    words = script(name)
+    values = draw_values(words, dice) | {
+        "order": f"TH-{dice.randint(10000, 99999)}",
+        "ticket": f"C{dice.randint(100000, 999999)}",
+        "price": dice.randint(*words["prices"]),
+        "days": dice.randint(2, 6),
+    }
+    topic_count = min(len(words["topics"]), 1 + int(dice.expovariate(1 / 4.5)))
+    topics = [topic["lines"] for topic in dice.sample(words["topics"], topic_count)]
+    messages = [say("system", words["system"], values)]
+    for lines in (dice.choice(words["openings"]), *topics, dice.choice(words["closings"])):
+        messages += [
+            say(("user", "assistant")[at % 2], line, values) for at, line in enumerate(lines)
+        ]
+    return {
+        "model": words["model"],
+        "user": f"customer-{dice.randint(100, 999)}",
+        "tags": ["support", words["language"]],
+        "messages": messages,
+    }
+
+
+def handbook_chat(dice: random.Random) -> dict[str, Any]:
+    """Like many RAG bots, it leaves every retrieved passage in the history."""
+    words = script("handbook")
+    sections = words["sections"]
+    messages = [say("system", words["system"], {})]
+    for section in dice.sample(sections, min(len(sections), 2 + int(dice.expovariate(1 / 3.5)))):
+        for question, answer in section["questions"][: dice.randint(1, 2)]:
+            others = dice.sample([s for s in sections if s is not section], dice.randint(3, 7))
+            passages = "\n\n".join(
+                f"[{rank}] {found['title']}\n{found['text'].strip()}"
+                for rank, found in enumerate([section, *others], 1)
+            )
+            messages.append(say("user", f"Question: {question}\n\nPassages:\n{passages}", {}))
+            messages.append(say("assistant", answer, {}))
+    return {
+        "model": words["model"],
+        "user": f"staff-{dice.randint(10, 60)}",
+        "tags": ["handbook", "rag"],
+        "messages": messages,
+    }

@@ -1,0 +1,21 @@
+"""The demo's words. `$name` in them is filled in for each conversation."""
+
+import random
+import tomllib
+from functools import cache
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+
+@cache
+def script(name: str) -> dict[str, Any]:
+    return tomllib.loads((files(__name__) / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def draw_values(words: dict[str, Any], dice: random.Random) -> dict[str, Any]:
+    return {name: dice.choice(options) for name, options in words["values"].items()}
+
+
+def say(role: str, text: str, values: dict[str, Any]) -> dict[str, Any]:
+    return {"role": role, "content": Template(text).safe_substitute(values).strip()}

@@ -1,0 +1,1 @@
+"""What the product does, shared by its pages, API and commands."""

@@ -1,0 +1,83 @@
+"""A call's cost, and the part of it that paid for resent history."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+
+from django.db import transaction
+from django.db.models import Q
+
+from ctxdash.breakdown import scale_to_bill
+from ctxdash.pricing import Tariff
+from ctxdash.services.price_book import PriceBook
+from ctxdash.services.totals import refresh_totals
+from ctxdash.store.models import Call, Conversation
+
+_COSTED_FIELDS = ["scale", "resent_tokens", "cost_usd", "cost_source", "resent_cost_usd"]
+_MEASURED = Q(input_tokens__gt=0) & ~Q(usage_source=Call.UsageSource.ESTIMATED) & ~Q(runs=[])
+
+
+def cost_new_calls(conversation: Conversation, calls: list[Call], book: PriceBook) -> None:
+    """Fills in calls that are about to be saved."""
+    stored_first = conversation.calls.filter(_MEASURED).first()
+    first = _first_measured([stored_first, *calls] if stored_first else calls)
+    for call in calls:
+        _cost(call, first, book)
+    if stored_first and first is not stored_first:  # They arrived out of order.
+        _cost_again(list(conversation.calls.all()), first, book)
+
+
+def reprice(names: set[str]) -> int:
+    """Prices again the calls of every model that goes by one of `names`. Returns how many."""
+    book = PriceBook()
+    pairs = Call.objects.order_by().values_list("model", "provider").distinct()
+    models = {model for model, provider in pairs if names.intersection(book.names(model, provider))}
+    affected = Call.objects.filter(model__in=models).order_by()
+    for pk in list(affected.values_list("conversation", flat=True).distinct()):
+        with transaction.atomic():
+            for conversation in Conversation.objects.select_for_update().filter(pk=pk):
+                reprice_conversation(conversation, book)
+    return affected.exclude(cost_source=Call.CostSource.REPORTED).count()
+
+
+def reprice_conversation(conversation: Conversation, book: PriceBook) -> None:
+    calls = list(conversation.calls.all())
+    _cost_again(calls, _first_measured(calls), book)
+    refresh_totals(conversation)
+
+
+def _first_measured(calls: Iterable[Call]) -> Call | None:
+    measured = (
+        call
+        for call in calls
+        if call.input_tokens and call.runs and call.usage_source != Call.UsageSource.ESTIMATED
+    )
+    return min(measured, key=lambda call: call.timestamp, default=None)
+
+
+def _cost_again(calls: list[Call], first: Call | None, book: PriceBook) -> None:
+    for call in calls:
+        _cost(call, first, book)
+    Call.objects.bulk_update(calls, _COSTED_FIELDS, batch_size=100)
+
+
+def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
+    estimates = call.breakdown
+    if call.usage_source != Call.UsageSource.ESTIMATED and first:
+        anchor = (first.breakdown.total, first.input_tokens)
+        call.scale = scale_to_bill(estimates.total, call.input_tokens, anchor)
+    call.resent_tokens = min(call.input_tokens, round(estimates.resent * call.scale))
+    tariff, source, _ = book.quote_call(call)
+    if call.cost_source != Call.CostSource.REPORTED:
+        call.cost_usd, call.cost_source = tariff.cost(call.usage) if tariff else None, source
+        if not call.input_tokens and not call.output_tokens:  # Refused, so nothing was billed.
+            call.cost_usd = Decimal(0)
+    call.resent_cost_usd = _resent_cost(call, tariff)
+
+
+def _resent_cost(call: Call, tariff: Tariff | None) -> Decimal | None:
+    if call.cost_usd is None or (call.resent_tokens and tariff is None):
+        return None
+    if tariff is None or not (listed := tariff.cost(call.usage)):
+        return Decimal(0)
+    stop = max(call.resent_tokens, call.input_tokens - round(call.breakdown.fresh * call.scale))
+    return tariff.input_cost(call.usage, stop - call.resent_tokens, stop) * call.cost_usd / listed

@@ -1,0 +1,93 @@
+"""Stores each of a conversation's messages once."""
+
+from dataclasses import dataclass
+
+from ctxdash import runs
+from ctxdash.formats import Entry
+from ctxdash.formats.fields import MAX_LABEL, storable
+from ctxdash.messages import Kind
+from ctxdash.redaction import redact
+from ctxdash.store.models import Conversation, Message, Project
+
+
+@dataclass(slots=True)
+class Placed:
+    """A message of an entry, as its conversation holds it."""
+
+    position: int
+    kind: Kind
+    tokens: int
+    is_summary: bool
+    turn: int
+
+
+def store_messages(
+    project: Project, conversation: Conversation, entry: Entry, digests: list[str]
+) -> list[Placed]:
+    columns = ("digest", "tokens", "is_summary", "turn")
+    stored = list(conversation.messages.order_by("position").values_list(*columns, named=True))
+    request = entry.messages[: entry.calls[-1].sent]
+    fresh_from = max(
+        (at + 1 for at, m in enumerate(request) if m.kind == Kind.ASSISTANT), default=0
+    )
+    positions = runs.align([row.digest for row in stored], digests, fresh_from)
+    placed = []
+    for at, (position, message) in enumerate(zip(positions, entry.messages, strict=True)):
+        if position < len(stored):
+            placed.append(Placed(position, message.kind, *stored[position][1:]))
+        else:
+            is_summary = message.is_summary and at < len(request) - 1
+            placed.append(Placed(position, message.kind, message.tokens, is_summary, 0))
+    _number_turns(placed, len(stored), conversation.turns if not fresh_from else 0)
+    replies = {call.sent for call in entry.calls} & set(range(len(placed)))
+    Message.objects.bulk_create(
+        Message(
+            conversation=conversation,
+            position=place.position,
+            digest=digests[at],
+            role=message.role,
+            kind=message.kind,
+            is_summary=place.is_summary,
+            is_reply=at in replies,
+            turn=place.turn,
+            tokens=place.tokens,
+            tool_names=storable(", ".join(dict.fromkeys(message.tool_names)))[:MAX_LABEL],
+            text=_kept_text(message.text) if project.keep_text else None,
+        )
+        for at, (place, message) in enumerate(zip(placed, entry.messages, strict=True))
+        if place.position >= len(stored)
+    )
+    if known_replies := [positions[at] for at in replies if positions[at] < len(stored)]:
+        conversation.messages.filter(position__in=known_replies).update(is_reply=True)
+    return placed
+
+
+def fill_in_text(conversation_id: int, entry: Entry, digests: list[str]) -> None:
+    """Adds the text of messages that were stored while the project kept none."""
+    messages = dict(zip(digests, entry.messages, strict=True))
+    blank = Message.objects.filter(conversation=conversation_id, text=None).only("digest")
+    rows = [row for row in blank if row.digest in messages]
+    for row in rows:
+        row.text = _kept_text(messages[row.digest].text)
+    Message.objects.bulk_update(rows, ["text"], batch_size=100)
+
+
+def _kept_text(text: str) -> str:
+    return redact(storable(text))
+
+
+def _number_turns(placed: list[Placed], stored_count: int, turns_so_far: int) -> None:
+    """Counts on from the stored messages, so an app's own window doesn't restart the count."""
+    history = [place for place in placed if place.kind != Kind.SYSTEM and not place.is_summary]
+    turn = turns_so_far
+    for at, place in enumerate(history):
+        if place.position < stored_count:
+            turn = place.turn - sum(earlier.kind == Kind.USER for earlier in history[: at + 1])
+            break
+    for place in placed:
+        is_history = place.kind != Kind.SYSTEM and not place.is_summary
+        if place.position >= stored_count:
+            turn += is_history and place.kind == Kind.USER
+            place.turn = max(turn, 0)
+        elif is_history:
+            turn = place.turn

@@ -1,0 +1,89 @@
+"""Reads a stream of records into a project, a short transaction at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from django.db import transaction
+
+from ctxdash.formats import Entry, Problem
+from ctxdash.services.recording import Conflict, Recorder
+from ctxdash.store.models import Call, Project
+
+# Small enough to bound memory, and for other writers not to wait long.
+_BATCH_ENTRIES = 100
+_BATCH_CHARACTERS = 1_000_000
+_ATTACHMENT_CHARACTERS = 100_000
+
+Item = tuple[int, Entry] | Problem
+
+
+@dataclass
+class Tally:
+    added: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    without_calls: int = 0
+    estimated: int = 0
+    undated: int = 0
+    contradictory: int = 0
+    unpriced: Counter[str] = field(default_factory=Counter)  # By model.
+
+    def count(self, entry: Entry, added: list[Call]) -> None:
+        self.added += len(added)
+        self.duplicates += len(entry.calls) - len(added)
+        self.without_calls += not entry.calls
+        for call in added:
+            self.estimated += (
+                bool(call.input_tokens) and call.usage_source == Call.UsageSource.ESTIMATED
+            )
+            self.undated += not call.is_dated
+            self.contradictory += bool(call.usage.contradiction)
+        self.unpriced.update(call.model for call in added if call.cost_usd is None)
+
+
+def ingest(
+    project: Project,
+    items: Iterable[Item],
+    on_problem: Callable[[Problem], None],
+    default_model: str = "",
+) -> Tally:
+    """Good entries are kept whatever else fails. All that is counted has been committed."""
+    tally = Tally()
+    for batch in _batches(items):
+        for problem in _record(project, batch, tally, default_model):
+            tally.rejected += 1
+            on_problem(problem)
+    return tally
+
+
+@transaction.atomic
+def _record(project: Project, batch: list[Item], tally: Tally, default_model: str) -> list[Problem]:
+    # The lock makes writers take turns; the fresh row has the text switch as it is now.
+    recorder = Recorder(Project.objects.select_for_update().get(pk=project.pk), default_model)
+    problems = []
+    for item in batch:
+        if isinstance(item, Problem):
+            problems.append(item)
+            continue
+        line, entry = item
+        try:
+            tally.count(entry, recorder.record(entry))
+        except Conflict as error:
+            problems.append(Problem(line, str(error)))
+    recorder.finish()
+    return problems
+
+
+def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    characters = 0
+    for item in items:
+        batch.append(item)
+        for message in () if isinstance(item, Problem) else item[1].messages:
+            characters += len(message.text) + len(message.attachments) * _ATTACHMENT_CHARACTERS
+        if len(batch) >= _BATCH_ENTRIES or characters >= _BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,32 @@
+"""Every change of policy is a new version; none is edited or removed."""
+
+from django.db import transaction
+
+from ctxdash.store.models import PolicyVersion, Project, ProjectPolicy
+from ctxdash.trim import Policy
+
+
+def start_policy(project: Project) -> None:
+    activate(project, Policy(), rollout_pct=None, author="ctxdash", note="A new project's default")
+
+
+@transaction.atomic
+def activate(
+    project: Project, policy: Policy, rollout_pct: int | None, author: str, note: str = ""
+) -> ProjectPolicy:
+    """Makes no version when nothing changes."""
+    active, is_new = ProjectPolicy.objects.select_for_update().get_or_create(project=project)
+    if is_new or (active.policy, active.rollout_pct) != (policy, rollout_pct):
+        values = {**policy.as_dict(), "rollout_pct": rollout_pct}
+        active = ProjectPolicy(pk=active.pk, project=project, version=active.version + 1, **values)
+        active.save()
+        PolicyVersion.objects.create(
+            project=project, number=active.version, author=author, note=note, **values
+        )
+    project.active = active
+    return active
+
+
+def roll_back(version: PolicyVersion, author: str) -> ProjectPolicy:
+    note = f"Rolled back to version {version.number}"
+    return activate(version.project, version.policy, version.rollout_pct, author, note)

@@ -1,0 +1,34 @@
+import hashlib
+import secrets
+
+from django.db import transaction
+
+from ctxdash.services.policies import start_policy
+from ctxdash.store.models import ApiKey, Project
+
+DEFAULT_PROJECT = "default"
+
+
+@transaction.atomic
+def ensure_project(name: str, **defaults: bool) -> Project:
+    project, is_new = Project.objects.get_or_create(name=name, defaults=defaults)
+    if is_new:
+        start_policy(project)
+    return project
+
+
+def issue_key(key: ApiKey) -> str:
+    """Saves `key` and returns its secret, which is stored only as a hash."""
+    secret = f"ctx_{secrets.token_hex(24)}"
+    key.prefix, key.digest = secret[:10], _hash(secret)
+    key.save()
+    return secret
+
+
+def project_of_key(secret: str) -> Project | None:
+    return Project.objects.filter(keys__digest=_hash(secret)).first()
+
+
+def _hash(secret: str) -> str:
+    # The secret is 192 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

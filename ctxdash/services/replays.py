@@ -1,0 +1,60 @@
+"""Feeds stored traffic to the replay engine."""
+
+from collections.abc import Iterable, Sequence
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from ctxdash.messages import Kind
+from ctxdash.replay import Replayed, Report, StoredMessage, TracedCall, replay_conversation
+from ctxdash.services.price_book import PriceBook
+from ctxdash.store.models import Call, Conversation
+from ctxdash.trim import Policy
+
+
+class Replayer:
+    def __init__(self, policy: Policy, summary_model: str | None = None) -> None:
+        self.policy = policy
+        self.summary_model: str = settings.SUMMARY_MODEL if summary_model is None else summary_model
+        self._book = PriceBook()
+
+    def report(self, conversations: Iterable[Conversation]) -> Report:
+        report = self.empty_report()
+        for conversation in conversations:
+            report.add(self.replay(conversation, list(billed_calls(conversation))))
+        return report
+
+    def empty_report(self) -> Report:
+        return Report(self.policy, self.summary_model)
+
+    def replay(self, conversation: Conversation, calls: Sequence[Call]) -> list[Replayed]:
+        """Read `calls` first: the messages then cover them, even while more arrive."""
+        rows = conversation.messages.order_by("position").values_list("kind", "tokens", "digest")
+        messages = [
+            StoredMessage(Kind(kind), tokens, digest.encode()) for kind, tokens, digest in rows
+        ]
+        traced = [self._trace(call) for call in calls]
+        return replay_conversation(
+            messages, traced, self.policy, model_writes_summaries=bool(self.summary_model)
+        )
+
+    def _trace(self, call: Call) -> TracedCall:
+        return TracedCall(
+            runs=call.runs,
+            usage=call.usage,
+            cost=call.cost_usd,
+            tariff=self._book.quote_call(call).tariff,
+            reply=call.reply_position,
+            tool_tokens=call.breakdown.tools,
+            scale=call.scale,
+            input_limit=self._book.input_limit(call.model, call.provider),
+            model=call.model,
+            cost_is_reported=call.cost_source == Call.CostSource.REPORTED,
+            usage_is_estimated=call.usage_source == Call.UsageSource.ESTIMATED,
+            summary_tariff=self._book.quote(self.summary_model, "", call.timestamp).tariff,
+        )
+
+
+def billed_calls(conversation: Conversation) -> QuerySet[Call]:
+    """A refused call used no tokens, and would read as a dip in every curve."""
+    return conversation.calls.exclude(input_tokens=0, output_tokens=0, cost_usd=0)

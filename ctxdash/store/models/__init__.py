@@ -1,0 +1,16 @@
+from ctxdash.store.models.policies import PolicyVersion, ProjectPolicy
+from ctxdash.store.models.prices import ModelAlias, ModelPrice
+from ctxdash.store.models.projects import ApiKey, Project
+from ctxdash.store.models.traffic import Call, Conversation, Message
+
+__all__ = [
+    "ApiKey",
+    "Call",
+    "Conversation",
+    "Message",
+    "ModelAlias",
+    "ModelPrice",
+    "PolicyVersion",
+    "Project",
+    "ProjectPolicy",
+]

@@ -1,0 +1,115 @@
+from dataclasses import fields
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator
+from django.db import models
+
+from ctxdash.store.models.projects import Project
+from ctxdash.trim import Policy, PolicyError
+
+POLICY_FIELDS = [field.name for field in fields(Policy)]
+
+
+class PolicySettings(models.Model):
+    strategy = models.CharField(
+        max_length=20,
+        default=Policy.strategy,
+        choices=[
+            ("full", "full: send everything"),
+            ("window", "window: the last MAX_TURNS turns"),
+            ("summary", "summary: recent turns, and a rolling summary of the rest"),
+            ("budget", "budget: the newest messages that fit in budget %"),
+        ],
+        help_text="System messages and the current user message are always sent.",
+    )
+    max_turns = models.PositiveIntegerField(
+        "MAX_TURNS",
+        default=Policy.max_turns,
+        help_text="Earlier turns sent word for word, besides the current one. "
+        "A turn is a user message and everything up to the next.",
+    )
+    summary_at = models.PositiveIntegerField(
+        "SUMMARY_AT",
+        default=Policy.summary_at,
+        help_text="When more turns than this are unsummarised, all but the last MAX_TURNS are "
+        "folded into the summary. Must be above MAX_TURNS; a wide gap keeps the cache warm.",
+    )
+    budget_pct = models.PositiveIntegerField(
+        "budget %",
+        default=Policy.budget_pct,
+        help_text="The share of the model's input limit that a request may fill, counting the "
+        "system prompt and tools. 60 to 80 is usual.",
+    )
+    max_input_tokens = models.PositiveIntegerField(
+        "MAX_INPUT_TOKENS",
+        null=True,
+        blank=True,
+        help_text="The most tokens in a request. Empty means no cap.",
+    )
+    max_messages = models.PositiveIntegerField(
+        "MAX_MESSAGES",
+        null=True,
+        blank=True,
+        help_text="The most messages in a request, system messages included. Empty means no cap.",
+    )
+    summary_max_tokens = models.PositiveIntegerField(
+        "SUMMARY_MAX_TOKENS",
+        default=Policy.summary_max_tokens,
+        help_text="The longest that the summary may grow.",
+    )
+    rollout_pct = models.PositiveSmallIntegerField(
+        "roll-out %",
+        null=True,
+        blank=True,
+        validators=[MaxValueValidator(100)],
+        help_text="The share of conversations that apps are asked to trim. "
+        "Empty means shadow: charted here, but not applied.",
+    )
+
+    class Meta:
+        abstract = True
+
+    def clean(self) -> None:
+        try:
+            Policy(**{name: getattr(self, name) for name in POLICY_FIELDS})
+        except PolicyError as error:
+            raise ValidationError({error.field: str(error)}) from None
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(**{name: getattr(self, name) for name in POLICY_FIELDS})
+
+    @property
+    def rollout(self) -> str:
+        if self.rollout_pct is None:
+            return "in shadow"
+        return "on for all" if self.rollout_pct == 100 else f"on for {self.rollout_pct}%"
+
+
+class ProjectPolicy(PolicySettings):
+    """A project's active policy: a copy of its newest version, for the admin to edit."""
+
+    project = models.OneToOneField(Project, models.CASCADE, related_name="active")
+    version = models.PositiveIntegerField(default=0, editable=False)
+
+    class Meta:
+        verbose_name = "policy"
+        verbose_name_plural = "policies"
+
+    def __str__(self) -> str:
+        return f"Policy of {self.project}"
+
+
+class PolicyVersion(PolicySettings):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="policy_versions")
+    number = models.PositiveIntegerField()
+    author = models.CharField(max_length=200)
+    note = models.CharField(max_length=200, blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["-number"]
+        constraints = [models.UniqueConstraint("project", "number", name="one_policy_a_number")]
+
+    def __str__(self) -> str:
+        return f"Version {self.number}"

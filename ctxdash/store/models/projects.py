@@ -1,0 +1,54 @@
+import hashlib
+import secrets
+from functools import cached_property
+
+from django.db import models
+from django.utils.crypto import salted_hmac
+
+
+def new_salt() -> str:
+    return secrets.token_hex(16)
+
+
+class Project(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+    keep_text = models.BooleanField(
+        default=False,
+        help_text="Store the text of new messages, with secrets and personal details redacted. "
+        "When off, only sizes, roles and keyed hashes are stored; text stored earlier stays.",
+    )
+    synthetic = models.BooleanField(default=False, editable=False)
+    salt = models.CharField(max_length=32, default=new_salt, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return f"{self.name} (synthetic)" if self.synthetic else self.name
+
+    def digest(self, content: bytes) -> str:
+        """Keyed by SECRET_KEY too, so that the database alone can't confirm a guessed message."""
+        return hashlib.blake2b(content, key=self._digest_key, digest_size=12).hexdigest()
+
+    def call_key(self, identity: bytes) -> str:
+        """Not keyed by SECRET_KEY: a restored database must still know its calls."""
+        return hashlib.blake2b(identity, key=self.salt.encode(), digest_size=12).hexdigest()
+
+    @cached_property
+    def _digest_key(self) -> bytes:
+        return salted_hmac("ctxdash.digest", self.salt, algorithm="sha256").digest()
+
+
+class ApiKey(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="keys")
+    name = models.CharField(max_length=100, blank=True, help_text="What uses this key.")
+    prefix = models.CharField("starts with", max_length=12, editable=False)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        verbose_name = "API key"
+
+    def __str__(self) -> str:
+        return f"{self.prefix}…"

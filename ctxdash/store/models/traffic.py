@@ -1,0 +1,164 @@
+from dataclasses import fields
+from typing import Any
+
+from django.db import models
+from django.urls import reverse
+
+from ctxdash.breakdown import Breakdown
+from ctxdash.formats.entry import Status
+from ctxdash.formats.fields import MAX_LABEL
+from ctxdash.messages import Kind
+from ctxdash.store.models.projects import Project
+from ctxdash.usage import Usage
+
+USAGE_FIELDS = [field.name for field in fields(Usage)]
+
+
+def _dollars() -> Any:
+    """Null means unpriced."""
+    return models.DecimalField(max_digits=20, decimal_places=10, null=True)
+
+
+class Conversation(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="conversations")
+    name = models.CharField(max_length=MAX_LABEL)  # The caller's id, or one that we made.
+
+    # The rest is derived from the calls whenever they change.
+    user = models.CharField(max_length=MAX_LABEL, blank=True)
+    tags = models.TextField(blank=True)  # One a line, so that a search can read them.
+    model_names = models.TextField(blank=True)  # Likewise.
+    started_at = models.DateTimeField()
+    last_call_at = models.DateTimeField()
+    turns = models.PositiveIntegerField(default=0)
+    call_count = models.PositiveIntegerField(default=0)
+    unpriced_calls = models.PositiveIntegerField(default=0)
+    estimated_calls = models.PositiveIntegerField(default=0)
+    peak_input_tokens = models.PositiveIntegerField(default=0)
+    growth = models.FloatField(default=0)  # Of the last call's input over the first's.
+    cost_usd = _dollars()
+    resent_cost_usd = _dollars()
+    sparkline = models.JSONField(default=list)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("project", "name", name="one_conversation_a_name")]
+        indexes = [models.Index(fields=["project", "last_call_at"])]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("conversation", args=[self.pk])
+
+
+class Message(models.Model):
+    """Stored once, however many calls resend it."""
+
+    conversation = models.ForeignKey(
+        Conversation, models.CASCADE, related_name="messages", db_index=False
+    )
+    position = models.PositiveIntegerField()
+    digest = models.CharField(max_length=24)
+    role = models.CharField(max_length=12)
+    kind = models.CharField(max_length=12, choices=[(kind.value, kind.value) for kind in Kind])
+    is_summary = models.BooleanField(default=False)
+    is_reply = models.BooleanField(
+        default=False
+    )  # A logged call wrote it, unlike a few-shot example.
+    turn = models.PositiveIntegerField()
+    tokens = models.PositiveIntegerField()  # Our estimate.
+    tool_names = models.TextField(blank=True)
+    text = models.TextField(null=True)  # noqa: DJ001 - null is "not kept", unlike an empty message
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("conversation", "position", name="one_message_a_position")
+        ]
+        indexes = [
+            models.Index(
+                fields=["digest"], condition=models.Q(kind="assistant"), name="reply_digests"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.role} message {self.position}"
+
+
+class Call(models.Model):
+    class UsageSource(models.TextChoices):
+        REPORTED = "reported"
+        PARTIAL = "partial"
+        ESTIMATED = "estimated"
+
+    class CostSource(models.TextChoices):
+        REPORTED = "reported", "reported by the provider"
+        LIST = "list", "at list price"
+        CUSTOM = "custom", "at your own price"
+
+    class Purpose(models.TextChoices):
+        CHAT = "chat"
+        SUMMARY = "summary"
+        RECALL = "recall"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="calls", db_index=False)
+    conversation = models.ForeignKey(
+        Conversation, models.CASCADE, related_name="calls", db_index=False
+    )
+    key = models.CharField(max_length=24)
+    external_id = models.CharField(max_length=MAX_LABEL, blank=True)
+    timestamp = models.DateTimeField()
+    is_dated = models.BooleanField(default=True)  # If not, its timestamp is when it arrived.
+    purpose = models.CharField(max_length=12, choices=Purpose, default=Purpose.CHAT)
+    user = models.CharField(max_length=MAX_LABEL, blank=True)
+    tags = models.JSONField(default=list)
+    model = models.CharField(max_length=MAX_LABEL, blank=True)
+    provider = models.CharField(max_length=MAX_LABEL, blank=True)
+    service_tier = models.CharField(max_length=MAX_LABEL, blank=True)
+    status = models.CharField(max_length=12, choices=[(s.value, s.value) for s in Status])
+    http_status = models.PositiveSmallIntegerField(null=True)
+    error_code = models.CharField(max_length=60, blank=True)
+    failed_request = models.CharField(max_length=24, blank=True)  # A digest, to know its retry by.
+    latency_ms = models.PositiveIntegerField(null=True)
+    ttft_ms = models.PositiveIntegerField(null=True)
+
+    input_tokens = models.PositiveIntegerField(default=0)
+    output_tokens = models.PositiveIntegerField(default=0)
+    cache_read_tokens = models.PositiveIntegerField(default=0)
+    cache_write_tokens = models.PositiveIntegerField(default=0)
+    cache_write_1h_tokens = models.PositiveIntegerField(default=0)
+    reasoning_tokens = models.PositiveIntegerField(default=0)
+    usage_source = models.CharField(max_length=12, choices=UsageSource)
+    raw_usage = models.JSONField(null=True)
+    cost_usd = _dollars()
+    cost_source = models.CharField(max_length=12, choices=CostSource, blank=True)
+
+    turn = models.PositiveIntegerField()
+    runs = models.JSONField(default=list)  # See ctxdash.runs.
+    reply_position = models.PositiveIntegerField(null=True)
+    estimates = models.JSONField(default=list)  # A Breakdown.
+    scale = models.FloatField(default=1)
+    resent_tokens = models.PositiveIntegerField(default=0)
+    resent_cost_usd = _dollars()
+
+    class Meta:
+        ordering = ["timestamp", "id"]
+        constraints = [models.UniqueConstraint("project", "key", name="one_call_a_key")]
+        indexes = [
+            models.Index(fields=["project", "timestamp"]),
+            models.Index(fields=["conversation", "timestamp"]),
+            models.Index(
+                fields=["failed_request"],
+                condition=models.Q(failed_request__gt=""),
+                name="failures",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.external_id or f"call-{self.key}"
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(*(getattr(self, name) for name in USAGE_FIELDS))
+
+    @property
+    def breakdown(self) -> Breakdown:
+        return Breakdown(*self.estimates)

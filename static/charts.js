@@ -1,0 +1,161 @@
+"use strict";
+
+// Each element marked data-chart is drawn by the function of that name in FIGURES, from
+// the JSON in the element that data-source names. Colours come from the style sheet.
+
+const BARS_UP_TO = 80; // More calls than this read better as areas.
+
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const whole = (number) => Math.round(number).toLocaleString("en");
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const runningTotal = (values, total = 0) => values.map((value) => (total += value ?? 0));
+
+function dollars(amount) {
+  const digits = amount >= 1 || !amount ? { minimumFractionDigits: 2, maximumFractionDigits: 2 } : { maximumSignificantDigits: 3 };
+  return amount === null ? "unpriced" : "$" + amount.toLocaleString("en", digits);
+}
+
+function series(name, x, y, format, more) {
+  return { name, x, y, customdata: y.map(format), hovertemplate: "%{customdata}", ...more };
+}
+
+function line(name, x, y, format, style, more) {
+  return series(name, x, y, format, { type: "scatter", mode: x.length > 1 ? "lines" : "markers", line: { width: 2, ...style }, ...more });
+}
+
+function band(name, x, y, format, fill, asBars) {
+  const look = asBars
+    ? { type: "bar", marker: { color: fill, line: { width: 0 } } }
+    : { type: "scatter", mode: "lines", stackgroup: "all", fillcolor: fill, line: { width: 0, color: fill, shape: "hvh" } };
+  return series(name, x, y, format, look);
+}
+
+const DOLLAR_AXIS = { tickprefix: "$", tickformat: ",~f" };
+
+function countingAxis(title, values) {
+  const [first, last] = [values[0], values.at(-1)];
+  const few = last - first < 8;
+  return { title: { text: title, standoff: 4 }, tickformat: "d", dtick: few ? 1 : undefined, range: [first - 0.5, Math.max(last, few ? first + 3 : last) + 0.5] };
+}
+
+function callAxis(data) {
+  const x = data.turns.map((_, at) => at + 1);
+  const unit = data.turns.every((turn, at) => turn === at + 1) ? "Turn" : "Call";
+  return [x, { ...countingAxis(unit, x), unifiedhovertitle: { text: `${unit} %{x}` } }];
+}
+
+function limitLine(data) {
+  // Far above the curve, the line would only flatten it; the figure above gives the limit.
+  if (!data.limit || data.limit > 2 * Math.max(...data.input)) return {};
+  const label = { text: `Context limit, ${whole(data.limit)}`, textposition: "start", yanchor: "top", font: { color: colour("bad") } };
+  const rule = { type: "line", xref: "paper", x0: 0, x1: 1, y0: data.limit, y1: data.limit, label };
+  return { shapes: [{ ...rule, line: { color: colour("bad"), width: 1, dash: "dash" } }] };
+}
+
+function beforeAndAfter(data, before, after, format, yaxis) {
+  const [x, xaxis] = callAxis(data);
+  const traces = [
+    line("As logged", x, before, format, { color: colour("rest"), width: 3 }),
+    line("Under the policy", x, after, format, { color: colour("ink"), width: 1.5 }),
+  ];
+  return [traces, { xaxis, yaxis }];
+}
+
+const FIGURES = {
+  spend({ starts, resent, rest, unit }) {
+    const hoverformat = { hour: "%-d %b, %H:%M", day: "%a %-d %b %Y", week: "Week of %-d %b %Y", month: "%B %Y" }[unit];
+    const tickformat = { hour: "%H:%M\n%-d %b", day: "%-d %b", week: "%b %Y", month: "%b %Y" }[unit];
+    const traces = [
+      band("Resent history", starts, resent, dollars, colour("history"), true),
+      band("Everything else", starts, rest, dollars, colour("rest"), true),
+    ];
+    const dtick = unit === "day" && starts.length < 8 ? 86400000 : undefined;
+    return [traces, { xaxis: { type: "date", hoverformat, tickformat, dtick }, yaxis: DOLLAR_AXIS }];
+  },
+
+  turns({ turn, median, p90, conversations }) {
+    const counted = (tokens, at) => `${whole(tokens)}, over ${whole(conversations[at])} conversations`;
+    const traces = [
+      line("Median", turn, median, counted, { color: colour("history"), width: 2.5 }),
+      line("Up to the 90th percentile", turn, p90, whole, { width: 0, color: colour("history") + "55" }, { fill: "tonexty", fillcolor: colour("history") + "30" }),
+    ];
+    return [traces, { xaxis: { ...countingAxis("Turn", turn), unifiedhovertitle: { text: "Turn %{x}" } } }];
+  },
+
+  bloat(data) {
+    const [x, xaxis] = callAxis(data);
+    const asBars = x.length <= BARS_UP_TO;
+    const traces = data.parts.map((part) => band(part.label, x, part.tokens, whole, colour(part.key), asBars));
+    if (sum(data.cached)) {
+      // Marks, as a line would plunge at every cache miss and hide the bands.
+      const share = (tokens, at) => `${whole(tokens)} (${Math.round((100 * tokens) / (data.input[at] || 1))}%)`;
+      const marker = asBars ? { symbol: "line-ew", size: 8, line: { width: 2, color: colour("ink") } } : { size: 2.5, color: colour("ink") };
+      traces.push(series("Read from cache", x, data.cached, share, { type: "scatter", mode: "markers", marker }));
+    }
+    const total = (tokens, at) => `${whole(tokens)} in turn ${data.turns[at]}`;
+    traces.push(line("Input", x, data.input, total, { width: 0, color: "#0000" }, { showlegend: false, mode: "lines" }));
+    return [traces, { xaxis, ...limitLine(data) }];
+  },
+
+  cost(data) {
+    const [x, xaxis] = callAxis(data);
+    const rest = data.cost.map((cost, at) => (cost === null ? null : cost - (data.resent_cost[at] ?? 0)));
+    const traces = [
+      band("Resent history", x, data.resent_cost, dollars, colour("history"), true),
+      band("Everything else", x, rest, dollars, colour("rest"), true),
+    ];
+    return [traces, { xaxis, yaxis: { ...DOLLAR_AXIS, nticks: 4 }, bargap: x.length > BARS_UP_TO ? 0 : 0.2 }];
+  },
+
+  tokensAfter: (data) => beforeAndAfter(data, data.input, data.input_after, whole, {}),
+  billAfter: (data) => beforeAndAfter(data, runningTotal(data.cost), runningTotal(data.cost_after), dollars, DOLLAR_AXIS),
+};
+
+function themed({ xaxis, yaxis, ...layout }) {
+  const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("muted") };
+  const axis = { fixedrange: true, zeroline: false, automargin: true, linecolor: colour("line"), gridcolor: colour("line") };
+  return {
+    font,
+    barmode: "stack",
+    bargap: 0.2,
+    margin: { l: 52, r: 8, t: 8, b: 24 },
+    paper_bgcolor: "#0000",
+    plot_bgcolor: "#0000",
+    showlegend: true,
+    legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", traceorder: "normal", itemsizing: "constant", itemdoubleclick: false },
+    hovermode: "x unified",
+    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { ...font, color: colour("ink") } },
+    xaxis: { ...axis, showgrid: false, showline: true, tickangle: 0, spikecolor: colour("muted"), spikethickness: 1, ...xaxis },
+    yaxis: { ...axis, rangemode: "tozero", tickformat: "~s", ticklabelstandoff: 6, nticks: 6, ...yaxis },
+    ...layout,
+  };
+}
+
+function inspectedCallMarker() {
+  const call = Number(document.getElementById("inspector").dataset.call);
+  return { x: call, y: 0, yref: "paper", yanchor: "top", yshift: 5, text: "▲", showarrow: false, font: { size: 9, color: colour("ink") } };
+}
+
+async function inspect(call) {
+  const url = `${document.getElementById("inspector").dataset.url}?call=${call}`;
+  await htmx.ajax("GET", url, { target: "#inspector", swap: "outerHTML" });
+  history.replaceState(history.state, "", url);
+  document.getElementById("inspector").scrollIntoView({ behavior: "smooth" });
+}
+
+async function draw(element) {
+  const { chart, source } = element.dataset;
+  const [traces, layout] = FIGURES[chart](JSON.parse(document.getElementById(source).textContent));
+  const isOfCalls = source === "calls-data";
+  const isNew = !element.data;
+  if (isOfCalls) layout.annotations = [inspectedCallMarker()];
+  await Plotly.react(element, traces, themed(layout), { displayModeBar: false, responsive: true });
+  if (isOfCalls && isNew) element.on("plotly_click", ({ points }) => inspect(points[0].x));
+}
+
+const drawAll = () => document.querySelectorAll("[data-chart]").forEach(draw);
+
+drawAll();
+document.addEventListener("htmx:afterSettle", ({ target }) => target.closest(".said") || drawAll());
+document.addEventListener("htmx:beforeCleanupElement", ({ target }) => target.dataset?.chart && Plotly.purge(target));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);

@@ -1,0 +1,28 @@
+"use strict";
+
+// A control marked data-submits applies as soon as it changes.
+document.addEventListener("change", ({ target }) => {
+  if (!target.matches("[data-submits]")) return;
+  if (target.id === "project") {
+    // Another project has other models, and its data may lie in another period.
+    target.form.model.value = "";
+    if (target.form.period.hasAttribute("data-automatic")) {
+      for (const field of target.form.querySelectorAll("#period, [type=date]")) field.disabled = true;
+    }
+  }
+  target.form.requestSubmit();
+});
+
+// Keeps URLs short enough to share.
+document.addEventListener("htmx:configRequest", ({ detail: { parameters } }) => {
+  const isCustom = parameters.period === "custom";
+  for (const name of Object.keys(parameters)) {
+    if (parameters[name] === "" || (!isCustom && ["since", "until"].includes(name))) delete parameters[name];
+  }
+});
+
+for (const name of ["htmx:sendError", "htmx:responseError", "htmx:afterSwap"]) {
+  document.addEventListener(name, () => {
+    document.getElementById("offline").hidden = name === "htmx:afterSwap";
+  });
+}
