@@ -132,7 +132,7 @@ def _read(raw: object, names_by_call_id: dict[str, str]) -> Message:
 
 
 def _objects(value: object, what: str) -> list[Mapping[str, Any]]:
-    items = [] if value is None else value if isinstance(value, list | tuple) else [value]
+    items: Any = value if isinstance(value, list | tuple) else [value] if value else []
     if not all(isinstance(item, Mapping) for item in items):
         raise ValueError(f"has {what} that are not objects")
     return list(items)

@@ -116,7 +116,7 @@ _RULES = (
     ),
     _rule(
         "PHONE",
-        r"(?:\+[1-9]\d{0,2}[ .-]?(?:\(\d{1,4}\)[ .-]?)?\d{1,12}(?:[ .-]\d{2,8}){0,4}"  # international
+        r"(?:\+[1-9]\d{0,2}[ .-]?(?:\(\d{1,4}\)[ .-]?)?\d{1,12}(?:[ .-]\d{2,8}){0,4}"  # any country
         r"|(?:86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}|0\d{2,3}[ -]\d{7,8}"  # China
         r"|0\d{2,4} \d{3,4} ?\d{3,4}"  # United Kingdom
         r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4})" + _NUMBER_END,  # North America
@@ -126,7 +126,8 @@ _RULES = (
     _rule(
         "PHONE",
         r"\d[\d -]{5,16}\d" + _NUMBER_END,
-        after=r"""(?i:phone|mobile|\btel|call me (?:at|on)|电话|手机)(?:[ _]?number|号码?)?(?: is|是|为)?[\\"':： ]{0,6}""",
+        after=r"""(?i:phone|mobile|\btel|call me (?:at|on)|电话|手机)"""
+        r"""(?:[ _]?number|号码?)?(?: is|是|为)?[\\"':： ]{0,6}""",
         check=_is_phone_length,
     ),
 )

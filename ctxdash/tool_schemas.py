@@ -49,7 +49,7 @@ def _type(schema: object, depth: int) -> str:
     if isinstance(properties := schema.get("properties"), Mapping):
         required = schema["required"] if isinstance(schema.get("required"), list) else []
         fields = (
-            f"{_comment(field)}{name}{'' if name in required else '?'}: {_type(field, depth + 1)},\n"
+            f"{_comment(field)}{name}{'?' * (name not in required)}: {_type(field, depth + 1)},\n"
             for name, field in properties.items()
         )
         return "{\n" + "".join(fields) + "}"

@@ -30,12 +30,15 @@ function band(name, x, y, format, fill, asBars) {
   return series(name, x, y, format, look);
 }
 
-const DOLLAR_AXIS = { tickprefix: "$", tickformat: ",~f" };
+function dollarAxis(amounts) {
+  const top = Math.max(...amounts);
+  return { tickprefix: "$", tickformat: top >= 0.05 && top < 5 ? ".2f" : ",~f", nticks: 5 };
+}
 
 function countingAxis(title, values) {
   const [first, last] = [values[0], values.at(-1)];
   const few = last - first < 8;
-  return { title: { text: title, standoff: 4 }, tickformat: "d", dtick: few ? 1 : undefined, range: [first - 0.5, Math.max(last, few ? first + 3 : last) + 0.5] };
+  return { title: { text: title, standoff: 4, font: { size: 12 } }, tickformat: "d", dtick: few ? 1 : undefined, range: [first - 0.5, Math.max(last, few ? first + 3 : last) + 0.5] };
 }
 
 function callAxis(data) {
@@ -70,7 +73,7 @@ const FIGURES = {
       band("Everything else", starts, rest, dollars, colour("rest"), true),
     ];
     const dtick = unit === "day" && starts.length < 8 ? 86400000 : undefined;
-    return [traces, { xaxis: { type: "date", hoverformat, tickformat, dtick }, yaxis: DOLLAR_AXIS }];
+    return [traces, { xaxis: { type: "date", hoverformat, tickformat, dtick }, yaxis: dollarAxis(rest.map((part, at) => part + resent[at])) }];
   },
 
   turns({ turn, median, p90, conversations }) {
@@ -104,11 +107,11 @@ const FIGURES = {
       band("Resent history", x, data.resent_cost, dollars, colour("history"), true),
       band("Everything else", x, rest, dollars, colour("rest"), true),
     ];
-    return [traces, { xaxis, yaxis: { ...DOLLAR_AXIS, nticks: 4 }, bargap: x.length > BARS_UP_TO ? 0 : 0.2 }];
+    return [traces, { xaxis, yaxis: dollarAxis(data.cost), bargap: x.length > BARS_UP_TO ? 0 : 0.2 }];
   },
 
   tokensAfter: (data) => beforeAndAfter(data, data.input, data.input_after, whole, {}),
-  billAfter: (data) => beforeAndAfter(data, runningTotal(data.cost), runningTotal(data.cost_after), dollars, DOLLAR_AXIS),
+  billAfter: (data) => beforeAndAfter(data, runningTotal(data.cost), runningTotal(data.cost_after), dollars, dollarAxis([sum(data.cost)])),
 };
 
 function themed({ xaxis, yaxis, ...layout }) {
@@ -126,7 +129,7 @@ function themed({ xaxis, yaxis, ...layout }) {
     hovermode: "x unified",
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { ...font, color: colour("ink") } },
     xaxis: { ...axis, showgrid: false, showline: true, tickangle: 0, spikecolor: colour("muted"), spikethickness: 1, ...xaxis },
-    yaxis: { ...axis, rangemode: "tozero", tickformat: "~s", ticklabelstandoff: 6, nticks: 6, ...yaxis },
+    yaxis: { ...axis, showline: false, rangemode: "tozero", tickformat: "~s", ticklabelstandoff: 6, nticks: 6, ...yaxis },
     ...layout,
   };
 }
@@ -156,6 +159,6 @@ async function draw(element) {
 const drawAll = () => document.querySelectorAll("[data-chart]").forEach(draw);
 
 drawAll();
-document.addEventListener("htmx:afterSettle", ({ target }) => target.closest(".said") || drawAll());
+document.addEventListener("htmx:afterSettle", ({ target }) => target.closest(".said, .effect") || drawAll());
 document.addEventListener("htmx:beforeCleanupElement", ({ target }) => target.dataset?.chart && Plotly.purge(target));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);

@@ -42,13 +42,19 @@ class Command(BaseCommand):
 
 def notice(text: str) -> None:
     """To standard error, around any progress bar, with no control character of a user's."""
-    tqdm.write("".join(c if c.isprintable() or c == "\n" else " " for c in text), file=sys.stderr)
+    printable = "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+    if sys.stderr.isatty():
+        tqdm.write(printable, file=sys.stderr)
+    else:
+        print(printable, file=sys.stderr)
 
 
 def progress(**options: Any) -> "tqdm[Any]":
-    """Appears only once the work has taken a while, and seldom when logged to a file."""
-    interval = 0.2 if sys.stderr.isatty() else 5
-    return tqdm(delay=1, mininterval=interval, leave=False, **options)
+    """A bar on a terminal; in a log, a line every few seconds of a long job."""
+    if not sys.stderr.isatty():
+        line = "{desc} {percentage:.0f}%, {remaining} left\n"
+        options |= {"delay": 2, "mininterval": 2, "bar_format": line}
+    return tqdm(leave=False, **options)
 
 
 def short_name(text: str) -> str:

@@ -1,5 +1,6 @@
 """The project, period and model that a page's URL asks for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -29,7 +30,7 @@ class _Query(forms.Form):
 
 @dataclass
 class Filters:
-    projects: list[Project]
+    projects: Sequence[Project]
     project: Project | None
     period: Period
     period_is_chosen: bool

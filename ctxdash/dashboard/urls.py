@@ -5,6 +5,7 @@ from ctxdash.dashboard.views import assets, conversation, conversations, overvie
 
 urlpatterns = [
     path("", overview.page, name="overview"),
+    path("policy-effect/", overview.policy_effect, name="policy_effect"),
     path("conversations/", conversations.page, name="conversations"),
     path("conversations/<int:pk>/", conversation.page, name="conversation"),
     path("messages/<int:pk>/", conversation.message_text, name="message"),

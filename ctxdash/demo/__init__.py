@@ -10,7 +10,7 @@ from ctxdash.demo.billing import bill
 from ctxdash.demo.chats import handbook_chat, support_chat_en, support_chat_zh
 
 _DAYS = 63
-_APPS = {support_chat_en: 40, support_chat_zh: 30, handbook_chat: 20, agent_run: 10}
+_APPS = {support_chat_en: 38, support_chat_zh: 30, handbook_chat: 18, agent_run: 14}
 _WEEKEND_SHARE = 0.55
 
 
@@ -27,7 +27,7 @@ def generate_transcripts(now: datetime, conversations: int) -> Iterator[dict[str
 def _starts(dice: random.Random, now: datetime, count: int) -> Iterator[datetime]:
     while count:
         days_ago = dice.triangular(-_DAYS, 3 * _DAYS, 0)  # Traffic grows toward today.
-        start = now - timedelta(days=days_ago, hours=2)
+        start = now - timedelta(days=days_ago, hours=3)
         if 0 <= days_ago <= _DAYS and (start.weekday() < 5 or dice.random() < _WEEKEND_SHARE):
             count -= 1
             yield start

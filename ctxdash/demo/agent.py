@@ -2,37 +2,21 @@
 
 import json
 import random
+from collections.abc import Iterator
 from typing import Any
 
 from ctxdash.demo.scripts import draw_values, say, script
 
+_FOLLOW_UP_CHANCE = 0.65
 _STATUSES = ("paid", "packed", "shipped", "pending", "failed")
 
 
 def agent_run(dice: random.Random) -> dict[str, Any]:
+    """An engineer keeps one chat open for a whole shift, through one incident or several."""
     words = script("agent")
-    values = draw_values(words, dice) | {
-        "incident": f"INC-{dice.randint(2000, 2999)}",
-        "release": f"4.{dice.randint(10, 40)}.{dice.randint(0, 6)}",
-        "affected": dice.randint(40, 900),
-    }
-    opening, *follow_ups = words["tasks"]
-    chosen = sorted(dice.sample(range(len(follow_ups)), dice.randint(1, len(follow_ups))))
-    messages = [say("system", words["system"], values)]
-    for task in (opening, *(follow_ups[at] for at in chosen)):
-        messages.append(say("user", task["ask"], values))
-        for thought, tool, argument in task["steps"]:
-            call_id = f"call_{dice.getrandbits(48):012x}"
-            arguments = json.dumps({"query": say("tool", argument, values)["content"]})
-            call = {
-                "id": call_id,
-                "type": "function",
-                "function": {"name": tool, "arguments": arguments},
-            }
-            result = say("tool", _output(tool, words, dice), values)
-            messages.append(say("assistant", thought, values) | {"tool_calls": [call]})
-            messages.append(result | {"tool_call_id": call_id})
-        messages.append(say("assistant", task["answer"], values))
+    messages = [say("system", words["system"], {})]
+    for _ in range(dice.choice((1, 1, 2, 3, 4))):
+        messages += _incident(words, dice)
     return {
         "model": words["model"],
         "user": f"oncall-{dice.randint(1, 6)}",
@@ -40,6 +24,25 @@ def agent_run(dice: random.Random) -> dict[str, Any]:
         "tools": [_schema(name, purpose) for name, purpose in words["tools"].items()],
         "messages": messages,
     }
+
+
+def _incident(words: dict[str, Any], dice: random.Random) -> Iterator[dict[str, Any]]:
+    values = draw_values(words, dice) | {
+        "incident": f"INC-{dice.randint(2000, 2999)}",
+        "release": f"4.{dice.randint(10, 40)}.{dice.randint(0, 6)}",
+        "affected": dice.randint(40, 900),
+    }
+    opening, *follow_ups = words["tasks"]
+    for task in (opening, *(task for task in follow_ups if dice.random() < _FOLLOW_UP_CHANCE)):
+        yield say("user", task["ask"], values)
+        for thought, tool, argument in task["steps"]:
+            call_id = f"call_{dice.getrandbits(48):012x}"
+            arguments = json.dumps({"query": say("tool", argument, values)["content"]})
+            function = {"name": tool, "arguments": arguments}
+            call = {"id": call_id, "type": "function", "function": function}
+            yield say("assistant", thought, values) | {"tool_calls": [call]}
+            yield say("tool", _output(tool, words, dice), values) | {"tool_call_id": call_id}
+        yield say("assistant", task["answer"], values)
 
 
 def _schema(name: str, purpose: str) -> dict[str, Any]:

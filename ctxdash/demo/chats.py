@@ -22,7 +22,7 @@ def _support_chat(name: str, dice: random.Random) -> dict[str, Any]:
         "price": dice.randint(*words["prices"]),
         "days": dice.randint(2, 6),
     }
-    topic_count = min(len(words["topics"]), 1 + int(dice.expovariate(1 / 4.5)))
+    topic_count = min(len(words["topics"]), 1 + int(dice.expovariate(1 / 3.5)))
     topics = [topic["lines"] for topic in dice.sample(words["topics"], topic_count)]
     messages = [say("system", words["system"], values)]
     for lines in (dice.choice(words["openings"]), *topics, dice.choice(words["closings"])):

@@ -40,5 +40,5 @@ def read_entry(value: object, identities: Identities) -> Entry:
         return read_call_record(value, identities)
     found = ", ".join(repr(key[:30]) for key in list(value)[:6]) or "none"
     raise ValueError(
-        f"neither a call record (no 'response') nor a transcript (no 'messages'); its fields: {found}"
+        f"neither a call record (no 'response') nor a transcript (no 'messages'), but has {found}"
     )

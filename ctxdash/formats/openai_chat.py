@@ -54,7 +54,7 @@ def _note_error(outcome: Outcome, holder: Mapping[str, Any]) -> None:
 
 
 def _join(deltas: list[Mapping[str, Any]]) -> dict[str, Any]:
-    text = []
+    text: list[object] = []
     calls: dict[str, tuple[list[str], list[str]]] = {}
     key = ""
     for delta in deltas:

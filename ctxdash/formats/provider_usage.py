@@ -94,11 +94,15 @@ def read_usage(raw: object) -> ReportedUsage | None:
     input_tokens = (sent or 0) + (_count(raw, form.more_input) or 0)
     input_tokens += read + write if form.cache_is_apart else 0
     output_tokens = written or 0
-    # xAI leaves reasoning out of the completion, which only its total gives away.
-    if form.reasoning_is_apart or input_tokens + output_tokens + reasoning == _count(
-        raw, form.total
-    ):
+    remainder = (_count(raw, form.total) or 0) - input_tokens - output_tokens
+    # Some imitations of Chat leave a bucket out, which only their total gives away.
+    if form.reasoning_is_apart or remainder == reasoning:  # xAI
         output_tokens += reasoning
+    elif form is _CHAT and sent and written is not None and remainder > 0:
+        if remainder == read + write:
+            input_tokens += remainder
+        elif not reasoning:  # Gemini's thinking
+            output_tokens, reasoning = output_tokens + remainder, remainder
     if not input_tokens and not output_tokens:
         return ReportedUsage(Usage(), False, False, cost) if cost else None
     write_1h = _count(raw, form.cache_write_1h) or _bedrock_hour_writes(raw)

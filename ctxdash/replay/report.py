@@ -80,7 +80,8 @@ class Report:
         if not self.trimmed_calls:
             return "This policy drops nothing here, so the bill stays the same."
         change = self.after.input_tokens / max(1, self.before.input_tokens) - 1
-        tokens = f"This policy sends {percent(abs(change))} {'more' if change > 0 else 'fewer'} input tokens"
+        direction = "more" if change > 0 else "fewer"
+        tokens = f"This policy sends {percent(abs(change))} {direction} input tokens"
         if (
             self.saving is None
             or self.before.cost is None
@@ -131,7 +132,7 @@ class Report:
         cost = "unpriced" if self.unpriced_summary_calls else money(self.summaries.cost)
         calls = count(self.summary_calls, "summary call")
         return [
-            f"Summary sizes are estimates. The bill includes {calls} to {self.summary_model}: {cost}."
+            f"Summary sizes are estimates. The bill counts {calls} to {self.summary_model}: {cost}."
         ]
 
     def as_dict(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def demo_project() -> Project | None:
 
 
 @transaction.atomic  # An interrupted load leaves nothing, so the next start loads it whole.
-def load_demo(conversations: int = 360) -> Project:
+def load_demo(conversations: int = 300) -> Project:
     taken = set(Project.objects.values_list("name", flat=True))
     name = next(name for n in count(1) if (name := f"demo-{n}" if n > 1 else "demo") not in taken)
     project = ensure_project(name, keep_text=True, synthetic=True)

@@ -12,7 +12,7 @@ from ctxdash.store.models import Call, Project
 
 # Small enough to bound memory, and for other writers not to wait long.
 _BATCH_ENTRIES = 100
-_BATCH_CHARACTERS = 1_000_000
+_BATCH_CHARACTERS = 400_000
 _ATTACHMENT_CHARACTERS = 100_000
 
 Item = tuple[int, Entry] | Problem

@@ -44,7 +44,7 @@ class PriceBook:
         return next(filter(None, own), listing.input_limit if listing else None)
 
     def names(self, model: str, provider: str = "") -> list[str]:
-        """What a model goes by, most particular first. A price for gpt-4o covers its dated names."""
+        """What a model goes by, most particular first: gpt-4o also covers its dated names."""
         name = model.lower()
         listing = self._listing(model, provider)
         listed = [listing.model.id.lower()] if listing else []

@@ -57,7 +57,8 @@ class Recorder:
             refresh_totals(conversation)
 
     def _known(self, logged: dict[str, LoggedCall]) -> dict[str, Call]:
-        keys, known = list(logged), {}
+        keys = list(logged)
+        known: dict[str, Call] = {}
         stored = self.project.calls.order_by().only(
             "project", "conversation", "key", "model", "raw_usage"
         )

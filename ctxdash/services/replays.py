@@ -18,10 +18,18 @@ class Replayer:
         self.summary_model: str = settings.SUMMARY_MODEL if summary_model is None else summary_model
         self._book = PriceBook()
 
-    def report(self, conversations: Iterable[Conversation]) -> Report:
+    def report(
+        self, conversations: Iterable[Conversation], only: QuerySet[Call] | None = None
+    ) -> Report:
+        """With `only`, conversations are still played whole, but other calls aren't counted."""
         report = self.empty_report()
         for conversation in conversations:
-            report.add(self.replay(conversation, list(billed_calls(conversation))))
+            calls = list(billed_calls(conversation).defer("raw_usage", "tags"))
+            results = self.replay(conversation, calls)
+            if only is not None:
+                counted = set(only.filter(conversation=conversation).values_list("pk", flat=True))
+                results = [r for r, call in zip(results, calls, strict=True) if call.pk in counted]
+            report.add(results)
         return report
 
     def empty_report(self) -> Report:

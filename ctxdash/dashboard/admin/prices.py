@@ -55,7 +55,7 @@ class ModelPriceAdmin(RepricingAdmin):
             "US dollars for a million tokens",
             {
                 "fields": ["input_rate", "output_rate", "cache_read_rate", "cache_write_rate"],
-                "description": "These win over list prices. A cost that the provider reports wins over both.",
+                "description": "These win over list prices, but not over a reported cost.",
             },
         ),
         ("Context", {"fields": ["input_limit"]}),

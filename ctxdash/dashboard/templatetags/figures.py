@@ -30,8 +30,9 @@ def sparkline(values: Sequence[int]) -> str:
     """SVG points, from a baseline of zero."""
     values = list(values) * 2 if len(values) == 1 else values
     top = max(values, default=0) or 1
+    step = _SPARKLINE_WIDTH / (len(values) - 1)
     return " ".join(
-        f"{_SPARKLINE_WIDTH * at / (len(values) - 1):.1f},{_SPARKLINE_HEIGHT * (1 - value / top):.1f}"
+        f"{step * at:.1f},{_SPARKLINE_HEIGHT * (1 - value / top):.1f}"
         for at, value in enumerate(values)
     )
 

@@ -66,8 +66,7 @@ def _matching(filters: Filters) -> QuerySet[Conversation]:
         for column in ("name", "user", "tags", "model_names"):
             match |= Q(**{f"{column}__icontains": word})
         if filters.project and filters.project.keep_text:
-            match |= Exists(
-                Message.objects.filter(conversation=OuterRef("pk"), text__icontains=word)
-            )
+            said = Message.objects.filter(conversation=OuterRef("pk"), text__icontains=word)
+            match |= Q(Exists(said))
         found = found.filter(match)
     return found

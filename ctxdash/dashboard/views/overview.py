@@ -6,17 +6,19 @@ from decimal import Decimal
 from typing import Any
 
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from ctxdash.dashboard.filters import read_filters
 from ctxdash.dashboard.periods import Period
 from ctxdash.dashboard.views.access import private_page
+from ctxdash.services.replays import Replayer
 from ctxdash.store import queries
-from ctxdash.store.models import Call
+from ctxdash.store.models import Call, Conversation
 from ctxdash.store.queries import Totals
 from ctxdash.wording import count, money, percent
 
+_REPLAYED_CONVERSATIONS, _REPLAYED_CALLS = 400, 6000  # Two or three seconds of work.
 _BREAKDOWN_ROWS = 7
 _FEWEST_FOR_A_MEDIAN = 3
 
@@ -61,6 +63,27 @@ def page(request: HttpRequest) -> HttpResponse:
     return render(request, "overview.html", context)
 
 
+@private_page
+def policy_effect(request: HttpRequest) -> HttpResponse:
+    """Loaded after the page, as a replay takes longer than the rest."""
+    filters = read_filters(request)
+    if filters.project is None:
+        raise Http404
+    calls = filters.calls_between(filters.period.bounds)
+    conversations = Conversation.objects.filter(pk__in=calls.values("conversation"))
+    latest, room = [], _REPLAYED_CALLS
+    for conversation in conversations.order_by("-last_call_at")[:_REPLAYED_CONVERSATIONS]:
+        if room > 0:
+            latest.append(conversation)
+            room -= conversation.call_count
+    context = {
+        "active": filters.project.active,
+        "report": Replayer(filters.project.active.policy).report(latest, only=calls),
+        "sampled": len(latest) if len(latest) < conversations.count() else 0,
+    }
+    return render(request, "parts/policy_effect.html", context)
+
+
 def _figures(now: Totals, before: Totals) -> Iterator[Figure]:
     spend = _amount("Spend", now.spend, before.spend, count(now.calls, "call"))
     resent_share = f"{percent(now.resent_share_of_input)} of input tokens"
@@ -101,7 +124,7 @@ def _share(label: str, now: float | None, before: float | None, detail: str, ris
 
 
 def _note_change(figure: Figure, change: float | Decimal, size: str, rising: str) -> None:
-    if abs(change) < 0.0005:
+    if abs(float(change)) < 0.0005:
         figure.change = "no change"
     else:
         figure.change = f"{'↑' if change > 0 else '↓'} {size}"

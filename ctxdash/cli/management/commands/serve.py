@@ -81,5 +81,5 @@ def _ensure_admin() -> None:
     password = secrets.token_hex(10)
     User.objects.create_superuser("admin", password=password)
     base.notice(
-        f"\nLog in with these. They are shown only once.\n  Username: admin\n  Password: {password}\n"
+        f"\nLog in with these, shown only once:\n  Username: admin\n  Password: {password}\n"
     )

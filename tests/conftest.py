@@ -1,0 +1,60 @@
+import io
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from django.core.management import call_command
+
+from ctxdash.formats import Identities, read_entries
+from ctxdash.services.ingest import ingest
+from ctxdash.services.projects import ensure_project
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def needed(thing, name):
+    if not thing:
+        (pytest.fail if os.environ.get("CTXDASH_TEST_EVERYTHING") else pytest.skip)(f"no {name}")
+    return thing
+
+
+@pytest.fixture(scope="session")
+def real_logs():
+    """Public logs, which are kept beside the checkout and never in it."""
+    folder = ROOT.parent / "shared" / "data"
+    return needed(folder.is_dir() and folder, "../shared/data")
+
+
+@pytest.fixture(scope="session")
+def chromium_path():
+    return needed(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+
+
+@pytest.fixture
+def project(db):
+    return ensure_project("default")
+
+
+@pytest.fixture
+def record(project):
+    """Records the given objects as one file would be, and expects no problem."""
+
+    def run(*records, into=project):
+        stream = io.BytesIO("\n".join(map(json.dumps, records)).encode())
+        return ingest(into, read_entries(stream, Identities()), lambda p: pytest.fail(p.cause))
+
+    return run
+
+
+@pytest.fixture
+def command(db, capsys):
+    """Runs a command in this process and returns what it printed."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        call_command(*map(str, arguments))
+        return capsys.readouterr()
+
+    return run

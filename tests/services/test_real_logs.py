@@ -1,0 +1,72 @@
+"""Figures from public logs. These skip where the logs are absent."""
+
+import json
+from decimal import Decimal
+
+import pytest
+from django.db.models import Sum
+
+from ctxdash.store.models import Call, Conversation
+
+
+@pytest.fixture
+def load(command, real_logs):
+    return lambda name: command("import", real_logs / name)
+
+
+def total(column, **where):
+    return Call.objects.filter(**where).aggregate(total=Sum(column))["total"]
+
+
+def test_the_gemini_runs(load, command, admin_client):
+    load("transcripts/coding_agent_gemini.jsonl")
+    assert (Conversation.objects.count(), Call.objects.count()) == (23, 953)
+    assert (total("input_tokens"), total("cache_read_tokens")) == (16_994_775, 14_361_965)
+    assert Call.objects.filter(cost_source="reported").count() == 913
+    assert round(total("cost_usd", cost_source="reported"), 4) == Decimal("10.5391")
+    assert not Call.objects.filter(cost_usd=None).exists()
+
+    full = json.loads(command("replay", "--strategy", "full", "--json").out)
+    assert full["after"]["cost_usd"] == pytest.approx(float(total("cost_usd")), rel=0.01)
+    command("policy", "set", "--strategy", "window", "--max-turns", "8")
+    window = json.loads(command("replay", "--json").out)
+    assert 0.25 < window["after"]["input_tokens"] / 16_994_775 < 0.33
+    assert 1 < window["after"]["cost_usd"] / window["before"]["cost_usd"] < 1.1
+    assert "72% fewer input tokens and saves nothing" in admin_client.get("/policy-effect/").text
+
+
+def test_the_claude_conversation(load):
+    load("transcripts/coding_agent_claude.jsonl")
+    assert Call.objects.count() == 439
+    columns = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+    assert [total(column) for column in columns] == [47_526_750, 43_229_469, 4_296_232, 83_156]
+    assert round(Conversation.objects.get().cost_usd, 2) == Decimal("30.33")
+
+
+@pytest.mark.parametrize(
+    ("name", "conversations", "calls", "is_priced"),
+    [("airline_support", 100, 1381, True), ("travel_zh", 75, 914, False)],
+)
+def test_transcripts_without_usage(load, name, conversations, calls, is_priced):
+    load(f"transcripts/{name}.jsonl")
+    assert Conversation.objects.count() == conversations
+    assert (
+        Call.objects.filter(usage_source="estimated", cost_usd__isnull=not is_priced).count()
+        == calls
+    )
+
+
+@pytest.mark.parametrize("name", ["anthropic_messages", "openai_chat", "chat_openrouter"])
+def test_recorded_calls_all_import(load, real_logs, name):
+    load(f"calls/{name}.jsonl")
+    assert Call.objects.count() == len(
+        (real_logs / f"calls/{name}.jsonl").read_bytes().splitlines()
+    )
+
+
+def test_the_labelled_usage_cases(record, real_logs):
+    cases = map(json.loads, (real_logs / "labels/usage_cases.jsonl").read_bytes().splitlines())
+    readable = [case for case in cases if {"model", "messages"} <= case["request"].keys()]
+    assert record(*readable).added == 8
+    for case in readable:
+        assert Call.objects.values(*case["expect"]).get(external_id=case["id"]) == case["expect"]

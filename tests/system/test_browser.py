@@ -1,0 +1,80 @@
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.builders import textbook_chat, write_lines
+
+AFTER_CURVE = "document.querySelector('[data-chart=tokensAfter]')?.data?.[1].y"
+
+
+@pytest.fixture
+def page(chromium_path, ctxdash, tmp_path):
+    """Logged in, on the overview. Fails on a script error or a request to another host."""
+    chats = textbook_chat(20, reported=True), textbook_chat(3, name="short", model="gpt-4o-mini")
+    ctxdash.run("import", "--keep-text", write_lines(tmp_path / "log.jsonl", *chats))
+    with ctxdash.serve() as server, sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update"]
+        page = playwright.chromium.launch(executable_path=chromium_path, args=flags).new_page()
+        faults = []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda r: r.url.startswith(server.url) or faults.append(r.url))
+        page.goto(server.url)
+        page.get_by_label("Username").fill("admin")
+        page.get_by_label("Password").fill(server.password)
+        page.get_by_role("button", name="Log in").click()
+        yield page
+        assert faults == []
+
+
+def test_changing_max_turns_changes_the_after_curve(page):
+    expect(page.locator("#policy")).to_contain_text("fewer input tokens and saves $")
+    page.get_by_role("link", name="Conversations", exact=True).click()
+    page.get_by_role("link", name="textbook").click()
+    expect(page.locator("[data-chart=bloat] .bars .point")).to_have_count(60)
+    before = page.wait_for_function(AFTER_CURVE).json_value()
+
+    page.get_by_role("link", name="Edit policy").click()
+    page.get_by_label("MAX_TURNS", exact=False).first.fill("2")
+    page.get_by_role("button", name="Save", exact=True).click()
+
+    expect(page.locator("#policy")).to_contain_text("MAX_TURNS 2")
+    after = page.wait_for_function(AFTER_CURVE).json_value()
+    assert after[:13] == before[:13]
+    assert after[13] == before[13] - 6 * 250
+
+
+def test_clicking_a_call_opens_it(page):
+    page.get_by_role("link", name="textbook").click()
+    box = page.locator("[data-chart=bloat] .bars .point").nth(4).bounding_box()
+    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=100)
+    expect(page.locator("#inspector h2")).to_contain_text("Call 5 of 20")
+    page.get_by_label("Next call").press("Enter")
+    expect(page.locator("#inspector h2")).to_contain_text("Call 6 of 20")
+    expect(page).to_have_url(re.compile(r"\?call=6$"))
+    page.get_by_role("button", name="Show all").first.click()
+    expect(page.locator(".whole")).to_contain_text("word " * 400)
+
+
+def test_filters_search_and_sorting_live_in_the_url(page):
+    page.get_by_label("Model", exact=True).select_option("gpt-4o-mini")
+    expect(page.locator(".figures")).to_contain_text("3 calls")
+    expect(page.locator("[data-chart=spend] .bars")).to_have_count(2)
+    page.go_back()
+    expect(page.locator(".figures")).to_contain_text("23 calls")
+
+    page.get_by_role("link", name="Conversations", exact=True).click()
+    page.get_by_role("link", name="Resent history").click()
+    expect(page.locator("tbody a")).to_have_text(["short", "textbook"])
+    page.get_by_label("Search").press_sequentially("text")
+    expect(page.locator("tbody a")).to_have_text(["textbook"])
+    page.reload()
+    expect(page.locator("h1")).to_contain_text("1 conversation cost")
+
+
+def test_no_page_is_wider_than_a_phone(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    for link in ("Overview", "Conversations", "textbook"):
+        page.get_by_role("link", name=link, exact=True).click()
+        page.wait_for_load_state()
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
