@@ -16,7 +16,7 @@ from typing import Any
 from ctxdash.messages import Message, read_messages
 from ctxdash.trim import Policy, trim
 
-CAPS = (100, 200, 300, 500, 800, 1200, 2000)
+CAPS = (100, 200, 400, 800, 1600)
 VALUE = re.compile(r"(?<![\w.-])(?=[\w.-]*\d)\w[\w.-]{2,}\w", re.ASCII)
 
 

@@ -93,7 +93,7 @@ const FIGURES = {
       // Marks, as a line would plunge at every cache miss and hide the bands.
       const share = (tokens, at) => `${whole(tokens)} (${Math.round((100 * tokens) / (data.input[at] || 1))}%)`;
       const marker = asBars ? { symbol: "line-ew", size: 8, line: { width: 2, color: colour("ink") } } : { size: 2.5, color: colour("ink") };
-      traces.push(series("Read from cache", x, data.cached, share, { type: "scatter", mode: "markers", marker }));
+      traces.push(series("Read from cache", x, data.cached.map((tokens) => tokens || null), share, { type: "scatter", mode: "markers", marker }));
     }
     const total = (tokens, at) => `${whole(tokens)} in turn ${data.turns[at]}`;
     traces.push(line("Input", x, data.input, total, { width: 0, color: "#0000" }, { showlegend: false, mode: "lines" }));
@@ -128,7 +128,7 @@ function themed({ xaxis, yaxis, ...layout }) {
     legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", traceorder: "normal", itemsizing: "constant", itemdoubleclick: false },
     hovermode: "x unified",
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { ...font, color: colour("ink") } },
-    xaxis: { ...axis, showgrid: false, showline: true, tickangle: 0, spikecolor: colour("muted"), spikethickness: 1, ...xaxis },
+    xaxis: { ...axis, showgrid: false, showline: true, ticklabelstandoff: 5, tickangle: 0, spikecolor: colour("muted"), spikethickness: 1, ...xaxis },
     yaxis: { ...axis, showline: false, rangemode: "tozero", tickformat: "~s", ticklabelstandoff: 6, nticks: 6, ...yaxis },
     ...layout,
   };

@@ -54,7 +54,7 @@ def progress(**options: Any) -> "tqdm[Any]":
     if not sys.stderr.isatty():
         line = "{desc} {percentage:.0f}%, {remaining} left\n"
         options |= {"delay": 2, "mininterval": 2, "bar_format": line}
-    return tqdm(leave=False, **options)
+    return tqdm(leave=not sys.stderr.isatty(), **options)
 
 
 def short_name(text: str) -> str:

@@ -31,6 +31,7 @@ def main() -> None:
         sys.exit(f"ctxdash: the database can't be used: {error}")
     except BrokenPipeError:  # As in `ctxdash export | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except KeyboardInterrupt:
         sys.exit(130)
 

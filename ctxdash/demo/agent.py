@@ -15,7 +15,7 @@ def agent_run(dice: random.Random) -> dict[str, Any]:
     """An engineer keeps one chat open for a whole shift, through one incident or several."""
     words = script("agent")
     messages = [say("system", words["system"], {})]
-    for _ in range(dice.choice((1, 1, 2, 3, 4))):
+    for _ in range(dice.choice((1, 1, 2, 2, 3))):
         messages += _incident(words, dice)
     return {
         "model": words["model"],

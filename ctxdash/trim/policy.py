@@ -38,7 +38,7 @@ class Policy:
     budget_pct: int = 70
     max_input_tokens: int | None = None
     max_messages: int | None = None
-    summary_max_tokens: int = 500
+    summary_max_tokens: int = 400  # See docs/benchmarks.md.
 
     def __post_init__(self) -> None:
         if self.strategy not in STRATEGIES:

@@ -5,4 +5,5 @@ from ctxdash.dashboard.admin import policies, prices, projects
 __all__ = ["policies", "prices", "projects"]
 
 admin.site.site_header = admin.site.site_title = "ctxdash admin"
+admin.site.site_url = None  # Our own link to the dashboard keeps the project.
 admin.site.index_title = "Settings"

@@ -165,10 +165,12 @@ def _spend_chart(calls: QuerySet[Call], period: Period) -> dict[str, Any]:
 def _turn_chart(calls: QuerySet[Call]) -> dict[str, Any]:
     sizes = queries.input_by_turn(calls)
     # The last survivors would pass for a trend.
-    common = [size for size in sizes if size.conversations >= _FEWEST_FOR_A_MEDIAN]
+    most = max((size.conversations for size in sizes), default=0)
+    enough = max(_FEWEST_FOR_A_MEDIAN, most // 20)
+    common = [size for size in sizes if size.conversations >= enough]
     shown = common if len(common) > 1 else sizes
     columns = {name: [getattr(size, name) for size in shown] for name in queries.TurnSize._fields}
-    return columns | {"omits_rare_turns": len(shown) < len(sizes)}
+    return columns | {"fewest": enough if len(shown) < len(sizes) else 0}
 
 
 def _with_bars(rows: list[dict[str, Any]], column: str) -> list[dict[str, Any]]:
