@@ -38,6 +38,10 @@ class Breakdown(NamedTuple):
     def total(self) -> int:
         return sum(self[: len(PARTS)])
 
+    @property
+    def has_messages(self) -> bool:
+        return self.resent + self.fresh > REQUEST_OVERHEAD
+
 
 def breakdowns(messages: Iterable[Sized], tool_tokens: int) -> Iterator[Breakdown]:
     """The breakdown of each prefix of `messages`, starting with the empty one."""

@@ -18,6 +18,7 @@ _RATE_KEYS = (
     "cache_write_mtok",
     "cache_write_1h_mtok",
 )
+_LOCAL_SERVERS = {"ollama", "ollama_chat", "vllm", "llama.cpp", "llamacpp", "lmstudio", "local"}
 _BEDROCK_ID = re.compile(r"(?:[a-z-]+\.)?[a-z]+\.[a-z]")
 
 # The catalog lists context windows. For these models the input limit is another number.
@@ -74,7 +75,9 @@ def find_listing(model: str, provider: str = "") -> Listing | None:
     attempts = [(model, provider)] if provider else []
     attempts += [(bare, prefix.rpartition("/")[2])] if prefix else []
     attempts += [(model, "aws")] if _BEDROCK_ID.match(model) else []
-    for name, provider_id in [*attempts, (bare, "")]:
+    is_local = provider.lower() in _LOCAL_SERVERS or prefix in _LOCAL_SERVERS
+    attempts += [] if ":" in bare else [(bare, "")]  # A tag, as in deepseek-r1:8b, is Ollama's.
+    for name, provider_id in () if is_local else attempts:
         try:
             vendor, info = get_snapshot().find_provider_model(name, None, provider_id or None, None)
         except LookupError:

@@ -29,7 +29,10 @@ _SUMMARY_OPENING = re.compile(
 )
 _REASONING_BLOCKS = {"thinking", "redacted_thinking", "reasoning"}
 _IMAGE_BLOCKS = {"image", "image_url", "input_image"}
-_FILE_BLOCKS = {"file", "document", "document_url", "input_file", "input_audio", "video_url"}
+_FILE_BLOCKS = {
+    "file", "input_file", "document", "document_url", "audio_url", "input_audio", "video_url",
+}  # fmt: skip
+_OPAQUE_FIELDS = {"cache_control", "data", "signature", "encrypted_content", "encrypted_index"}
 
 
 class Kind(StrEnum):
@@ -140,7 +143,9 @@ def _objects(value: object, what: str) -> list[Mapping[str, Any]]:
 
 def _blocks(content: object) -> Iterator[Mapping[str, Any]]:
     for part in content if isinstance(content, list | tuple) else [content]:
-        if isinstance(part, Mapping):
+        if hasattr(part, "model_dump"):
+            yield part.model_dump()
+        elif isinstance(part, Mapping):
             yield part
         elif part is not None and part != "":
             yield {"type": "text", "text": str(part)}
@@ -158,12 +163,14 @@ def _add_block(
         _add_answer(message, names_by_call_id.get(str(block.get("tool_use_id")), ""))
         for inner in _blocks(block.get("content")):
             _add_block(message, inner, names_by_call_id)
+    elif isinstance(source := block.get("source"), Mapping) and source.get("type") == "text":
+        message.texts.append(str(source.get("data")))
     elif block_type in _IMAGE_BLOCKS | _FILE_BLOCKS:
         message.attachments.append(_without_cache_mark(block))
     elif isinstance(block.get("text"), str):
         message.texts.append(block["text"])
     elif block_type not in _REASONING_BLOCKS:
-        message.texts.append(_json(_without_cache_mark(block)))
+        message.texts.append(_json(_readable(block)))
 
 
 def _add_call(message: Message, call: Mapping[str, Any]) -> None:
@@ -180,6 +187,12 @@ def _add_answer(message: Message, tool_name: str) -> None:
 
 def _without_cache_mark(block: Mapping[str, Any]) -> Mapping[str, Any]:
     return {key: value for key, value in block.items() if key != "cache_control"}
+
+
+def _readable(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _readable(item) for key, item in value.items() if key not in _OPAQUE_FIELDS}
+    return [_readable(item) for item in value] if isinstance(value, list) else value
 
 
 def _json(value: object) -> str:

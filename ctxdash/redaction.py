@@ -5,6 +5,7 @@ Unicode counts as part of the same word. Every repeat is bounded or anchored, so
 stays linear in the text.
 """
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -51,11 +52,12 @@ def _is_not_a_word(value: str) -> bool:
 
 _NUMBER_START = r"(?<![\w+])(?<!\d[.-])"
 _NUMBER_END = r"(?!\w|[.-]\d)"
+_PASSWORD = r"(?i:pass(?:word|wd|phrase|code)|pwd|_pass|密码|口令)"
 _SECRET_NAME = (
-    r"(?i:pass(?:word|wd|phrase|code)|pwd|secret(?:[_ -]?(?:access[_ -]?)?key)?"
-    r"|(?:api|access|private|account)[_ -]?key|token|密码|口令|密钥|秘钥|令牌)"
+    rf"(?:{_PASSWORD}|_KEY|(?i:secret(?:[_ -]?(?:access[_ -]?)?key)?"
+    r"|(?:api|access|private|account)[_ -]?key|token|session_?id|密钥|秘钥|令牌))"
 )
-_ASSIGNED = r"""\\?["']?[ \t]{0,3}(?:[:=：]|[是为][:：]?)[ \t]{0,3}"""
+_ASSIGNED = r"""\\?["'*]{0,2}[ \t]{0,20}(?:[:=：]|[是为][:：]?)\*{0,2}[ \t]{0,20}"""
 _URL_REST = r"""[^\s"'<>)\]\x80-\U0010ffff]*"""
 _PRIVATE_HOST = (
     r"(?:localhost|(?:10|127)(?:\.\d{1,3}){3}|(?:192\.168|172\.(?:1[6-9]|2\d|3[01]))(?:\.\d{1,3}){2}"
@@ -76,7 +78,7 @@ _RULES = (
     _rule(
         "SECRET",
         r"[\w.~+/=-]{8,}",
-        after=r"(?i:\b(?:bearer|authorization: basic) )",
+        after=r"(?i:\b(?:bearer|authorization\W{1,6}basic) )",
         check=_is_not_a_word,
     ),
     _rule("SECRET", r"[^\s/:@]{0,100}:[^\s/@]{1,200}(?=@)", after="://"),
@@ -84,11 +86,26 @@ _RULES = (
         "SECRET", r"""[^\s&#"'<>\x80-\U0010ffff]+""", after=r"(?i:[?&](?:key|sig|signature|auth)=)"
     ),
     _rule("SECRET", r"""[^"'\\\n]{3,200}""", after=_SECRET_NAME + _ASSIGNED + r"""\\?["'“]"""),
+    _rule("SECRET", r"""[^\n"\\]{4,2000}""", after=r"(?i:cookie)\W{0,3}: ?\W{0,2}(?=[\w.-]+=)"),
+    _rule("SECRET", r"\S+:\S+", after=r"curl [^\n]{0,200}?(?:-u|--user) "),
+    _rule("SECRET", r"\S{3,}", after=r"mysql\w* [^\n]{0,200}?(?<= )-p"),
+    _rule(
+        "SECRET",
+        r"\d{3,8}\b",
+        after=r"(?i:\b(?:pin|cv[vc]2?|otp|(?:security|verification) code)|验证码|安全码)"
+        r"(?: is|是|为)?[:： ]{0,2}",
+    ),
+    # A password may have spaces and commas, so it runs to the end of its sentence.
+    _rule(
+        "SECRET",
+        r"""(?![\["'])(?:(?![.,;] )[ !#-\[\]-~]){4,100}""",
+        after=_PASSWORD + r"\*{0,2}[:：]\*{0,2} ?(?! )",
+    ),
     _rule("SECRET", r"""[^\s"'\\,;&\[\x80-\U0010ffff]{4,}""", after=_SECRET_NAME + _ASSIGNED),
     _rule(
         "SECRET",
         r"[!-~]{3,}[!-+\-/-~]",
-        after=_SECRET_NAME + r"(?: is:?)? (?!\[)",
+        after=_SECRET_NAME + r"(?:(?: (?:for|to|of|on)(?: \w+){1,4})? is:?)? (?!\[)",
         check=_is_not_a_word,
     ),
     _rule("INTERNAL_LINK", rf"https?://{_PRIVATE_HOST}{_URL_REST}"),
@@ -133,7 +150,17 @@ _RULES = (
 )
 
 
+_UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
+_LETTER_ESCAPE = re.compile(r"\\[nrt]")
+_BOUNDARY = "\ufdd0"  # Unicode reserves it for a program's own use.
+_WIDE = "".join(map(chr, [*range(0xFF10, 0xFF1A), *range(0xFF21, 0xFF3B), *range(0xFF41, 0xFF5B)]))
+_TO_NARROW = {ord(wide): ord(wide) - 0xFEE0 for wide in _WIDE + "＠"}
+
+
 def redact(text: str) -> str:
+    """Tool calls and results are JSON, whose escapes would hide where a value starts."""
+    text = _UNICODE_ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"'), text)
+    text = _LETTER_ESCAPE.sub(rf"\g<0>{_BOUNDARY}", text.translate(_TO_NARROW))
     for rule in _RULES:
         text = rule.pattern.sub(rule.replace, text)
-    return text
+    return text.replace(_BOUNDARY, "")

@@ -79,9 +79,10 @@ def align(stored: Sequence[str], incoming: Sequence[str], fresh_from: int) -> li
         if at and following < len(stored) and stored[following] == digest and following not in used:
             position = following
         else:
-            options = [
-                p for p in places.get(digest, ())[-_CANDIDATES:] if p not in used and p > floor
-            ]
+            options = [p for p in places.get(digest, ())[-_CANDIDATES:] if p not in used]
+            # Out of order, a later call has already brought this question with its reply.
+            is_early = previous >= len(stored)
+            options = [p for p in options if p > floor or (is_early and run_length(p, at) > 1)]
             position = max(options, key=lambda p: (run_length(p, at), p), default=free)
         free += position == free
         previous = position

@@ -1,6 +1,13 @@
 """Token counts in the one convention that ctxdash uses for every provider."""
 
 from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    OK = "ok"
+    ERROR = "error"
+    ABORTED = "aborted"
 
 
 @dataclass(frozen=True, slots=True)

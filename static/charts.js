@@ -107,6 +107,11 @@ const FIGURES = {
       band("Resent history", x, data.resent_cost, dollars, colour("history"), true),
       band("Everything else", x, rest, dollars, colour("rest"), true),
     ];
+    if (data.misses.length) {
+      const marker = { symbol: "x-thin", size: 6, line: { width: 1.5, color: colour("bad") } };
+      const costs = data.misses.map((call) => data.cost[call - 1]);
+      traces.push({ name: "Missed the cache", x: data.misses, y: costs, type: "scatter", mode: "markers", marker, hoverinfo: "skip", cliponaxis: false });
+    }
     return [traces, { xaxis, yaxis: dollarAxis(data.cost), bargap: x.length > BARS_UP_TO ? 0 : 0.2 }];
   },
 

@@ -27,6 +27,7 @@ api = NinjaAPI(title="ctxdash", auth=ProjectKey(), docs_url=None, openapi_url=No
 
 
 @api.post("/calls")
+@api.post("/calls/", include_in_schema=False, operation_id="post_calls_with_slash")
 def post_calls(request: Any) -> HttpResponse:
     """Takes call records and transcripts: one, an array, or NDJSON."""
     if request.headers.get("Content-Encoding", "identity") != "identity":

@@ -8,7 +8,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 from tqdm import tqdm
 
-from ctxdash.formats.fields import label
+from ctxdash.labels import label
 from ctxdash.services.projects import DEFAULT_PROJECT, ensure_project
 from ctxdash.store.models import Project
 from ctxdash.store.models.policies import POLICY_FIELDS

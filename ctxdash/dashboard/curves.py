@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
 from ctxdash.breakdown import PARTS
 from ctxdash.replay import Replayed
+from ctxdash.replay.caching import USUAL_CACHE_MINIMUM
 from ctxdash.store.models import Call
 
 PART_LABELS = {
@@ -52,6 +54,19 @@ def headroom(calls: Sequence[Call], limit: int | None) -> Headroom | None:
     return Headroom(limit, calls[-1].input_tokens / limit, left if room else 0, unit)
 
 
+def cache_misses(calls: Sequence[Call]) -> list[int]:
+    """Which calls read nothing from a cache that served others, though they had history to read."""
+    if not any(call.cache_read_tokens for call in calls):
+        return []
+    return [
+        at
+        for at, (earlier, call) in enumerate(pairwise(calls), 1)
+        if call.resent_tokens
+        and not call.cache_read_tokens
+        and earlier.input_tokens >= USUAL_CACHE_MINIMUM
+    ]
+
+
 def chart_data(
     calls: Sequence[Call], results: Sequence[Replayed], limit: int | None
 ) -> dict[str, Any]:
@@ -66,6 +81,7 @@ def chart_data(
         "limit": limit,
         "input": [call.input_tokens for call in calls],
         "cached": [call.cache_read_tokens for call in calls],
+        "misses": [at + 1 for at in cache_misses(calls)],
         "cost": [_dollars(call.cost_usd) for call in calls],
         "resent_cost": [_dollars(call.resent_cost_usd) for call in calls],
         "input_after": [result.usage.input_tokens for result in results],

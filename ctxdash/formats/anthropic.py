@@ -4,9 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ctxdash.formats.entry import Outcome, Status
-from ctxdash.formats.fields import label, mapping
+from ctxdash.formats.entry import Outcome
+from ctxdash.formats.fields import mapping
 from ctxdash.formats.streams import latest_usage
+from ctxdash.labels import label
+from ctxdash.usage import Status
 
 
 def is_body(body: Mapping[str, Any]) -> bool:

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 
 from ctxdash.catalog import provider_at
 from ctxdash.formats import anthropic, openai_chat
-from ctxdash.formats.entry import Entry, Identities, LoggedCall, Outcome, Status, identity_of
+from ctxdash.formats.entry import Entry, Identities, LoggedCall, Outcome, identity_of
 from ctxdash.formats.fields import (
     TIMESTAMP,
     Body,
@@ -18,14 +18,15 @@ from ctxdash.formats.fields import (
     Milliseconds,
     Tags,
     Timestamp,
-    label,
     mapping,
     objects,
 )
 from ctxdash.formats.provider_usage import read_usage
 from ctxdash.formats.request import read_request
 from ctxdash.formats.streams import sse_events
+from ctxdash.labels import label
 from ctxdash.messages import read_messages
+from ctxdash.usage import Status
 
 RESPONSE_FIELDS = ("response", "response_sse", "response_events")
 _ERROR_CODE = re.compile(r"[A-Za-z_. ]{1,60}|\d{1,6}")
@@ -115,6 +116,8 @@ def _refuse_other_apis(request: Mapping[str, Any], *bodies: Mapping[str, Any]) -
 def _identity(
     value: dict[str, Any], record: _Record, outcome: Outcome, identities: Identities
 ) -> bytes:
+    if record.id and (record.failed or outcome.status != Status.OK):  # Its retry may share the id.
+        return identity_of(["failure", record.conversation_id, record.id, str(record.timestamp)])
     if record.id:
         return identity_of(["record", record.conversation_id, record.id])
     content = {

@@ -5,17 +5,11 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import StrEnum
 from typing import Any
 
 from ctxdash.formats.provider_usage import ReportedUsage
 from ctxdash.messages import Message
-
-
-class Status(StrEnum):
-    OK = "ok"
-    ERROR = "error"
-    ABORTED = "aborted"
+from ctxdash.usage import Status
 
 
 @dataclass(frozen=True)

@@ -17,26 +17,11 @@ from pydantic import (
     model_validator,
 )
 
-MAX_LABEL = 500
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+from ctxdash.labels import label
+
 _YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)")
 _MONTH_NAMED = re.compile(r"(?=.*\b\d{4}\b)(?=.*\b\d\d?\b).*[A-Za-z]{3}")
 _EPOCH = re.compile(r"\d{9,}(?:\.\d+)?")
-
-
-def storable(text: str) -> str:
-    """Databases refuse NUL and half of a surrogate pair."""
-    return _UNSTORABLE.sub("\ufffd", text)
-
-
-def storable_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {storable(key): storable_json(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [storable_json(item) for item in value]
-    if isinstance(value, float) and abs(value) == float("inf"):
-        return None
-    return storable(value) if isinstance(value, str) else value
 
 
 def mapping(value: object) -> Mapping[str, Any]:
@@ -46,15 +31,6 @@ def mapping(value: object) -> Mapping[str, Any]:
 
 def objects(value: object) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
-def label(value: object) -> str:
-    if isinstance(value, dict | list | bool):
-        raise ValueError("should be text or a number")
-    text = storable("" if value is None else str(value)).strip()
-    if len(text) > MAX_LABEL:
-        raise ValueError(f"a name or id is longer than {MAX_LABEL} characters")
-    return text
 
 
 def _tags(value: object) -> list[str]:

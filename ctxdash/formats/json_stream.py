@@ -14,10 +14,13 @@ from ctxdash.formats.entry import Problem
 
 MAX_RECORD_CHARACTERS = 64 * 1024 * 1024
 _CHUNK = 256 * 1024
+_LOOKAHEAD = 200
 _LONGEST_TOKEN = 12  # A fault this near the buffer's end may only be a token cut in two.
 
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
+_ARRAY_OF_OBJECTS = re.compile(r"\[\s*(?:[{\]]|\Z)")
+_LONE_BRACE = re.compile(r"\{[ \t]*\n")
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
@@ -36,26 +39,30 @@ def read_values(stream: IO[bytes]) -> Iterator[tuple[int, Any] | Problem]:
 def _values(cursor: "_Cursor") -> Iterator[tuple[int, Any] | Problem]:
     array_line = 0
     while character := cursor.next_character():
-        line, column = cursor.line, cursor.column
-        if character == "[" and not array_line:
+        line = cursor.line
+        if character == "," or (character == "]" and array_line):
+            array_line = array_line if character == "," else 0
+            cursor.advance(cursor.at + 1)
+        elif not array_line and cursor.opens(_ARRAY_OF_OBJECTS):
             array_line = line
-        elif character == "]" and array_line:
-            array_line = 0
-        elif character != ",":
+            cursor.advance(cursor.at + 1)
+        else:
             try:
-                yield line, cursor.decode()
+                yield line, cursor.decode(in_array=bool(array_line))
             except ValueError as error:
-                is_one_line_array = array_line == line
-                lost = "; the rest of this line was not read" if is_one_line_array else ""
-                yield Problem(line, f"{error}{lost}")
-                cursor.skip_record(0 if is_one_line_array or not array_line else column)
+                is_one_line_array = array_line == line and not cursor.opens(_LONE_BRACE)
                 array_line = 0 if is_one_line_array else array_line
-            continue
-        cursor.advance(cursor.at + 1)
+                cursor.skip_record(in_array=bool(array_line))
+                yield Problem(line, f"{error}{_skipped(line, cursor.line, is_one_line_array)}")
     if array_line:
-        yield Problem(
-            cursor.line, f"the array from line {array_line} is never closed; is it cut short?"
-        )
+        cause = f"the array from line {array_line} is never closed; is it cut short?"
+        yield Problem(cursor.line, cause)
+
+
+def _skipped(line: int, resumed: int, is_one_line_array: bool) -> str:
+    if resumed > line + 1:
+        return f"; skipped to line {resumed}"
+    return "; the rest of this line was not read" if is_one_line_array else ""
 
 
 class _Cursor:
@@ -83,7 +90,14 @@ class _Cursor:
         self.advance(match.start())
         return match[0]
 
-    def decode(self) -> Any:
+    def opens(self, pattern: re.Pattern[str]) -> bool:
+        while len(self.text) - self.at < _LOOKAHEAD and self.read_more():
+            pass
+        return bool(pattern.match(self.text, self.at))
+
+    def decode(self, *, in_array: bool) -> Any:
+        if self.text[self.at] != "{":
+            raise ValueError("not a JSON object; expected a call record or a transcript")
         while True:
             try:
                 value, end = _DECODER.raw_decode(self.text, self.at)
@@ -95,7 +109,7 @@ class _Cursor:
                     error.msg.startswith("Unterminated")
                     or len(self.text) - error.pos < _LONGEST_TOKEN
                 )
-                cause = self._explain(error)
+                cause = self._explain(error, in_array)
                 if is_cut:
                     self._check_size(len(self.text))
                 if not (is_cut and self.read_more()):
@@ -106,13 +120,17 @@ class _Cursor:
         self.advance(end)
         return value
 
-    def skip_record(self, indent: int) -> None:
+    def skip_record(self, *, in_array: bool) -> None:
         """Moves to the next line that, by its indentation, starts another record."""
-        start = re.compile(
-            rf"\n(?=[ \t]{{0,{indent}}}[^\s\]}}]|\])" if indent else r"\n(?=[^\s\]}])"
-        )
+        indent = f"[ \t]{{0,{min(self.column, _LOOKAHEAD // 2) if in_array else 0}}}"
+        starts = [rf"(?={indent}[^\s\]}}])"]
+        if in_array:
+            starts += [r"(?=\])", rf"{indent}\}}\s?(?=,\s?\{{|\])"]
+        elif not self.opens(_LONE_BRACE):
+            starts += [r"(?=[ \t]{1,8}\{)"]
+        start = re.compile(rf"\n(?:{'|'.join(starts)})")
         while not (match := start.search(self.text, self.at)):
-            self.advance(max(self.at, len(self.text) - indent - 2))
+            self.advance(max(self.at, len(self.text) - _LOOKAHEAD))
             if not self.read_more():
                 self.advance(len(self.text))
                 return
@@ -122,8 +140,13 @@ class _Cursor:
         if end - self.at > MAX_RECORD_CHARACTERS:
             raise ValueError(f"a record is over the limit of {MAX_RECORD_CHARACTERS >> 20} MiB")
 
-    def _explain(self, error: json.JSONDecodeError) -> str:
+    def _explain(self, error: json.JSONDecodeError, in_array: bool) -> str:
         lines_down = self.text.count("\n", self.at, error.pos)
+        starts_a_line = (
+            error.colno == 1 and not in_array and not _LONE_BRACE.match(self.text, self.at)
+        )
+        if lines_down and starts_a_line:
+            return "not valid JSON: the record stops before its end"
         column = error.colno if lines_down else self.column + error.pos - self.at + 1
         where = f"line {self.line + lines_down}, column {column}"
         return f"not valid JSON: {error.msg.removesuffix(' at').lower()} at {where}"

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ctxdash.formats.entry import Outcome, Status
-from ctxdash.formats.fields import label, mapping, objects
+from ctxdash.formats.entry import Outcome
+from ctxdash.formats.fields import mapping, objects
 from ctxdash.formats.streams import latest_usage
+from ctxdash.labels import label
+from ctxdash.usage import Status
 
 
 def read_body(body: Mapping[str, Any]) -> Outcome:

@@ -45,6 +45,8 @@ _CHAT = _Form(
     cache_write="prompt_tokens_details.cache_write_tokens"
     " prompt_tokens_details.cache_creation_input_tokens"
     " prompt_tokens_details.cache_creation_tokens cache_creation_input_tokens",
+    cache_write_1h="cache_creation.ephemeral_1h_input_tokens"
+    " prompt_tokens_details.cache_creation_token_details.ephemeral_1h_input_tokens",
     reasoning="completion_tokens_details.reasoning_tokens reasoning_tokens",
 )
 _ANTHROPIC = _Form(

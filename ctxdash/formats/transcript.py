@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from ctxdash.formats.entry import Entry, Identities, LoggedCall, identity_of
-from ctxdash.formats.fields import Fields, Label, Tags, Timestamp, cause_of
+from ctxdash.formats.fields import Fields, Label, Tags, Timestamp, cause_of, objects
 from ctxdash.formats.provider_usage import read_usage
 from ctxdash.formats.request import read_request
 from ctxdash.messages import Kind
@@ -32,20 +32,33 @@ class _Reply(Fields):
 def read_transcript(value: dict[str, Any], identities: Identities) -> Entry:
     transcript = _Transcript.model_validate(value)
     messages, tool_tokens = read_request(value)
-    name = transcript.id or transcript.conversation_id
-    name = name or f"transcript-{identities.of_anonymous(value).hex()[:12]}"
+    name = transcript.id or transcript.conversation_id or _name_for(value, identities)
     first_listed = len(messages) - len(transcript.messages)
     # A call is known by all that led to it, so a transcript that has grown adds only its new calls.
     identity = identity_of(["transcript", name])
     calls: list[LoggedCall] = []
     for at, message in enumerate(messages):
-        identity = identity_of([identity.hex(), message.fingerprint.hex()])
+        if message.kind != Kind.SYSTEM:  # An export may give it as it reads today.
+            identity = identity_of([identity.hex(), message.fingerprint.hex()])
         if message.kind == Kind.ASSISTANT:
             call = LoggedCall(identity, at, message, provider=transcript.provider)
             _describe(call, transcript, at - first_listed)
             calls.append(call)
     _fill_timestamps(calls, transcript)
     return Entry(messages, calls, name, tool_tokens, transcript.user, transcript.tags)
+
+
+def _name_for(value: dict[str, Any], identities: Identities) -> str:
+    """By its opening if that has an id or a time, so that it is known again when it has grown."""
+    opening = []
+    for message in objects(value["messages"]):
+        if message.get("role") not in ("system", "developer"):
+            opening.append([message.get(field) for field in ("content", "id", "timestamp")])
+        if message.get("role") == "assistant":
+            break
+    is_marked = value.get("timestamp") or (opening and any(opening[-1][1:]))
+    identity = identity_of([value.get("user"), value.get("timestamp"), opening])
+    return f"transcript-{(identity if is_marked else identities.of_anonymous(value)).hex()[:12]}"
 
 
 def _describe(call: LoggedCall, transcript: _Transcript, index: int) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from django.db import transaction
-from django.db.models import Q
 
 from ctxdash.breakdown import scale_to_bill
 from ctxdash.pricing import Tariff
@@ -13,12 +12,13 @@ from ctxdash.services.totals import refresh_totals
 from ctxdash.store.models import Call, Conversation
 
 _COSTED_FIELDS = ["scale", "resent_tokens", "cost_usd", "cost_source", "resent_cost_usd"]
-_MEASURED = Q(input_tokens__gt=0) & ~Q(usage_source=Call.UsageSource.ESTIMATED) & ~Q(runs=[])
+_OPENING_CALLS = 3
 
 
 def cost_new_calls(conversation: Conversation, calls: list[Call], book: PriceBook) -> None:
     """Fills in calls that are about to be saved."""
-    stored_first = conversation.calls.filter(_MEASURED).first()
+    stored = conversation.calls.exclude(usage_source=Call.UsageSource.ESTIMATED)
+    stored_first = _first_measured(stored[:_OPENING_CALLS])
     first = _first_measured([stored_first, *calls] if stored_first else calls)
     for call in calls:
         _cost(call, first, book)
@@ -65,7 +65,8 @@ def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
     if call.usage_source != Call.UsageSource.ESTIMATED and first:
         anchor = (first.breakdown.total, first.input_tokens)
         call.scale = scale_to_bill(estimates.total, call.input_tokens, anchor)
-    call.resent_tokens = min(call.input_tokens, round(estimates.resent * call.scale))
+    resent = min(call.input_tokens, round(estimates.resent * call.scale))
+    call.resent_tokens = resent if call.runs or not call.input_tokens else None
     tariff, source, _ = book.quote_call(call)
     if call.cost_source != Call.CostSource.REPORTED:
         call.cost_usd, call.cost_source = tariff.cost(call.usage) if tariff else None, source
@@ -75,7 +76,7 @@ def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
 
 
 def _resent_cost(call: Call, tariff: Tariff | None) -> Decimal | None:
-    if call.cost_usd is None or (call.resent_tokens and tariff is None):
+    if call.cost_usd is None or call.resent_tokens is None or (call.resent_tokens and not tariff):
         return None
     if tariff is None or not (listed := tariff.cost(call.usage)):
         return Decimal(0)

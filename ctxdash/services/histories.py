@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from django.db.models import F
+
 from ctxdash import runs
 from ctxdash.formats import Entry
-from ctxdash.formats.fields import MAX_LABEL, storable
+from ctxdash.labels import MAX_LABEL, storable
 from ctxdash.messages import Kind
 from ctxdash.redaction import redact
 from ctxdash.store.models import Conversation, Message, Project
@@ -31,15 +33,17 @@ def store_messages(
         (at + 1 for at, m in enumerate(request) if m.kind == Kind.ASSISTANT), default=0
     )
     positions = runs.align([row.digest for row in stored], digests, fresh_from)
-    placed = []
+    placed, sent = [], {call.sent for call in entry.calls}
     for at, (position, message) in enumerate(zip(positions, entry.messages, strict=True)):
         if position < len(stored):
             placed.append(Placed(position, message.kind, *stored[position][1:]))
         else:
-            is_summary = message.is_summary and at < len(request) - 1
+            # Asking for a summary, or replying with one, is ordinary conversation.
+            is_summary = message.is_summary and not {at, at + 1} & sent
             placed.append(Placed(position, message.kind, message.tokens, is_summary, 0))
     _number_turns(placed, len(stored), conversation.turns if not fresh_from else 0)
-    replies = {call.sent for call in entry.calls} & set(range(len(placed)))
+    _make_room_for_earlier_turns(conversation, entry, placed)
+    replies = sent & set(range(len(placed)))
     Message.objects.bulk_create(
         Message(
             conversation=conversation,
@@ -49,7 +53,7 @@ def store_messages(
             kind=message.kind,
             is_summary=place.is_summary,
             is_reply=at in replies,
-            turn=place.turn,
+            turn=max(0, place.turn),
             tokens=place.tokens,
             tool_names=storable(", ".join(dict.fromkeys(message.tool_names)))[:MAX_LABEL],
             text=_kept_text(message.text) if project.keep_text else None,
@@ -62,18 +66,18 @@ def store_messages(
     return placed
 
 
-def fill_in_text(conversation_id: int, entry: Entry, digests: list[str]) -> None:
+def fill_in_text(conversation_id: int, entry: Entry, digests: list[str]) -> int:
     """Adds the text of messages that were stored while the project kept none."""
     messages = dict(zip(digests, entry.messages, strict=True))
     blank = Message.objects.filter(conversation=conversation_id, text=None).only("digest")
     rows = [row for row in blank if row.digest in messages]
     for row in rows:
         row.text = _kept_text(messages[row.digest].text)
-    Message.objects.bulk_update(rows, ["text"], batch_size=100)
+    return Message.objects.bulk_update(rows, ["text"], batch_size=100)
 
 
 def _kept_text(text: str) -> str:
-    return redact(storable(text))
+    return storable(redact(storable(text)))
 
 
 def _number_turns(placed: list[Placed], stored_count: int, turns_so_far: int) -> None:
@@ -88,6 +92,28 @@ def _number_turns(placed: list[Placed], stored_count: int, turns_so_far: int) ->
         is_history = place.kind != Kind.SYSTEM and not place.is_summary
         if place.position >= stored_count:
             turn += is_history and place.kind == Kind.USER
-            place.turn = max(turn, 0)
+            place.turn = turn
         elif is_history:
             turn = place.turn
+
+
+def _make_room_for_earlier_turns(
+    conversation: Conversation, entry: Entry, placed: list[Placed]
+) -> None:
+    """A log that runs newest first keeps finding turns before what it took for the first."""
+    shift = 1 - min((p.turn for p in placed if p.kind == Kind.USER and not p.is_summary), default=1)
+    at = entry.calls[-1].timestamp
+    if shift > 0 and at and at < conversation.last_call_at:
+        conversation.messages.update(turn=F("turn") + shift)
+        conversation.calls.update(turn=F("turn") + shift)
+        conversation.turns += shift
+        for place in placed:
+            place.turn += shift
+
+
+def turn_of(placed: list[Placed], sent: int, conversation: Conversation) -> int:
+    """Of the call that sent the first so many messages. With no request logged, it is the next."""
+    if not sent and len(placed) <= 1:
+        return conversation.turns + 1
+    history = (placed[at] for at in reversed(range(sent)) if placed[at].kind != Kind.SYSTEM)
+    return max(1, next((place.turn for place in history), 1))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from django.db import transaction
 
 from ctxdash.formats import Entry, Problem
-from ctxdash.services.recording import Conflict, Recorder
+from ctxdash.services.recording import Recorder
+from ctxdash.services.repeats import Conflict
 from ctxdash.store.models import Call, Project
 
 # Small enough to bound memory, and for other writers not to wait long.
@@ -27,6 +28,8 @@ class Tally:
     estimated: int = 0
     undated: int = 0
     contradictory: int = 0
+    without_request: int = 0
+    completed: Counter[str] = field(default_factory=Counter)  # See Recorder.
     unpriced: Counter[str] = field(default_factory=Counter)  # By model.
 
     def count(self, entry: Entry, added: list[Call]) -> None:
@@ -37,6 +40,7 @@ class Tally:
             self.estimated += (
                 bool(call.input_tokens) and call.usage_source == Call.UsageSource.ESTIMATED
             )
+            self.without_request += call.resent_tokens is None
             self.undated += not call.is_dated
             self.contradictory += bool(call.usage.contradiction)
         self.unpriced.update(call.model for call in added if call.cost_usd is None)
@@ -72,6 +76,7 @@ def _record(project: Project, batch: list[Item], tally: Tally, default_model: st
         except Conflict as error:
             problems.append(Problem(line, str(error)))
     recorder.finish()
+    tally.completed += recorder.completed
     return problems
 
 

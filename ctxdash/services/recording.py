@@ -1,5 +1,6 @@
 """Turns entries into rows."""
 
+from collections import Counter
 from dataclasses import asdict, replace
 from datetime import datetime
 
@@ -8,22 +9,18 @@ from django.utils import timezone
 from ctxdash import runs
 from ctxdash.breakdown import Breakdown, breakdowns
 from ctxdash.formats import Entry
-from ctxdash.formats.entry import LoggedCall, Status
-from ctxdash.formats.fields import storable_json
-from ctxdash.messages import Kind
-from ctxdash.services import threads
+from ctxdash.formats.entry import LoggedCall
+from ctxdash.labels import storable_json
+from ctxdash.services import repeats, threads
 from ctxdash.services.costing import cost_new_calls, reprice_conversation
-from ctxdash.services.histories import Placed, fill_in_text, store_messages
+from ctxdash.services.histories import fill_in_text, store_messages, turn_of
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.totals import refresh_totals
 from ctxdash.store.models import Call, Conversation, Project
-from ctxdash.usage import Usage
+from ctxdash.usage import Status, Usage
 
-_KEYS_A_QUERY = 500
-
-
-class Conflict(ValueError):
-    """An id that already stands for another call."""
+# A stream that breaks off has reported only its first token or so.
+_UNREPORTED_OUTPUT = 20
 
 
 class Recorder:
@@ -32,6 +29,7 @@ class Recorder:
     def __init__(self, project: Project, default_model: str = "") -> None:
         self.project, self.default_model = project, default_model
         self._book = PriceBook()
+        self.completed: Counter[str] = Counter()  # Stored rows, by what they gained.
         self._changed: set[int] = set()
 
     def record(self, entry: Entry) -> list[Call]:
@@ -42,36 +40,29 @@ class Recorder:
         entry = replace(entry, messages=entry.messages[: entry.calls[-1].sent + 1])
         digests = [self.project.digest(message.fingerprint) for message in entry.messages]
         logged = {self.project.call_key(call.identity): call for call in entry.calls}
-        known = self._known(logged)
+        request = threads.request_digest(self.project, entry, digests)
+        known = repeats.stored_calls(self.project, logged, request)
+        outdated = {
+            key: known.pop(key)
+            for key in list(known)
+            if repeats.brings_usage(known[key], logged[key])
+        }
         calls = []
         if new := {key: call for key, call in logged.items() if key not in known}:
-            calls = self._add(entry, digests, new)
+            stored = next(iter(outdated.values())).conversation if outdated else None
+            for call in outdated.values():
+                call.delete()
+            calls = self._add(entry, digests, new, stored)
         conversation_id = (calls or list(known.values()))[0].conversation_id
         if self.project.keep_text:
-            fill_in_text(conversation_id, entry, digests)
+            self.completed["text"] += fill_in_text(conversation_id, entry, digests)
         self._fill_in_models(known, logged)
-        return calls
+        self.completed["usage"] += len(outdated)
+        return [call for call in calls if call.key not in outdated]
 
     def finish(self) -> None:
         for conversation in Conversation.objects.filter(pk__in=self._changed):
             refresh_totals(conversation)
-
-    def _known(self, logged: dict[str, LoggedCall]) -> dict[str, Call]:
-        keys = list(logged)
-        known: dict[str, Call] = {}
-        stored = self.project.calls.order_by().only(
-            "project", "conversation", "key", "model", "raw_usage"
-        )
-        for at in range(0, len(keys), _KEYS_A_QUERY):
-            known |= {
-                call.key: call for call in stored.filter(key__in=keys[at : at + _KEYS_A_QUERY])
-            }
-        for key, call in known.items():
-            if logged[key].id and call.raw_usage != storable_json(logged[key].raw_usage):
-                raise Conflict(
-                    f"the id {logged[key].id!r} belongs to a stored call with other usage"
-                )
-        return known
 
     def _fill_in_models(self, known: dict[str, Call], logged: dict[str, LoggedCall]) -> None:
         named = [c for c in known.values() if not c.model and self._model(logged[c.key])]
@@ -79,14 +70,21 @@ class Recorder:
             call.model = self._model(logged[call.key])
         if named:
             Call.objects.bulk_update(named, ["model"], batch_size=100)
+            self.completed["model"] += len(named)
             reprice_conversation(named[0].conversation, self._book)
 
     def _model(self, call: LoggedCall) -> str:
         return call.model or self.default_model
 
-    def _add(self, entry: Entry, digests: list[str], new: dict[str, LoggedCall]) -> list[Call]:
+    def _add(
+        self,
+        entry: Entry,
+        digests: list[str],
+        new: dict[str, LoggedCall],
+        conversation: Conversation | None,
+    ) -> list[Call]:
         now = timezone.now()
-        conversation = self._conversation(entry, digests, next(iter(new)), now)
+        conversation = conversation or self._conversation(entry, digests, next(iter(new)), now)
         placed = store_messages(self.project, conversation, entry, digests)
         sizes = list(breakdowns(placed, entry.tool_tokens))
         all_runs = runs.to_runs(place.position for place in placed)
@@ -95,15 +93,11 @@ class Recorder:
             call = self._row(logged, entry, sizes[logged.sent], now)
             call.key, call.conversation = key, conversation
             call.runs = runs.first(all_runs, logged.sent)
-            call.turn = (
-                _turn(placed, logged.sent) if logged.sent or placed[1:] else conversation.turns + 1
-            )
-            call.reply_position = (
-                placed[logged.sent].position if logged.sent < len(placed) else None
-            )
-            if logged.status != Status.OK and logged.sent:
-                call.failed_request = threads.request_digest(self.project, digests[: logged.sent])
+            call.turn = turn_of(placed, logged.sent, conversation)
+            if logged.sent < len(placed):
+                call.reply_position = placed[logged.sent].position
             calls.append(call)
+        calls[-1].request_digest = threads.request_digest(self.project, entry, digests)
         cost_new_calls(conversation, calls, self._book)
         Call.objects.bulk_create(calls)
         conversation.turns = max(conversation.turns, *(call.turn for call in calls))
@@ -154,21 +148,16 @@ class Recorder:
         )
 
 
-def _turn(placed: list[Placed], sent: int) -> int:
-    history = (placed[at] for at in reversed(range(sent)) if placed[at].kind != Kind.SYSTEM)
-    return max(1, next((place.turn for place in history), 1))
-
-
 def _usage(call: LoggedCall, sizes: Breakdown) -> tuple[Usage, str]:
     """What was reported, with estimates for whatever wasn't."""
     reported = call.reported
-    if reported and reported.has_input and reported.has_output:
-        is_whole = call.status == Status.OK
-        return reported.usage, Call.UsageSource.REPORTED if is_whole else Call.UsageSource.PARTIAL
+    if reported and reported.has_input and reported.has_output and call.status == Status.OK:
+        return reported.usage, Call.UsageSource.REPORTED
     written = call.reply.content_tokens if call.reply else 0
     if not reported or not (reported.has_input or reported.has_output):
         was_refused = call.status == Status.ERROR and not written
         return Usage() if was_refused else Usage(sizes.total, written), Call.UsageSource.ESTIMATED
-    if reported.has_input:
-        return replace(reported.usage, output_tokens=written), Call.UsageSource.PARTIAL
-    return replace(reported.usage, input_tokens=sizes.total), Call.UsageSource.PARTIAL
+    usage = reported.usage
+    if not reported.has_output or written > usage.output_tokens + _UNREPORTED_OUTPUT:
+        usage = replace(usage, output_tokens=written)
+    return replace(usage, input_tokens=usage.input_tokens or sizes.total), Call.UsageSource.PARTIAL

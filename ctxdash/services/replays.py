@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from ctxdash.messages import Kind
 from ctxdash.replay import Replayed, Report, StoredMessage, TracedCall, replay_conversation
 from ctxdash.services.price_book import PriceBook
-from ctxdash.store.models import Call, Conversation
+from ctxdash.store.models import BILLED, Call, Conversation
 from ctxdash.trim import Policy
 
 
@@ -64,5 +64,4 @@ class Replayer:
 
 
 def billed_calls(conversation: Conversation) -> QuerySet[Call]:
-    """A refused call used no tokens, and would read as a dip in every curve."""
-    return conversation.calls.exclude(input_tokens=0, output_tokens=0, cost_usd=0)
+    return conversation.calls.filter(BILLED)

@@ -16,8 +16,11 @@ _COMPARED_MESSAGES = 200
 _DISTINCTIVE_TOKENS = 24
 
 
-def request_digest(project: Project, digests: list[str]) -> str:
-    return project.digest("".join(digests).encode())
+def request_digest(project: Project, entry: Entry, digests: list[str]) -> str:
+    """Of the entry's last call. A retry's system prompt may differ, by the time in it."""
+    request = zip(digests[: entry.calls[-1].sent], entry.messages, strict=False)
+    history = "".join(digest for digest, message in request if message.kind != Kind.SYSTEM)
+    return project.digest(history.encode()) if history else ""
 
 
 def find_conversation(
@@ -26,7 +29,7 @@ def find_conversation(
     """`digests` are those of `entry.messages`: one call's request, then any reply."""
     sent = entry.calls[0].sent
     pk = (
-        _retried(project, entry, digests[:sent], at)
+        _retried(entry, request_digest(project, entry, digests), at)
         or _continued(entry, digests[:sent])
         or _preceded(entry, digests)
     )
@@ -37,19 +40,19 @@ def _same_user(entry: Entry) -> Q:
     return Q(conversation__user__in=["", entry.user]) if entry.user else Q()
 
 
-def _assistant_messages(entry: Entry, digest: str, *, is_reply: bool) -> QuerySet[Message]:
+def _assistant_messages(entry: Entry, digests: list[str], **where: object) -> QuerySet[Message]:
     # A digest is keyed by its project, so it can match nothing of another.
-    found = Message.objects.filter(
-        _same_user(entry), kind="assistant", digest=digest, is_reply=is_reply
-    )
+    found = Message.objects.filter(_same_user(entry), kind="assistant", digest__in=digests, **where)
     return found.order_by("-id")[:_CANDIDATES]
 
 
-def _retried(project: Project, entry: Entry, request: list[str], at: datetime) -> int | None:
+def _retried(entry: Entry, request: str, at: datetime) -> int | None:
+    if not request:
+        return None
     failures = Call.objects.filter(
         _same_user(entry),
-        failed_request__gt="",  # Lets the database use its partial index.
-        failed_request=request_digest(project, request),
+        ~Q(status="ok"),
+        request_digest=request,
         timestamp__range=(at - _RETRY_WINDOW, at),
     )
     for pk, conversation in failures.reverse().values_list("pk", "conversation")[:_CANDIDATES]:
@@ -62,11 +65,14 @@ def _continued(entry: Entry, request: list[str]) -> int | None:
     """The longest overlap that includes a logged reply."""
     replies = [at for at in range(len(request)) if entry.messages[at].kind == Kind.ASSISTANT]
     matches: dict[int, tuple[int, int]] = {}  # The latest reply: in the request, and as stored.
-    for at in replies[-_RECENT_REPLIES:]:
-        found = _assistant_messages(entry, request[at], is_reply=True)
-        matches |= {
-            pk: (at, p) for pk, p in reversed(found.values_list("conversation", "position"))
-        }
+    older = replies[-_COMPARED_MESSAGES // 2 : -_RECENT_REPLIES]
+    for group in [older, *([at] for at in replies[-_RECENT_REPLIES:])]:
+        places = {request[at]: at for at in group}
+        found = _assistant_messages(entry, list(places), is_reply=True)
+        for pk, digest, position in reversed(
+            found.values_list("conversation", "digest", "position")
+        ):
+            matches[pk] = (places[digest], position)
     if not matches:
         return None
     # What follows the last reply is left out: two people may well say the same thing next.
@@ -95,12 +101,11 @@ def _preceded(entry: Entry, digests: list[str]) -> int | None:
     """Logs may run newest first: a later call has then already brought this one's reply."""
     if len(digests) == entry.calls[0].sent:
         return None
-    own = [
-        d for d, message in zip(digests, entry.messages, strict=True) if message.kind != Kind.SYSTEM
-    ]
-    found = _assistant_messages(entry, digests[-1], is_reply=False)
-    for pk in found.values_list("conversation", flat=True) if len(own) > 1 else ():
-        history = Message.objects.filter(conversation=pk).exclude(kind=Kind.SYSTEM)
-        if list(history.order_by("position").values_list("digest", flat=True)[: len(own)]) == own:
+    moment = entry.calls[0].timestamp
+    later = {"conversation__last_call_at__gte": moment} if moment else {}
+    found = _assistant_messages(entry, digests[-1:], is_reply=False, **later)
+    for pk in found.values_list("conversation", flat=True):
+        has_the_question = Message.objects.filter(conversation=pk, digest__in=digests[-2:-1]).exists
+        if entry.messages[-1].tokens >= _DISTINCTIVE_TOKENS or has_the_question():
             return pk
     return None

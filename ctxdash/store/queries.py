@@ -10,19 +10,16 @@ from typing import Any, NamedTuple
 from django.db.models import Count, F, Max, Q, QuerySet, Sum
 from django.db.models.functions import Trunc
 
-from ctxdash.formats.entry import Status
-from ctxdash.store.models import Call
+from ctxdash.store.models import BILLED, Call
+from ctxdash.usage import Status
 
-_BILLED = Q(input_tokens__gt=0)
 _ESTIMATED = Q(usage_source=Call.UsageSource.ESTIMATED)
-# A refused call costs nothing, which must not make unpriced traffic look free.
-_CHARGED = _BILLED | Q(output_tokens__gt=0) | Q(cost_usd__gt=0)
 _CONTRADICTORY = Q(reasoning_tokens__gt=F("output_tokens")) | Q(
     cache_read_tokens__gt=F("input_tokens") - F("cache_write_tokens")
 )
 _MONEY = {
-    "spend": Sum("cost_usd", filter=_CHARGED),
-    "resent": Sum("resent_cost_usd", filter=_CHARGED),
+    "spend": Sum("cost_usd", filter=BILLED),
+    "resent": Sum("resent_cost_usd", filter=BILLED),
 }
 
 
@@ -38,6 +35,7 @@ class Totals:
     input: int
     output: int
     resent_input: int
+    traced_input: int  # Of the calls whose request was logged.
     reported_input: int
     cache_reads: int
     unpriced_calls: int
@@ -64,8 +62,8 @@ class Totals:
         return self.resent / self.spend if self.spend and self.resent is not None else None
 
     @property
-    def resent_share_of_input(self) -> float:
-        return self.resent_input / self.input if self.input else 0
+    def resent_share_of_input(self) -> float | None:
+        return self.resent_input / self.traced_input if self.traced_input else None
 
 
 def totals(calls: QuerySet[Call]) -> Totals:
@@ -79,20 +77,19 @@ def totals(calls: QuerySet[Call]) -> Totals:
         input=Sum("input_tokens", default=0),
         output=Sum("output_tokens", default=0),
         resent_input=Sum("resent_tokens", default=0),
+        traced_input=Sum("input_tokens", filter=Q(resent_tokens__isnull=False), default=0),
         reported_input=Sum("input_tokens", filter=~_ESTIMATED, default=0),
         cache_reads=Sum("cache_read_tokens", default=0),
         unpriced_calls=Count("id", filter=Q(cost_usd=None)),
-        unsplit_calls=Count(
-            "id", filter=Q(cost_usd__gt=0) & (Q(resent_cost_usd=None) | Q(runs=[]))
-        ),
-        estimated_calls=Count("id", filter=_ESTIMATED & _BILLED),
+        unsplit_calls=Count("id", filter=Q(cost_usd__gt=0) & Q(resent_cost_usd=None)),
+        estimated_calls=Count("id", filter=_ESTIMATED & BILLED),
         partial_calls=Count("id", filter=Q(usage_source=Call.UsageSource.PARTIAL)),
         contradictory_calls=Count("id", filter=_CONTRADICTORY),
         undated_calls=Count("id", filter=Q(is_dated=False)),
         failed_calls=Count("id", filter=~Q(status=Status.OK)),
-        billed=Count("id", filter=_BILLED),
+        billed=Count("id", filter=BILLED),
     )
-    billed, count = calls.filter(_BILLED), sums.pop("billed")
+    billed, count = calls.filter(BILLED), sums.pop("billed")
     return Totals(
         **sums,
         median_input=_median(billed, "input_tokens", count),
@@ -113,7 +110,11 @@ def spend_by_time(calls: QuerySet[Call], unit: str) -> dict[datetime, dict[str, 
 
 
 def spend_by(calls: QuerySet[Call], order: str, *columns: str) -> QuerySet[Any]:
-    rows = calls.values(*columns).annotate(**_MONEY, calls=Count("id"), input=Sum("input_tokens"))
+    rows = (
+        calls.filter(BILLED)
+        .values(*columns)
+        .annotate(**_MONEY, calls=Count("id"), input=Sum("input_tokens"))
+    )
     return rows.order_by(F(order).desc(nulls_last=True), "-input")
 
 
@@ -126,7 +127,7 @@ class TurnSize(NamedTuple):
 
 def input_by_turn(calls: QuerySet[Call]) -> list[TurnSize]:
     """Each conversation counts once a turn, by its largest call, however many steps it took."""
-    chats = calls.filter(_BILLED, purpose=Call.Purpose.CHAT)
+    chats = calls.filter(BILLED, purpose=Call.Purpose.CHAT)
     peaks = chats.values("conversation", "turn").annotate(peak=Max("input_tokens"))
     by_turn = defaultdict(list)
     for turn, peak in peaks.values_list("turn", "peak").iterator():

@@ -78,6 +78,7 @@ def test_models_are_found_under_their_usual_names(model, provider, expected):
 
 def test_an_unknown_model_has_no_price():
     assert find_listing("shop-bot") is None
+    assert find_listing("deepseek-r1:8b") is find_listing("deepseek-r1", "ollama") is None
     assert money(None) == "unpriced"
 
 

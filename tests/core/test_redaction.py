@@ -1,3 +1,6 @@
+import json
+import re
+
 import pytest
 
 from ctxdash.redaction import redact
@@ -13,6 +16,21 @@ KEY = "sk-" + "a1B2" * 8
         ("id AKIA" + "A1" * 8, "id [SECRET]"),
         ("Authorization: Bearer abc123def456", "Authorization: Bearer [SECRET]"),
         ('{"password": "two words"}', '{"password": "[SECRET]"}'),
+        ("password: correct horse battery. Thanks", "password: [SECRET]. Thanks"),
+        ("**Password:** Tr0ub,4dor&3", "**Password:** [SECRET]"),
+        ("the password for my account is Tr0ub4dor&3", "the password for my account is [SECRET]"),
+        ("DB_PASS   = hunter2 OPENAI_KEY=0a1b2c3d", "DB_PASS   = [SECRET] OPENAI_KEY=[SECRET]"),
+        ('{"Authorization": "Basic Ym9iOnB3MQ=="}', '{"Authorization": "Basic [SECRET]"}'),
+        (
+            "curl -s -u bob:pw1 x; mysql -u root -pS3cret",
+            "curl -s -u [SECRET] x; mysql -u root -p[SECRET]",
+        ),
+        ("Cookie: sid=abc123; theme=dark", "Cookie: [SECRET]"),
+        (
+            "my PIN is 4821, cvv 123，验证码是 884213",
+            "my PIN is [SECRET], cvv [SECRET]，验证码是 [SECRET]",
+        ),
+        ("手机１３８１２３４５６７８", "手机[PHONE]"),
         ("DB_PASSWORD=hunter2", "DB_PASSWORD=[SECRET]"),
         ("my password is hunter2.", "my password is [SECRET]."),
         ("我的密码是Abc12345，别告诉别人", "我的密码是[SECRET]，别告诉别人"),
@@ -36,6 +54,8 @@ KEY = "sk-" + "a1B2" * 8
 )
 def test_secrets_and_personal_details_are_replaced(text, expected):
     assert redact(text) == expected
+    in_json = redact(json.dumps({"note": f"好\n{text}"}))
+    assert re.findall(r"\[[A-Z_]+\]", in_json) == re.findall(r"\[[A-Z_]+\]", expected)
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,18 @@ def test_a_file_reads_the_same_however_it_was_saved(data):
 
 
 @pytest.mark.parametrize(
-    "bad", ["not json", '{"n":', '{"n": "cut', "[INFO] started", "{'n': 1}", "[" * 5000], ids=len
+    "bad",
+    [
+        "not json",
+        '{"n":',
+        '{"n": "cut',
+        "[2026-03-01 10:00] started",
+        "a,b,c",
+        '{"n": ' + "[" * 5000,
+        "{'n': 1}",
+        "[" * 5000,
+    ],
+    ids=len,
 )
 def test_a_bad_line_costs_only_itself(bad):
     values, problems = read(f'{{"n": 1}}\n{bad}\n{{"n": 3}}\nnor this\n{{"n": 5}}')
@@ -54,7 +65,17 @@ def test_a_bad_line_costs_only_itself(bad):
 def test_a_bad_element_of_an_array_costs_only_itself():
     values, problems = read(json.dumps(RECORDS, indent=2).replace('"n": 1', '"n": oops'))
     assert values == [RECORDS[0], RECORDS[2]]
-    assert problems == {11: "not valid JSON: expecting value at line 12, column 10"}
+    assert problems == {
+        11: "not valid JSON: expecting value at line 12, column 10; skipped to line 20"
+    }
+
+
+@pytest.mark.parametrize(
+    "data", ['[{\n  "n": oops\n}, {\n  "n": 2\n}, {\n  "n": 3\n}]', 'bad\n {"n": 2}\n {"n": 3}']
+)
+def test_reading_resumes_whatever_the_layout(data):
+    values, problems = read(data)
+    assert (values, list(problems)) == ([{"n": 2}, {"n": 3}], [1])
 
 
 def test_an_array_that_is_cut_short_says_so():

@@ -28,8 +28,12 @@ def test_bad_lines_are_reported_and_good_ones_kept(command, tmp_path, capsys):
     assert (printed.out, Call.objects.count()) == ("", 3)
 
 
-def test_an_id_used_for_another_call_is_reported(command, tmp_path, capsys):
-    first, second = (call(chat(1), id="1", usage=usage(tokens)) for tokens in (10, 20))
+@pytest.mark.parametrize("differing", ["usage", "request"])
+def test_an_id_used_for_another_call_is_reported(command, tmp_path, capsys, differing):
+    first, second = (
+        call(chat(1), id="1", usage=usage(n)) if differing == "usage" else call(chat(n), id="1")
+        for n in (1, 2)
+    )
     with pytest.raises(CommandError):
         command("import", write_lines(tmp_path / "log.jsonl", first, second))
     assert "log.jsonl:2: the id '1' belongs to" in capsys.readouterr().err

@@ -174,3 +174,56 @@ def test_a_prompt_that_was_not_logged_is_unattributed_in_any_order_of_arrival(re
     assert last.scale == pytest.approx(1.2, abs=0.01)
     assert billed_parts(last)["unattributed"] == pytest.approx(3000, abs=60)
     assert (last.turn, Message.objects.count()) == (40, 80)
+
+
+def test_a_transcript_exported_again_is_known_without_its_id_or_its_old_system_prompt(record):
+    earlier, later = (textbook_chat(turns) | {"id": None} for turns in (2, 3))
+    later["messages"][0] = system("Today is Tuesday.")
+    assert (record(earlier).added, record(later).added, Conversation.objects.count()) == (2, 1, 1)
+
+
+def test_usage_that_comes_late_replaces_the_estimate(record):
+    record(call(chat(1), id="a"))
+    assert record(call(chat(1), id="a", usage=usage(1000))).completed["usage"] == 1
+    record(call(chat(1), id="a"))
+    assert (Call.objects.get().input_tokens, Conversation.objects.get().peak_input_tokens) == (
+        1000,
+        1000,
+    )
+
+
+def test_a_retry_may_share_the_id_of_its_failure(record):
+    for _ in range(2):
+        record(failed_call(chat(1), id="a"), call(chat(1), id="a", usage=usage(9), minute=1))
+    assert [c.status for c in Conversation.objects.get().calls.all()] == ["error", "ok"]
+
+
+def test_a_stream_that_breaks_off_is_charged_for_what_it_wrote(record):
+    events = [
+        {"type": "message_start", "message": {"usage": claude_usage(500, output=1)}},
+        {"type": "content_block_start", "content_block": {"type": "text", "text": sized(1004)}},
+    ]
+    record({"response_events": events})
+    stored = Call.objects.get()
+    assert (stored.status, stored.output_tokens, stored.usage_source) == (
+        "aborted",
+        1000,
+        "partial",
+    )
+    assert stored.resent_tokens is None
+
+
+def test_asking_for_a_summary_is_an_ordinary_turn(record):
+    asked = [
+        user("Summary of our conversation so far?"),
+        assistant("Summary of our conversation: hi"),
+    ]
+    record({"messages": [user("hi"), assistant("hello"), *asked, user("ok"), assistant("bye")]})
+    assert [(c.turn, c.breakdown.summary) for c in Call.objects.all()] == [(1, 0), (2, 0), (3, 0)]
+
+
+def test_growth_leaves_out_a_greeting_and_a_closing_side_call(record):
+    transcript = textbook_chat(20, reported=True)
+    transcript["messages"].insert(1, assistant("Welcome!"))
+    record(transcript, call([user("Title?")], conversation_id="textbook", minute=99))
+    assert Conversation.objects.get().growth == 5300 / 550 - 1

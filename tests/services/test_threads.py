@@ -93,5 +93,13 @@ def test_a_stock_reply_alone_joins_nobody(threads):
     assert threads(call([user("a")], "OK"), call(elsewhere)) == "ab"
 
 
-def test_a_log_that_runs_newest_first_threads_too(threads):
-    assert threads(turn(3), turn(2), turn(1)) == "aaa"
+@pytest.mark.parametrize("window", [99, 3])
+def test_a_log_that_runs_newest_first_threads_too(record, window):
+    record(*(call(chat(n)[1:][-window:], f"answer {n}", minute=n) for n in range(8, 0, -1)))
+    assert len(set(Call.objects.values_list("conversation"))) == 1
+    assert [c.turn for c in Call.objects.all()] == [*range(1, 9)]
+
+
+def test_the_logs_of_two_workers_thread_together(record):
+    record(*(turn(n, minute=n) for n in (1, *range(9, 13), *range(2, 9))))
+    assert len(set(Call.objects.values_list("conversation"))) == 1

@@ -125,3 +125,8 @@ def test_the_policys_effect_counts_the_period_but_remembers_what_came_before(rec
     report = page.context["report"]
     assert (report.calls, report.trimmed_calls, report.before.input_tokens) == (1, 1, 5300)
     assert "fewer input tokens and saves $" in page.text
+
+
+def test_without_requests_resent_history_is_unknown_and_not_zero(record, overview):
+    record({"response": {"model": "gpt-4o", "usage": usage(100)}})
+    assert figures(overview())["Resent history"][0] == "unknown"

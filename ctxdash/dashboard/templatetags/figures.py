@@ -1,5 +1,6 @@
 import shlex
 from collections.abc import Sequence
+from decimal import Decimal
 
 from django import template
 
@@ -18,6 +19,11 @@ _SPARKLINE_WIDTH, _SPARKLINE_HEIGHT = 100, 24
 @register.filter
 def number(value: float) -> str:
     return f"{value:,.0f}"
+
+
+@register.filter
+def part_of(part: Decimal | None, whole: Decimal | None) -> str:
+    return "unknown" if part is None and whole is not None else wording.money(part)
 
 
 @register.filter

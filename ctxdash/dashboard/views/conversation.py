@@ -10,6 +10,7 @@ from ctxdash.dashboard.inspector import inspect_call
 from ctxdash.dashboard.views.access import is_fragment, private_page
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.replays import Replayer, billed_calls
+from ctxdash.services.totals import known_sum, main_line
 from ctxdash.store import queries
 from ctxdash.store.models import Conversation, Message
 
@@ -30,11 +31,14 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         context["inspected"] = inspect_call(conversation, calls, results, number, book)
         if is_fragment(request):
             return render(request, "conversation/inspector.html", context)
-        limit = book.input_limit(calls[-1].model, calls[-1].provider)
+        line, misses = main_line(calls) or calls, curves.cache_misses(calls)
+        limit = book.input_limit(line[-1].model, line[-1].provider)
         context |= {
-            "first": calls[0],
-            "last": calls[-1],
-            "headroom": curves.headroom(calls, limit),
+            "first": line[0],
+            "last": line[-1],
+            "misses": misses,
+            "misses_cost": known_sum(calls[at].cost_usd for at in misses),
+            "headroom": curves.headroom(line, limit),
             "chart": curves.chart_data(calls, results, limit),
             "report": replayer.empty_report().add(results),
         }

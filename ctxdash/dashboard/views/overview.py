@@ -86,8 +86,11 @@ def policy_effect(request: HttpRequest) -> HttpResponse:
 
 def _figures(now: Totals, before: Totals) -> Iterator[Figure]:
     spend = _amount("Spend", now.spend, before.spend, count(now.calls, "call"))
-    resent_share = f"{percent(now.resent_share_of_input)} of input tokens"
-    resent = _amount("Resent history", now.resent, before.resent, resent_share)
+    resent = _amount("Resent history", now.resent, before.resent, "no request was logged")
+    if now.resent_share_of_input is None:
+        resent.value = "unknown"
+    else:
+        resent.detail = f"{percent(now.resent_share_of_input)} of input tokens"
     spend.is_incomplete = bool(now.spend and (now.unpriced_calls or now.estimated_spend))
     resent.is_incomplete = spend.is_incomplete or bool(now.spend and now.unsplit_calls)
     yield from (spend, resent)
@@ -166,7 +169,7 @@ def _turn_chart(calls: QuerySet[Call]) -> dict[str, Any]:
     sizes = queries.input_by_turn(calls)
     # The last survivors would pass for a trend.
     most = max((size.conversations for size in sizes), default=0)
-    enough = max(_FEWEST_FOR_A_MEDIAN, most // 20)
+    enough = max(_FEWEST_FOR_A_MEDIAN, most // 10)
     common = [size for size in sizes if size.conversations >= enough]
     shown = common if len(common) > 1 else sizes
     columns = {name: [getattr(size, name) for size in shown] for name in queries.TurnSize._fields}

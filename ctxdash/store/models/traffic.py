@@ -5,13 +5,16 @@ from django.db import models
 from django.urls import reverse
 
 from ctxdash.breakdown import Breakdown
-from ctxdash.formats.entry import Status
-from ctxdash.formats.fields import MAX_LABEL
+from ctxdash.labels import MAX_LABEL
 from ctxdash.messages import Kind
 from ctxdash.store.models.projects import Project
-from ctxdash.usage import Usage
+from ctxdash.usage import Status, Usage
 
 USAGE_FIELDS = [field.name for field in fields(Usage)]
+
+# A refused call used nothing and cost nothing. Counted, it would read as a dip in every
+# curve, and would make unpriced traffic look free.
+BILLED = ~models.Q(input_tokens=0, output_tokens=0, cost_usd=0)
 
 
 def _dollars() -> Any:
@@ -116,7 +119,7 @@ class Call(models.Model):
     status = models.CharField(max_length=12, choices=[(s.value, s.value) for s in Status])
     http_status = models.PositiveSmallIntegerField(null=True)
     error_code = models.CharField(max_length=60, blank=True)
-    failed_request = models.CharField(max_length=24, blank=True)  # A digest, to know its retry by.
+    request_digest = models.CharField(max_length=24, blank=True)  # To know a retry by.
     latency_ms = models.PositiveIntegerField(null=True)
     ttft_ms = models.PositiveIntegerField(null=True)
 
@@ -136,7 +139,7 @@ class Call(models.Model):
     reply_position = models.PositiveIntegerField(null=True)
     estimates = models.JSONField(default=list)  # A Breakdown.
     scale = models.FloatField(default=1)
-    resent_tokens = models.PositiveIntegerField(default=0)
+    resent_tokens = models.PositiveIntegerField(null=True)  # Unknown without the request.
     resent_cost_usd = _dollars()
 
     class Meta:
@@ -146,8 +149,8 @@ class Call(models.Model):
             models.Index(fields=["project", "timestamp"]),
             models.Index(fields=["conversation", "timestamp"]),
             models.Index(
-                fields=["failed_request"],
-                condition=models.Q(failed_request__gt=""),
+                fields=["request_digest"],
+                condition=~models.Q(status="ok"),
                 name="failures",
             ),
         ]

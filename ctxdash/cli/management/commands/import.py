@@ -42,6 +42,10 @@ class Command(base.Command):
             Project.objects.filter(pk=project.pk).update(keep_text=True)
         faults = 0
         for name in options["files"]:
+            if name.lower().endswith((".csv", ".tsv", ".xlsx")):
+                base.notice(f"{name}: a table can't be imported; give JSON Lines or a JSON array")
+                faults += 1
+                continue
             try:
                 tally = _import(project, name, options["model"] or "")
             except OSError as error:
@@ -52,7 +56,7 @@ class Command(base.Command):
                 faults += tally.rejected
         if faults:
             raise CommandError(
-                f"{count(faults, 'problem')}, listed above. Everything else was imported."
+                f"{count(faults, 'problem')}, listed above. Any good records were kept."
             )
 
 
@@ -90,6 +94,10 @@ def _report(name: str, tally: Tally) -> None:
     base.notice(f"{name}: {count(tally.added, 'call')} imported{known}{rejected}")
     remarks = [
         (tally.estimated, "call", "no usage reported, so tokens are estimated"),
+        (tally.completed["usage"], "stored call", "reported usage replaced the estimate"),
+        (tally.completed["model"], "stored call", "model filled in, and priced again"),
+        (tally.completed["text"], "stored message", "text filled in"),
+        (tally.without_request, "call", "no request, so resent history is unknown"),
         (tally.undated, "call", "no timestamp, so dated and priced as of now"),
         (tally.contradictory, "call", "usage contradicts itself; kept as reported"),
         (tally.without_calls, "transcript", "no assistant message, so no calls"),
