@@ -66,6 +66,7 @@ class Message:
     tool_calls: list[tuple[str, str]] = field(default_factory=list)  # name, arguments
     tool_names: list[str] = field(default_factory=list)  # called, or answered
     attachments: list[Mapping[str, Any]] = field(default_factory=list)
+    is_signed: bool = False  # Holds thinking whose signature covers the prompt before it.
 
     @property
     def text(self) -> str:
@@ -113,6 +114,17 @@ def read_messages(raw_messages: Iterable[object]) -> list[Message]:
     return messages
 
 
+def is_signed_block(block: Any) -> bool:
+    """Claude's thinking: in Anthropic's form, LiteLLM's or OpenRouter's."""
+    fields = block if isinstance(block, Mapping) else getattr(block, "__dict__", {})
+    if (
+        str(fields.get("format")).startswith("anthropic")
+        or fields.get("type") == "redacted_thinking"
+    ):
+        return True
+    return fields.get("type") == "thinking" and bool(fields.get("signature"))
+
+
 def _read(raw: object, names_by_call_id: dict[str, str]) -> Message:
     if hasattr(raw, "model_dump"):  # Apps append the SDK's reply object to their history.
         raw = raw.model_dump()
@@ -125,6 +137,8 @@ def _read(raw: object, names_by_call_id: dict[str, str]) -> Message:
     message = Message(role, _KINDS[role], name=str(raw.get("name") or ""))
     if message.kind == Kind.TOOL:
         _add_answer(message, names_by_call_id.get(str(raw.get("tool_call_id")), message.name))
+    holders = (raw.get(name) for name in ("content", "thinking_blocks", "reasoning_details"))
+    message.is_signed = any(is_signed_block(b) for h in holders if isinstance(h, list) for b in h)
     for block in _blocks(raw.get("content") or raw.get("refusal")):
         _add_block(message, block, names_by_call_id)
     for call in _objects(raw.get("tool_calls") or raw.get("function_call"), "tool_calls"):

@@ -1,6 +1,7 @@
 """Offline token counts, with the o200k_base vocabulary that ships in the package."""
 
 import base64
+import re
 from functools import cache
 from importlib.resources import files
 
@@ -19,8 +20,9 @@ PATTERN = (
     r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 
-# A million spaces in one piece make the tokenizer panic; a cut costs about one token.
+# A million spaces in one piece make the tokenizer panic. A cut between words changes nothing.
 _SLICE = 10_000
+_WORD_GAP = re.compile(r"(?<=\w) (?=\w)")
 
 
 @cache
@@ -33,8 +35,14 @@ def _encoding() -> tiktoken.Encoding:
 
 
 def count_text(text: str) -> int:
-    starts = range(0, len(text), _SLICE)
-    return sum(len(_encoding().encode_ordinary(text[at : at + _SLICE])) for at in starts)
+    tokens = start = 0
+    while start < len(text):
+        stop = start + _SLICE
+        if stop < len(text) and (gap := _WORD_GAP.search(text, stop - _SLICE // 10, stop)):
+            stop = gap.start()
+        tokens += len(_encoding().encode_ordinary(text[start:stop]))
+        start = stop
+    return tokens
 
 
 def truncate(text: str, max_tokens: int) -> str:

@@ -1,21 +1,32 @@
-"""Applies a plan to real messages."""
+"""The library's one function."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 from typing import Any
 
 from ctxdash.catalog import find_listing
-from ctxdash.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING, Kind, read_messages
+from ctxdash.embeddings import Embed
+from ctxdash.facts import FactReader
+from ctxdash.messages import Kind, Message, read_messages
 from ctxdash.tokens import count_text, truncate
 from ctxdash.tool_schemas import count_tools
-from ctxdash.trim.extractive import summarize_extractively
+from ctxdash.trim.caps import Caps
+from ctxdash.trim.extractive import allowance, summarize_extractively
+from ctxdash.trim.memory import Memory
 from ctxdash.trim.outline import Outline
-from ctxdash.trim.plan import Plan, Request, make_plan
-from ctxdash.trim.policy import Policy
-from ctxdash.trim.rolling import State, Summary, SummaryFailed
+from ctxdash.trim.pins import Pins
+from ctxdash.trim.plan import Request
+from ctxdash.trim.policy import STRATEGIES, Policy
+from ctxdash.trim.rendering import messages_to_send, reasons_for
+from ctxdash.trim.state import Summary, SummaryFailed
+from ctxdash.trim.strategies import make_plan
 
 Summarize = Callable[[str, list[Any]], str]
-Embed = Callable[[list[str]], Sequence[Sequence[float]]]
+
+logger = logging.getLogger("ctxdash.trim")
 
 
 @dataclass(frozen=True)
@@ -38,45 +49,75 @@ def trim(
     embed: Embed | None = None,
     *,
     input_limit: int | None = None,
+    task_finished: bool = False,
+    now: datetime | None = None,
 ) -> Result:
     """Chooses what to send from the full history `messages`, which is not modified.
 
     `state` is the previous result's. `summarize(previous_summary, messages)` returns the
-    new summary; without it, the built-in extractive summariser serves. `model` gives the
-    input limit that budget % is a share of, unless `input_limit` does. No strategy ranks
-    by relevance, so `embed` is never called.
+    new summary; without it, the built-in extractive summariser serves. `embed(texts)`
+    returns a vector for each, to help `selective` rank. `model` gives the input limit
+    that budget % is a share of, unless `input_limit` does. `task_finished` says that the
+    current turn begins a new task.
     """
     messages = list(messages)
     parsed = read_messages(messages)
-    cap = policy.summary_max_tokens
-
-    def fold(previous: Summary, start: int, stop: int) -> Summary:
-        folded = [at for at in range(start, stop) if parsed[at].kind != Kind.SYSTEM]
-        if summarize is None:
-            text = summarize_extractively(previous.text, (parsed[at] for at in folded), cap)
-        else:
-            text = _ask(summarize, previous.text, [messages[at] for at in folded])
-        return _summary(text, cap)
-
-    if policy.strategy == "budget" and model and not input_limit:
+    memory = Memory(state, policy, parsed)
+    facts_at = FactReader(parsed, policy.pin_patterns)
+    outline = Outline(parsed, facts_at, partial(memory.vectors, embed))
+    used = STRATEGIES[policy.strategy]
+    if "budget_pct" in used and model and not input_limit:
         listing = find_listing(model)
         input_limit = listing.input_limit if listing else None
-    request = Request(Outline(parsed), len(parsed), count_tools(tools), input_limit)
-    plan = make_plan(request, policy, _load_state(state, policy), fold)
-    return Result(
-        messages=_to_send(messages, plan),
-        state=asdict(plan.state),
-        tokens_before=request.tokens,
-        tokens_after=plan.tokens,
-        reasons=_reasons(plan, policy),
-        over_budget=plan.over_budget,
-    )
+    request = Request.of(outline, len(parsed), count_tools(tools))
+    request.task_finished = task_finished
+    if "max_age_minutes" in used and policy.max_age_minutes is not None:
+        request.turn_times = memory.turn_times(messages, now)
+    saved = memory.state
+    if "summary_max_tokens" in used and saved.summary.tokens > policy.summary_max_tokens:
+        saved = saved._replace(summary=_summary(saved.summary.text, policy))
+    caps = Caps.of(policy, input_limit)
+    fold = partial(_fold, messages, parsed, policy, summarize)
+    plan = make_plan(request, policy, caps, saved, fold)
+    sent = messages_to_send(messages, plan)
+    reasons = [*reasons_for(plan), *memory.notices]
+    if policy.strategy == "budget" and not input_limit:
+        reasons.append("The model's input limit is unknown, so budget % was not applied.")
+    # The plan's sizes of notes and cleared results are near; these are exact.
+    after = _tokens(sent, messages, parsed) + request.tokens - outline.tokens_before[-1]
+    is_over = plan.over_budget or (after > caps.tokens and policy.strategy != "full")
+    return Result(sent, memory.dump(plan.state), request.tokens, after, reasons, is_over)
+
+
+def _tokens(sent: list[Any], messages: list[Any], parsed: list[Message]) -> int:
+    known = {id(raw): message for raw, message in zip(messages, parsed, strict=True)}
+    return sum((known.get(id(raw)) or read_messages([raw])[0]).tokens for raw in sent)
+
+
+def _fold(
+    messages: list[Any],
+    parsed: list[Message],
+    policy: Policy,
+    summarize: Summarize | None,
+    previous: Summary,
+    start: int,
+    stop: int,
+    pins: Pins,
+) -> Summary:
+    folded = [at for at in range(start, stop) if parsed[at].kind != Kind.SYSTEM]
+    if summarize is not None:
+        return _summary(_ask(summarize, previous.text, [messages[at] for at in folded]), policy)
+    size = allowance(policy, previous.allowance, sum(parsed[at].tokens for at in folded))
+    beside = pins if policy.strategy == "layered" else None
+    text = summarize_extractively(previous.text, (parsed[at] for at in folded), size, beside)
+    return _summary(text, policy)._replace(allowance=size)
 
 
 def _ask(summarize: Summarize, previous: str, messages: list[Any]) -> str:
     try:
         text = summarize(previous, messages)
     except Exception as error:
+        logger.warning("The summary failed.", exc_info=True)
         # Only the type and status: an error's text can hold a key or the user's words.
         status = getattr(error, "status_code", "")
         raise SummaryFailed(f"{type(error).__name__} {status}".strip()) from error
@@ -85,48 +126,7 @@ def _ask(summarize: Summarize, previous: str, messages: list[Any]) -> str:
     return text
 
 
-def _summary(text: str, max_tokens: int) -> Summary:
-    text = truncate(text.strip(), max_tokens)
-    return Summary(text, count_text(text))
-
-
-def _load_state(saved: Mapping[str, Any] | None, policy: Policy) -> State:
-    if not saved:
-        return State()
-    try:
-        state = State(**{**saved, "summary": Summary(**saved["summary"])})
-    except (KeyError, TypeError):
-        raise ValueError("state must be the state of an earlier result, or None") from None
-    if policy.strategy == "summary" and state.summary.tokens > policy.summary_max_tokens:
-        return replace(state, summary=_summary(state.summary.text, policy.summary_max_tokens))
-    return state
-
-
-def _summary_pair(summary: Summary) -> list[dict[str, str]]:
-    # Strict templates refuse a second system message, and two user messages in a row.
-    return [
-        {"role": "user", "content": f"{SUMMARY_HEADING}\n{summary.text}"},
-        {"role": "assistant", "content": SUMMARY_ACKNOWLEDGEMENT},
-    ]
-
-
-def _to_send(messages: list[Any], plan: Plan) -> list[Any]:
-    sent = [messages[at] for stretch in plan.kept() for at in stretch]
-    if plan.summary_tokens:
-        after_system = plan.request.outline.history_start
-        sent[after_system:after_system] = _summary_pair(plan.state.summary)
-    return sent
-
-
-def _reasons(plan: Plan, policy: Policy) -> list[str]:
-    outline = plan.request.outline
-    reasons = [
-        f"Dropped {outline.history_count(cut.start, cut.stop)} message(s) from "
-        f"{cut.start + 1} to {cut.stop}: {cut.reason}."
-        for cut in plan.cuts
-    ]
-    if policy.strategy == "budget" and not plan.request.input_limit:
-        reasons.append("The model's input limit is unknown, so budget % was not applied.")
-    if plan.over_budget:
-        reasons.append("What must be sent is over the caps.")
-    return [*reasons, *plan.notices]
+def _summary(text: str, policy: Policy) -> Summary:
+    text = truncate(text.strip(), policy.summary_max_tokens)
+    tokens = count_text(text)
+    return Summary(text, tokens, allowance=tokens)

@@ -4,79 +4,85 @@ It needs no model and invents nothing. Each line of its summary is one quotation
 next fold can weigh the old lines against the new ones.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 
+from ctxdash.facts import FactKind, Rank, layout
+from ctxdash.facts.statements import rank_of_statement
+from ctxdash.facts.values import values_in_prose
 from ctxdash.messages import Kind, Message
+from ctxdash.prose import sentences, terms
 from ctxdash.tokens import count_text
+from ctxdash.trim.pins import Pins
+from ctxdash.trim.policy import Policy
 
-_LONGEST_QUOTE = 240  # characters
-_SENTENCE_END = re.compile(r"\n+|(?<=[.!?])(?<!\b[A-Z][a-z]\.)(?<!\b[A-Z]\.)\s+|(?<=[。！？；])")
-_CLAUSE_END = re.compile(r"(?<=[,;，、])\s*|\s+")
-_SPEAKER_WEIGHTS = {"user": 3.0, "assistant": 1.0, "tool": 0.5}
-
-_TERM = re.compile(r"[A-Za-z0-9][\w./@-]*[A-Za-z0-9]|\d", re.ASCII)
-_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}|[《“「][^》”」]{2,20}[》”」]")
-_COMMITMENT = re.compile(
-    r"\b(?:must|never|always|only|don't|do not|can't|cannot|prefer\w*|allerg\w+|remember|instead"
-    r"|actually|correction|deadline|terms|my \w+(?: \w+)? (?:is|are)|i(?:'m| am) (?:an? |from |in )"
-    r"|call me|(?:i|we) (?:need|want|decided|chose))\b"
-    r"|必须|不要|不能|不吃|只能|只要|务必|记住|过敏|忌口|我叫|我是|我姓|我想|我要|我的.{1,6}[是为]|改成|改为|截止|预算|决定",
-    re.IGNORECASE,
-)
+_SPEAKER_WEIGHTS = {"user": 3.0, "assistant": 1.0}
+_OUTPUT_WEIGHT = 0.5
+_VALUE_WEIGHTS = {FactKind.ID: 4.0, FactKind.NAME: 0.5}
+_STATEMENT_WEIGHTS = {Rank.VITAL: 5, Rank.STATED: 2, None: 0}
+_SUMMARY_SHARE, _SHORTEST_SUMMARY = 0.6, 60
+_HAND_OFF_SHARE = 0.02
 
 
-def summarize_extractively(previous: str, messages: Iterable[Message], max_tokens: int) -> str:
-    lines = list(dict.fromkeys([*filter(None, previous.splitlines()), *_quotes(messages)]))
+def allowance(policy: Policy, previous: int, folded_tokens: int, *, by_model: bool = False) -> int:
+    """The tokens that a summary may have, given what the one before it could have."""
+    if policy.strategy == "layered" and not by_model:  # Pins hold the values: an outline will do.
+        size = previous + int(folded_tokens * _HAND_OFF_SHARE)
+    else:
+        size = max(
+            previous + int(folded_tokens * _SUMMARY_SHARE), min(folded_tokens, _SHORTEST_SUMMARY)
+        )
+    return min(size, policy.summary_max_tokens)
+
+
+def summarize_extractively(
+    previous: str, messages: Iterable[Message], max_tokens: int, pins: Pins | None = None
+) -> str:
+    """With `pins`, it leaves values to them, and quotes what was asked and done."""
+    quotes = _quotes(messages, with_output=pins is None)
+    if pins is not None:
+        pinned, previous = pins.text, pins.mask(previous)
+        quotes = (pins.mask(q) for q in quotes if q.partition(": ")[2] not in pinned)
+    lines = list(dict.fromkeys([*filter(None, previous.splitlines()), *quotes]))
     sizes = [count_text(line + "\n") for line in lines]
-    worth = list(_worth(lines))
+    worth = list(_worth(lines, counts_values=pins is None))
     # A long sentence pays for its length, though not in full: it also explains more.
-    ranking = sorted(range(len(lines)), key=lambda at: -worth[at] / sizes[at] ** 0.5)
+    ranking = sorted(range(len(lines)), key=lambda at: (-worth[at] / sizes[at] ** 0.5, -at))
     chosen, room = [], max_tokens
     for at in ranking:
-        if sizes[at] <= room:
+        if sizes[at] <= room and (worth[at] or pins is None):
             chosen.append(at)
             room -= sizes[at]
-    return "\n".join(lines[at] for at in sorted(chosen or ranking[:1]))
+    return "\n".join(lines[at] for at in sorted(chosen or (ranking[:1] if pins is None else [])))
 
 
-def _quotes(messages: Iterable[Message]) -> Iterator[str]:
+def _quotes(messages: Iterable[Message], *, with_output: bool) -> Iterator[str]:
     for message in messages:
-        for sentence in _SENTENCE_END.split(message.text):
-            for piece in _pieces(" ".join(sentence.split())):
-                yield f"{message.kind}: {piece}"
+        text = "\n".join(message.texts)
+        prose, data = ("", text) if message.kind == Kind.TOOL else layout.split(text)
+        yield from (f"{message.kind}: {sentence}" for sentence in sentences(prose))
+        for name, arguments in message.tool_calls:
+            yield from (
+                f"call: {piece}"
+                for piece in sentences(f"{name} {arguments}" if with_output else name)
+            )
+        if with_output:
+            yield from (f"output: {sentence}" for sentence in sentences(data))
 
 
-def _pieces(sentence: str) -> Iterator[str]:
-    """A sentence whole, or in parts that end between words if it is too long to quote."""
-    at = 0
-    while len(sentence) - at > _LONGEST_QUOTE:
-        limit = at + _LONGEST_QUOTE
-        breaks = [match.end() for match in _CLAUSE_END.finditer(sentence, at + 1, limit)]
-        stop = breaks[-1] if breaks else limit
-        yield sentence[at:stop].strip()
-        at = stop
-    if sentence[at:]:
-        yield sentence[at:]
-
-
-def _worth(lines: list[str]) -> Iterator[float]:
-    """A value counts once, for the line that first states it."""
+def _worth(lines: list[str], *, counts_values: bool) -> Iterator[float]:
+    """A value or a word counts once, for the line that first has it."""
     seen: set[str] = set()
     for at, line in enumerate(lines):
         speaker, _, sentence = line.partition(": ")
-        values = {*_TERM.findall(sentence), *_NAME.findall(sentence)} - seen
-        seen |= values
-        weights = sorted((_value_weight(value) for value in values), reverse=True)
-        commitment = 3 if speaker == Kind.USER and _COMMITMENT.search(sentence) else 0
-        opening = 4 if at == 0 else 0
-        yield (0.1 + sum(weights[:4]) + commitment + opening) * _SPEAKER_WEIGHTS.get(speaker, 1.0)
-
-
-def _value_weight(value: str) -> float:
-    digits = sum(character.isdigit() for character in value)
-    if digits >= 4 or (digits >= 2 and any(character.isalpha() for character in value)):
-        return 4  # An ID, a date or an amount.
-    if digits or any(mark in value for mark in "_/@."):
-        return 1.5
-    return 0 if value.islower() else 0.5
+        values = {v.key: v.kind for v in values_in_prose(sentence) if f"={v.key}" not in seen}
+        words = set(terms(sentence)) - seen
+        seen |= words | {f"={key}" for key in values}
+        worth = 0.05 * min(len(words), 10) if len(words) > 1 else 0
+        if counts_values:
+            weights = (
+                _VALUE_WEIGHTS.get(kind, 1.5) if len(key) > 2 else 0.3
+                for key, kind in values.items()
+            )
+            worth += sum(sorted(weights, reverse=True)[:4]) + (4 if at == 0 else 0)
+            worth += _STATEMENT_WEIGHTS[rank_of_statement(sentence)] if speaker == Kind.USER else 0
+        yield worth * _SPEAKER_WEIGHTS.get(speaker, _OUTPUT_WEIGHT)

@@ -1,12 +1,19 @@
-"""A conversation's shape without its text: all that a strategy plans from."""
+"""A conversation's shape: all that a strategy plans from."""
 
 import hashlib
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from itertools import accumulate
 from typing import Protocol
 
-from ctxdash.messages import Kind
+from ctxdash.facts import Facts
+from ctxdash.messages import MESSAGE_OVERHEAD, Kind
+from ctxdash.trim.relevance import Index, Vector
+
+CLEARED_RESULT = "[Result cleared to save space]"
+_CLEARED_TOKENS = MESSAGE_OVERHEAD + 7
+_BULKY_TOKENS = 150
 
 
 class Outlined(Protocol):
@@ -16,52 +23,85 @@ class Outlined(Protocol):
     def tokens(self) -> int: ...
     @property
     def fingerprint(self) -> bytes: ...
+    @property
+    def is_signed(self) -> bool: ...
+    @property
+    def text(self) -> str: ...  # Read only by `selective`.
 
 
 class Outline:
     """Running totals over a list of messages.
 
     Every question takes positions, so that one outline serves each call whose request
-    is a prefix of the list.
+    is a prefix of the list. History is every message but the system's, which are sent
+    even from a stretch that is dropped.
     """
 
-    def __init__(self, messages: Iterable[Outlined]) -> None:
-        self.messages = list(messages)
+    def __init__(
+        self,
+        messages: Iterable[Outlined],
+        facts_at: Callable[[int], Facts],
+        vectors_of: Callable[[list[int]], list[Vector] | None] = lambda positions: None,
+    ) -> None:
+        self.messages, self.facts_at, self.vectors_of = list(messages), facts_at, vectors_of
         kinds = [message.kind for message in self.messages]
         sizes = [message.tokens for message in self.messages]
         history = [kind != Kind.SYSTEM for kind in kinds]
         self.turn_starts = [at for at, kind in enumerate(kinds) if kind == Kind.USER]
         self.step_starts = [at for at, kind in enumerate(kinds) if kind == Kind.ASSISTANT]
-        self.system_positions = [at for at, kind in enumerate(kinds) if kind == Kind.SYSTEM]
+        self.signed = [at for at in self.step_starts if self.messages[at].is_signed]
         self.history_start = history.index(True) if any(history) else len(kinds)
         self.tokens_before = [0, *accumulate(sizes)]
-        self._history_tokens = [0, *accumulate(map(int.__mul__, sizes, history))]
-        self._history_counts = [0, *accumulate(history)]
-        self._chain = [b""]
+        self.history_tokens_before = [0, *accumulate(map(int.__mul__, sizes, history))]
+        self.history_count_before = [0, *accumulate(history)]
+        savings = [
+            size - _CLEARED_TOKENS if kind == Kind.TOOL and size > _BULKY_TOKENS else 0
+            for kind, size in zip(kinds, sizes, strict=True)
+        ]
+        self.bulky_results = [at for at, saving in enumerate(savings) if saving]
+        self.clearable_before = [0, *accumulate(savings)]
 
     def history_tokens(self, start: int, stop: int) -> int:
-        """Tokens that dropping a stretch saves. Its system messages are sent regardless."""
-        return self._history_tokens[stop] - self._history_tokens[start]
+        return self.history_tokens_before[stop] - self.history_tokens_before[start]
 
     def history_count(self, start: int, stop: int) -> int:
-        return self._history_counts[stop] - self._history_counts[start]
+        return self.history_count_before[stop] - self.history_count_before[start]
 
-    def turns_before(self, stop: int) -> int:
-        return bisect_left(self.turn_starts, stop)
+    def position_after(self, history_count: int) -> int:
+        """Saved state counts history, as positions shift when system messages come and go."""
+        return bisect_left(self.history_count_before, history_count)
+
+    def turn_start(self, turn: int) -> int:
+        """The first turn takes in any greeting before it."""
+        return self.turn_starts[turn] if turn > 0 else self.history_start
+
+    def turn_at(self, position: int) -> int:
+        """Counted from 0; -1 before the first user message."""
+        return bisect_left(self.turn_starts, position + 1) - 1
 
     def steps_between(self, start: int, stop: int) -> list[int]:
-        starts = self.step_starts
-        return starts[bisect_left(starts, start) : bisect_left(starts, stop)]
+        return between(self.step_starts, start, stop)
 
-    def last_step_before(self, stop: int) -> int | None:
-        count = bisect_left(self.step_starts, stop)
-        return self.step_starts[count - 1] if count else None
-
-    def history_digest(self, stop: int) -> str:
-        """Changes when any history before `stop` is edited, but not when the system prompt is."""
-        for message in self.messages[len(self._chain) - 1 : stop]:
-            link = self._chain[-1]
+    @cached_property
+    def digests(self) -> list[str]:
+        """Of the first so many history messages. A new system prompt changes none."""
+        links = [b""]
+        for message in self.messages:
             if message.kind != Kind.SYSTEM:
-                link = hashlib.blake2b(link + message.fingerprint, digest_size=12).digest()
-            self._chain.append(link)
-        return self._chain[stop].hex()
+                links.append(
+                    hashlib.blake2b(links[-1] + message.fingerprint, digest_size=12).digest()
+                )
+        return [link.hex() for link in links]
+
+    @cached_property
+    def index(self) -> Index:
+        stops = [*self.turn_starts[1:], len(self.messages)]
+        turns = [
+            [at for at in range(start, stop) if self.messages[at].kind != Kind.SYSTEM]
+            for start, stop in zip(self.turn_starts, stops, strict=True)
+        ]
+        return Index(turns, lambda at: self.messages[at].text, self.vectors_of)
+
+
+def between(positions: list[int], start: int, stop: int) -> list[int]:
+    return positions[bisect_left(positions, start) : bisect_left(positions, stop)]

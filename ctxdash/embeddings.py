@@ -1,0 +1,76 @@
+"""Embeddings, from an OpenAI-compatible endpoint or from fastembed on this machine."""
+
+import math
+import os
+from array import array
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+Embed = Callable[[list[str]], Sequence[Sequence[float]]]
+
+_BATCH = 64
+_LONGEST_TEXT = 2000  # Characters: within every model's limit, and enough to tell the subject.
+_TIMEOUT_SECONDS = 30
+
+
+def configured_model() -> str:
+    return os.environ.get("CTXDASH_EMBEDDING_MODEL", "").strip()
+
+
+def configured_embedder() -> Embed | None:
+    """For `trim(embed=...)`. With no CTXDASH_EMBEDDING_URL, the model is fastembed's."""
+    if not (model := configured_model()):
+        return None
+    if url := os.environ.get("CTXDASH_EMBEDDING_URL"):
+        return _endpoint(url, model, os.environ.get("CTXDASH_EMBEDDING_API_KEY") or "none")
+    return lambda texts: list(_local_model(model).embed(texts))
+
+
+def embed_compactly(embed: Embed, texts: list[str]) -> list[bytes]:
+    """A byte a dimension, which loses next to nothing in a ranking."""
+    packed = []
+    for at in range(0, len(texts), _BATCH):
+        batch = [text[:_LONGEST_TEXT] or " " for text in texts[at : at + _BATCH]]
+        for _, vector in zip(batch, embed(batch), strict=True):
+            largest = max(map(abs, vector)) or 1
+            packed.append(array("b", (round(127 * float(x / largest)) for x in vector)).tobytes())
+    return packed
+
+
+def unit_vector(packed: bytes) -> list[float]:
+    vector = array("b", packed)
+    length = math.hypot(*vector) or 1
+    return [x / length for x in vector]
+
+
+def _endpoint(url: str, model: str, key: str) -> Embed:
+    from openai import OpenAI  # Takes a second to import, and most runs never need it.
+
+    client = OpenAI(base_url=url, api_key=key, timeout=_TIMEOUT_SECONDS)
+
+    def embed(texts: list[str]) -> list[list[float]]:
+        answer = client.embeddings.create(model=model, input=texts, encoding_format="float")
+        return [row.embedding for row in sorted(answer.data, key=lambda row: row.index)]
+
+    return embed
+
+
+@cache
+def _local_model(name: str) -> Any:
+    """One that fastembed lists, or any sentence transformer on Hugging Face with ONNX weights."""
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    if name.lower() not in {
+        listed["model"].lower() for listed in TextEmbedding.list_supported_models()
+    }:
+        TextEmbedding.add_custom_model(
+            name,
+            PoolingType.MEAN,
+            True,
+            ModelSource(hf=name),
+            dim=0,
+            model_file="onnx/model_quantized.onnx",
+        )
+    return TextEmbedding(name)

@@ -1,0 +1,120 @@
+"""Ranks earlier turns by how much they bear on the current question.
+
+BM25 over stemmed words, widened by the rare words of its best hits, joined with embeddings
+where there are any. A turn's neighbours are evidence too: an answer often follows the
+turn that names its subject.
+"""
+
+import math
+import statistics
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from operator import mul
+
+from ctxdash.prose import terms
+
+Vector = Sequence[float]  # Of length 1.
+
+_K1, _B = 1.2, 0.75
+_RARITY_POWER = 1.5  # A chat's words are few and common, so the rare ones say more than usual.
+_PREFIX_LETTERS, _PREFIX_WEIGHT = 4, 0.3  # Joins "adopt" and "adoptive", which stemming doesn't.
+_FEEDBACK_TURNS, _FEEDBACK_TERMS, _FEEDBACK_WEIGHT = 3, 20, 0.3
+_MEANING_WEIGHT = 0.35
+_NEIGHBOUR_WEIGHTS = (0.3, 0.1, 0.05)
+_LONGEST_TEXT = 8000  # Characters of a message that are read.
+
+
+class Index:
+    def __init__(
+        self,
+        turns: list[list[int]],
+        text_at: Callable[[int], str],
+        vectors_of: Callable[[list[int]], list[Vector] | None],
+    ) -> None:
+        """`turns` holds each turn's positions, the user's message first."""
+        self._turns, self._text_at, self._vectors_of = turns, text_at, vectors_of
+        self._documents = [Counter(t for at in turn for t in self._terms(at)) for turn in turns]
+        self._lengths_before = [0, *accumulate(d.total() for d in self._documents)]
+        self._postings: defaultdict[str, list[int]] = defaultdict(list)
+        for turn, document in enumerate(self._documents):
+            for term in document:
+                self._postings[term].append(turn)
+        self._scores: dict[int, list[float]] = {}
+
+    def scores(self, turn: int) -> list[float]:
+        """For each turn before `turn`, against that turn's user message."""
+        if turn not in self._scores:
+            self._scores[turn] = _with_neighbours(self._own_scores(turn)) if turn else []
+        return self._scores[turn]
+
+    def _terms(self, at: int) -> list[str]:
+        words = terms(self._text_at(at)[:_LONGEST_TEXT])
+        long_words = (word for word in words if len(word) >= _PREFIX_LETTERS and word.isalpha())
+        return words + [f"{word[:_PREFIX_LETTERS]}-" for word in long_words]
+
+    def _own_scores(self, turn: int) -> list[float]:
+        asked = self._terms(self._turns[turn][0])
+        query = {term: _PREFIX_WEIGHT if term.endswith("-") else 1 for term in asked}
+        direct = _scaled(self._bm25(query, turn))
+        parts = zip(direct, self._feedback(direct, query), self._meaning(turn), strict=True)
+        return [d + _FEEDBACK_WEIGHT * f + _MEANING_WEIGHT * m for d, f, m in parts]
+
+    def _weights(self, term: str, turns: int) -> dict[int, float]:
+        """Only the first `turns` count, so that a replay ranks as the live call did."""
+        postings = self._postings.get(term, [])
+        holders = postings[: bisect_left(postings, turns)]
+        rarity = math.log(1 + (turns - len(holders) + 0.5) / (len(holders) + 0.5)) ** _RARITY_POWER
+        lengths, weights = self._lengths_before, {}
+        for turn in holders:
+            relative_length = (lengths[turn + 1] - lengths[turn]) * turns / lengths[turns]
+            count = self._documents[turn][term]
+            weights[turn] = rarity * count / (count + _K1 * (1 - _B + _B * relative_length))
+        return weights
+
+    def _bm25(self, query: Mapping[str, float], turns: int) -> list[float]:
+        scores = [0.0] * turns
+        for term, weight in query.items():
+            for turn, score in self._weights(term, turns).items():
+                scores[turn] += weight * score
+        return scores
+
+    def _feedback(self, direct: list[float], query: Mapping[str, float]) -> list[float]:
+        turns = len(direct)
+        related: defaultdict[str, float] = defaultdict(float)
+        for turn in sorted(range(turns), key=lambda t: -direct[t])[:_FEEDBACK_TURNS]:
+            for term in self._documents[turn] if direct[turn] else ():
+                if term not in query and not term.endswith("-"):
+                    related[term] += self._weights(term, turns)[turn] * direct[turn]
+        scores = self._bm25(dict(Counter(related).most_common(_FEEDBACK_TERMS)), turns)
+        # The hits match their own words best of all, and would flatten the rest.
+        ceiling = sorted(scores)[-_FEEDBACK_TURNS - 1] if turns > _FEEDBACK_TURNS else 0
+        return _scaled([min(score, ceiling) for score in scores])
+
+    def _meaning(self, turn: int) -> list[float]:
+        positions = [at for earlier in self._turns[:turn] for at in earlier]
+        vectors = self._vectors_of([*positions, self._turns[turn][0]])
+        if vectors is None:
+            return [0.0] * turn
+        question = vectors.pop()
+        likeness = {
+            at: sum(map(mul, v, question)) for at, v in zip(positions, vectors, strict=True)
+        }
+        best = [max(likeness[at] for at in earlier) for earlier in self._turns[:turn]]
+        usual = statistics.median_low(best)
+        return _scaled([max(0.0, score - usual) for score in best])
+
+
+def _scaled(scores: list[float]) -> list[float]:
+    top = max(scores, default=0) or 1
+    return [score / top for score in scores]
+
+
+def _with_neighbours(scores: list[float]) -> list[float]:
+    spread = list(scores)
+    for distance, weight in enumerate(_NEIGHBOUR_WEIGHTS, 1):
+        for at in range(distance, len(scores)):
+            spread[at] += weight * scores[at - distance]
+            spread[at - distance] += weight * scores[at]
+    return spread

@@ -1,0 +1,90 @@
+"""Turns a plan into the messages to send, and into reasons that a person can read."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from ctxdash.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING, is_signed_block
+from ctxdash.trim.outline import CLEARED_RESULT, between
+from ctxdash.trim.plan import Notes, Plan, Reason
+
+
+def messages_to_send(messages: list[Any], plan: Plan) -> list[Any]:
+    unsigned, sent = set(invalid_signatures(plan)), []
+    for at, message in enumerate(messages):
+        if plan.notes and at == plan.notes.at:
+            sent += _notes_messages(plan.notes)
+        fate = plan.fate(at)
+        if fate == Reason.CLEARED:
+            sent.append(_cleared(message))
+        elif fate is None:
+            sent.append(_without_thinking(message) if at in unsigned else message)
+    return sent
+
+
+def invalid_signatures(plan: Plan) -> list[int]:
+    """Claude binds a thinking block to all that came before it, so a cut voids later ones."""
+    outline = plan.request.outline
+    if not outline.signed or not plan.is_trimmed:
+        return []
+    older = between(outline.signed, 0, outline.turn_start(plan.stable_since))
+    return [at for at in older if plan.fate(at) is None]
+
+
+def reasons_for(plan: Plan) -> list[str]:
+    dropped: Counter[Reason] = Counter()
+    for cut in plan.cuts:
+        dropped[cut.reason] += plan.request.outline.history_count(cut.start, cut.stop)
+    reasons = [f"Dropped {count} message(s): {reason}." for reason, count in dropped.items()]
+    if plan.cleared:
+        reasons.append(f"Cleared {len(plan.cleared)} old bulky tool result(s).")
+    if signatures := invalid_signatures(plan):
+        reasons.append(
+            f"Removed the signed thinking of {len(signatures)} message(s): a cut voids it."
+        )
+    if plan.was_restarted:
+        reasons.append("The history was edited, so the saved state was discarded.")
+    if plan.over_budget:
+        reasons.append("What must be sent is over the caps.")
+    return [*reasons, *plan.notices]
+
+
+def _notes_messages(notes: Notes) -> list[dict[str, str]]:
+    # Strict templates refuse a second system message, and two user messages in a row.
+    text = f"{SUMMARY_HEADING}\n{notes.pins.text}{notes.summary.text}"
+    if notes.follows_task:
+        return [{"role": "assistant", "content": text}]
+    return [
+        {"role": "user", "content": text},
+        {"role": "assistant", "content": SUMMARY_ACKNOWLEDGEMENT},
+    ]
+
+
+def _as_dict(message: Any) -> dict[str, Any]:
+    return (
+        message.model_dump(exclude_none=True) if hasattr(message, "model_dump") else dict(message)
+    )
+
+
+def _is_result(block: object) -> bool:
+    return isinstance(block, Mapping) and block.get("type") == "tool_result"
+
+
+def _cleared(message: Any) -> dict[str, Any]:
+    copy = _as_dict(message)
+    blocks = copy["content"] if isinstance(copy.get("content"), list) else []
+    if not any(map(_is_result, blocks)):
+        return copy | {"content": CLEARED_RESULT}
+    return copy | {
+        "content": [{**b, "content": CLEARED_RESULT} if _is_result(b) else b for b in blocks]
+    }
+
+
+def _without_thinking(message: Any) -> dict[str, Any]:
+    copy = _as_dict(message)
+    for field in ("content", "thinking_blocks", "reasoning_details"):
+        if isinstance(copy.get(field), list):
+            copy[field] = [block for block in copy[field] if not is_signed_block(block)]
+            if not copy[field]:
+                del copy[field]
+    return copy if "content" in copy or copy.get("tool_calls") else copy | {"content": "…"}

@@ -1,0 +1,87 @@
+"""What a strategy remembers from one call to the next."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from ctxdash.trim.outline import Outline
+from ctxdash.trim.pins import Line, Pins
+
+_LONGEST_PAUSE_TURNS = 8
+
+
+class Summary(NamedTuple):
+    text: str = ""  # Empty in a replay, which knows only sizes.
+    tokens: int = 0
+    digest: str = ""  # Of the history that it stands for.
+    allowance: int = 0  # The size that it could have had, from which the next one grows.
+
+
+class State(NamedTuple):
+    """Places are counted in history messages, and turns from 0."""
+
+    summary: Summary = Summary()
+    pins: Pins = Pins()
+    folded_turns: int = 0
+    task_turn: int = 0  # The turn whose user message is kept word for word.
+    cleared: int = 0  # Bulky tool results before here are cleared.
+    steps_dropped: int = 0  # The first unfolded turn's steps before here are dropped.
+    cut_turn: int = 0  # Since this turn, the prompt has only grown.
+    horizon: int = 0  # All of the above depends on the history up to here...
+    digest: str = ""  # ...being this.
+    failures: int = 0
+    failed_at_turn: int = 0
+
+    def holds_for(self, outline: Outline, end: int) -> bool:
+        is_within = self.horizon < outline.history_count_before[end]
+        return is_within and self.digest == outline.digests[self.horizon]
+
+    def cut(self, outline: Outline, turn: int, reach: int, **changes: Any) -> "State":
+        """After a cut made in `turn`, which depends on the messages before position `reach`."""
+        horizon = max(self.horizon, outline.history_count_before[reach])
+        return self._replace(
+            cut_turn=turn, horizon=horizon, digest=outline.digests[horizon], **changes
+        )
+
+    def turns_to_wait(self, turn: int) -> int:
+        if not self.failures or turn < self.failed_at_turn:
+            return 0
+        pause = min(1 << min(self.failures - 1, 16), _LONGEST_PAUSE_TURNS)
+        return max(0, self.failed_at_turn + pause - turn)
+
+    def dump(self) -> dict[str, Any]:
+        pins = {
+            "lines": [[int(line.rank), *line[1:]] for line in self.pins.lines],
+            "retracted": [list(pair) for pair in self.pins.retracted],
+        }
+        return self._asdict() | {"summary": self.summary._asdict(), "pins": pins}
+
+    @classmethod
+    def load(cls, saved: Mapping[str, Any]) -> "State":
+        lines, retracted = saved["pins"]["lines"], saved["pins"]["retracted"]
+        pins = Pins.of([Line(*line) for line in lines], ((key, text) for key, text in retracted))
+        state = cls(*(saved[name] for name in cls._fields))
+        return state._replace(summary=Summary(**saved["summary"]), pins=pins)
+
+
+class SummaryFailed(Exception):
+    """Its message completes the sentence "The summary failed: ..."."""
+
+
+# Given the previous summary, the positions to fold into it, and the pins that go with it.
+Fold = Callable[[Summary, int, int, Pins], Summary]
+
+
+def try_fold(
+    state: State, outline: Outline, turn: int, folded_turns: int, pins: Pins, fold: Fold
+) -> tuple[State, str]:
+    """The state with a new summary. If there can be none now: the old one, and the reason."""
+    if wait := state.turns_to_wait(turn):
+        return state, f"The summary failed earlier; next try in {wait} turn(s)."
+    start, stop = outline.turn_start(state.folded_turns), outline.turn_start(folded_turns)
+    try:
+        summary = fold(state.summary, start, stop, pins)
+    except SummaryFailed as error:
+        failed = state._replace(failures=state.failures + 1, failed_at_turn=turn)
+        return failed, f"The summary failed: {error}. Its turns stay while the caps allow."
+    summary = summary._replace(digest=outline.digests[outline.history_count_before[stop]])
+    return state._replace(summary=summary, failures=0), ""
