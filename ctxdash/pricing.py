@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 
 from ctxdash.usage import Usage
 
 MILLION = 1_000_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Rates:
     """Dollars for a million tokens."""
 
@@ -35,6 +36,11 @@ class Rates:
         write_1h = write if cache_write_1h is None else cache_write_1h
         return cls(input, output, read, write, write_1h, per_call)
 
+    @cached_property
+    def per_token(self) -> tuple[float, ...]:
+        rates = (self.input, self.output, self.cache_read, self.cache_write, self.cache_write_1h)
+        return *(float(rate / MILLION) for rate in rates), float(self.per_call)
+
 
 @dataclass(frozen=True, slots=True)
 class Tariff:
@@ -44,15 +50,24 @@ class Tariff:
     tiers: tuple[tuple[int, Rates], ...] = ()  # Input above which each applies, ascending.
 
     def rates_for(self, input_tokens: int) -> Rates:
-        for threshold, rates in reversed(self.tiers):
+        found = self.rates
+        for threshold, rates in self.tiers:
             if input_tokens > threshold:
-                return rates
-        return self.rates
+                found = rates
+        return found
 
     def cost(self, usage: Usage) -> Decimal:
         rates = self.rates_for(usage.input_tokens)
         output = usage.output_tokens * rates.output / MILLION
         return self.input_cost(usage, 0, usage.input_tokens) + output + rates.per_call
+
+    def quick_cost(
+        self, tokens: int, output: int, read: int, written: int, for_an_hour: int
+    ) -> float:
+        """`cost`, in floats, for a replay's inner loop."""
+        plain, out, reading, writing, writing_1h, per_call = self.rates_for(tokens).per_token
+        cached = read * reading + (written - for_an_hour) * writing + for_an_hour * writing_1h
+        return (tokens - read - written) * plain + cached + output * out + per_call
 
     def input_cost(self, usage: Usage, start: int, stop: int) -> Decimal:
         """What the prompt's tokens from `start` to `stop` cost.

@@ -55,13 +55,16 @@ function limitLine(data) {
   return { shapes: [{ ...rule, line: { color: colour("bad"), width: 1, dash: "dash" } }] };
 }
 
-function beforeAndAfter(data, before, after, format, yaxis) {
-  const [x, xaxis] = callAxis(data);
-  const traces = [
+function beforeAndAfter(x, before, after, format) {
+  return [
     line("As logged", x, before, format, { color: colour("rest"), width: 3 }),
     line("Under the policy", x, after, format, { color: colour("ink"), width: 1.5 }),
   ];
-  return [traces, { xaxis, yaxis }];
+}
+
+function replayed(data, before, after, format, yaxis) {
+  const [x, xaxis] = callAxis(data);
+  return [beforeAndAfter(x, before, after, format), { xaxis, yaxis }];
 }
 
 const FIGURES = {
@@ -115,8 +118,8 @@ const FIGURES = {
     return [traces, { xaxis, yaxis: dollarAxis(data.cost), bargap: x.length > BARS_UP_TO ? 0 : 0.2 }];
   },
 
-  tokensAfter: (data) => beforeAndAfter(data, data.input, data.input_after, whole, {}),
-  billAfter: (data) => beforeAndAfter(data, runningTotal(data.cost), runningTotal(data.cost_after), dollars, dollarAxis([sum(data.cost)])),
+  tokensAfter: (data) => replayed(data, data.input, data.input_after, whole, {}),
+  billAfter: (data) => replayed(data, runningTotal(data.cost), runningTotal(data.cost_after), dollars, dollarAxis([sum(data.cost)])),
 };
 
 function themed({ xaxis, yaxis, ...layout }) {
@@ -145,7 +148,7 @@ function inspectedCallMarker() {
 }
 
 async function inspect(call) {
-  const url = `${document.getElementById("inspector").dataset.url}?call=${call}`;
+  const url = `${document.getElementById("inspector").dataset.url}call=${call}`;
   await htmx.ajax("GET", url, { target: "#inspector", swap: "outerHTML" });
   history.replaceState(history.state, "", url);
   document.getElementById("inspector").scrollIntoView({ behavior: "smooth" });
@@ -153,17 +156,19 @@ async function inspect(call) {
 
 async function draw(element) {
   const { chart, source } = element.dataset;
-  const [traces, layout] = FIGURES[chart](JSON.parse(document.getElementById(source).textContent));
-  const isOfCalls = source === "calls-data";
+  let [traces, layout, onClick] = FIGURES[chart](JSON.parse(document.getElementById(source).textContent));
   const isNew = !element.data;
-  if (isOfCalls) layout.annotations = [inspectedCallMarker()];
+  if (source === "calls-data") {
+    layout.annotations = [inspectedCallMarker()];
+    onClick = (point) => inspect(point.x);
+  }
   await Plotly.react(element, traces, themed(layout), { displayModeBar: false, responsive: true });
-  if (isOfCalls && isNew) element.on("plotly_click", ({ points }) => inspect(points[0].x));
+  if (onClick && isNew) element.on("plotly_click", ({ points }) => onClick(points[0]));
 }
 
-const drawAll = () => document.querySelectorAll("[data-chart]").forEach(draw);
+const drawIn = (root) => root.querySelectorAll("[data-chart]").forEach(draw);
 
-drawAll();
-document.addEventListener("htmx:afterSettle", ({ target }) => target.closest(".said, .effect") || drawAll());
+document.addEventListener("DOMContentLoaded", () => drawIn(document));
+document.addEventListener("htmx:afterSettle", ({ target }) => drawIn(target.id === "inspector" ? document : target));
 document.addEventListener("htmx:beforeCleanupElement", ({ target }) => target.dataset?.chart && Plotly.purge(target));
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawIn(document));

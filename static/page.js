@@ -16,6 +16,7 @@ document.addEventListener("change", ({ target }) => {
 // Keeps URLs short enough to share.
 document.addEventListener("htmx:configRequest", ({ detail: { parameters } }) => {
   const isCustom = parameters.period === "custom";
+  for (const unused of document.querySelectorAll(".control[hidden] input")) delete parameters[unused.name];
   for (const name of Object.keys(parameters)) {
     if (parameters[name] === "" || (!isCustom && ["since", "until"].includes(name))) delete parameters[name];
   }

@@ -81,7 +81,9 @@ def textbook_chat(turns=20, model="gpt-4o", name="textbook", reported=False, sta
     """A system prompt of 500 tokens, then 50 in and 200 out a turn."""
     messages = [system(sized(497))]  # Every request has 3 tokens of its own.
     for turn in range(turns):
-        reply = assistant(sized(200, turn), timestamp=(start + timedelta(minutes=turn)).isoformat())
+        reply = assistant(
+            sized(200, 999 - turn), timestamp=(start + timedelta(minutes=turn)).isoformat()
+        )
         if reported:
             reply["usage"] = usage(550 + 250 * turn, 200)
         messages += [user(sized(50, turn)), reply]

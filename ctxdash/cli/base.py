@@ -22,6 +22,9 @@ _POLICY_HELP = {
     "max_input_tokens": "cap on a request's tokens",
     "max_messages": "cap on a request's messages",
     "summary_max_tokens": "cap on the summary's tokens",
+    "pin_max_tokens": "cap on the pinned facts' tokens",
+    "top_k": "older turns that selective sends",
+    "max_age_minutes": "age at which selective drops a turn",
 }
 
 
@@ -83,11 +86,15 @@ def project_for_traffic(name: str) -> Project:
 
 def add_policy_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--strategy", choices=STRATEGIES, help=f"default: {Policy.strategy}")
+    parser.add_argument(
+        "--pin-pattern", "--pin-patterns", dest="pin_patterns", action="append", metavar="REGEX",
+        help="pin sentences that match; may be repeated",
+    )  # fmt: skip
     for name, meaning in _POLICY_HELP.items():
         default = getattr(Policy, name) or "none"
         flag = "--" + name.replace("_", "-")
         parser.add_argument(
-            flag, type=_threshold, metavar="N", help=f"{meaning} (default: {default})"
+            flag, type=whole_number, metavar="N", help=f"{meaning} (default: {default})"
         )
 
 
@@ -100,7 +107,7 @@ def policy_from(options: Mapping[str, Any]) -> Policy | None:
         raise CommandError(str(error), returncode=2) from None
 
 
-def _threshold(text: str) -> int:
+def whole_number(text: str) -> int:
     digits = text.removesuffix("%")
     if not digits.isdecimal() or int(digits) > LARGEST:
         raise ArgumentTypeError(f"{text!r} is not a whole number from 0 to {LARGEST:,}")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 from django.db.models.functions import Left, Length
@@ -11,10 +11,12 @@ from django.db.models.functions import Left, Length
 from ctxdash import runs
 from ctxdash.dashboard.curves import PART_LABELS, billed_parts
 from ctxdash.messages import Kind
-from ctxdash.replay import Replayed
+from ctxdash.replay import Replayed, Trace
+from ctxdash.replay.report import losses_in
+from ctxdash.services.fact_names import named
 from ctxdash.services.price_book import PriceBook
 from ctxdash.store.models import Call, Conversation
-from ctxdash.trim.plan import Plan
+from ctxdash.trim.plan import Plan, Reason
 
 _PREVIEW_CHARACTERS = 160
 _OPEN_UP_TO = 12  # A longer group of messages starts folded.
@@ -28,6 +30,10 @@ class Row:
     is_new: bool
     dropped: str  # The reason, if the policy would drop it.
     bar: int = 0
+
+    @property
+    def is_cleared(self) -> bool:
+        return self.dropped == Reason.CLEARED
 
 
 @dataclass
@@ -46,12 +52,13 @@ class Group:
 def inspect_call(
     conversation: Conversation,
     calls: Sequence[Call],
-    results: Sequence[Replayed],
-    number: int,
+    trace: Trace,
+    result: Replayed,
     book: PriceBook,
 ) -> dict[str, Any]:
-    call, result = calls[number - 1], results[number - 1]
-    previews = conversation.messages.defer("text").annotate(
+    number = result.step.number
+    call, notes = calls[number - 1], result.plan.notes
+    previews = conversation.messages.defer("text", "facts", "embedding").annotate(
         preview=Left("text", _PREVIEW_CHARACTERS), characters=Length("text")
     )
     messages = {message.position: message for message in previews}
@@ -70,7 +77,8 @@ def inspect_call(
             (key, PART_LABELS[key], tokens) for key, tokens in billed_parts(call).items() if tokens
         ],
         "groups": [Group(list(g)) for _, g in groupby(rows, lambda row: (row.dropped, row.is_new))],
-        "summary_tokens": round(result.plan.summary_tokens * call.scale),
+        "summary_tokens": round(notes.tokens * call.scale) if notes else 0,
+        "losses": named(conversation.project, islice(losses_in(trace, [result]), _OPEN_UP_TO)),
         "reply": Row(reply, "reply", call.output_tokens, False, "") if reply else None,
         "raw_usage": json.dumps(call.raw_usage, indent=2, ensure_ascii=False)
         if call.raw_usage
@@ -79,13 +87,12 @@ def inspect_call(
 
 
 def _rows(call: Call, plan: Plan, messages: dict[int, Any], sent_before: set[int]) -> list[Row]:
-    reasons = {at: cut.reason for cut in plan.cuts for at in range(cut.start, cut.stop)}
-    last_reply = plan.request.outline.last_step_before(plan.request.end)
+    last_reply = max(plan.request.outline.steps_between(0, plan.request.end), default=-1)
     rows = []
     for at, position in enumerate(runs.positions_of(call.runs)):
         message = messages[position]
-        part = _part(message, is_fresh=last_reply is None or at > last_reply)
-        dropped = "" if message.kind == Kind.SYSTEM else reasons.get(at, "")
+        part = _part(message, is_fresh=at > last_reply)
+        dropped = plan.fate(at) or ""
         tokens = round(message.tokens * call.scale)
         rows.append(Row(message, part, tokens, position not in sent_before, dropped))
     largest = max((row.tokens for row in rows), default=0) or 1

@@ -1,7 +1,7 @@
 """Prices a policy over logged calls. Replies are held fixed."""
 
-from ctxdash.replay.engine import replay_conversation
+from ctxdash.replay.engine import Replayed, replay
 from ctxdash.replay.report import Report
-from ctxdash.replay.traffic import Replayed, StoredMessage, TracedCall
+from ctxdash.replay.trace import StoredMessage, Trace, TracedCall
 
-__all__ = ["Replayed", "Report", "StoredMessage", "TracedCall", "replay_conversation"]
+__all__ = ["Replayed", "Report", "StoredMessage", "Trace", "TracedCall", "replay"]

@@ -4,72 +4,99 @@ An ideal cache flatters every policy, so a replayed call is credited with the sa
 of its reusable prefix that the provider really served on that call.
 """
 
-from ctxdash import runs
-from ctxdash.replay.traffic import Replayed, TracedCall
-from ctxdash.trim.plan import Plan
+from collections.abc import Iterable
+from itertools import zip_longest
+
+from ctxdash.trim.plan import HEADING_TOKENS, Notes, Plan, Request
 from ctxdash.usage import Usage
 
 USUAL_CACHE_MINIMUM = 1024  # Providers don't cache a shorter prefix, unless the log shows it.
 
 
-def replayed_usage(
-    call: TracedCall, plan: Plan, base: Replayed | None, cache_minimum: int
-) -> Usage:
-    """`base` is the earlier call whose prompt the cache holds."""
-    logged = call.usage
-    if not plan.cuts and not (base and base.plan.cuts):
-        return logged
-    tokens = max(0, logged.input_tokens + round((plan.tokens - plan.request.tokens) * call.scale))
-    reusable_before, reusable_after = _reusable(call, plan, base)
-    served = min(1.0, logged.cache_read_tokens / reusable_before) if reusable_before > 0 else 0.0
-    read = min(tokens, round(served * reusable_after)) if reusable_after >= cache_minimum else 0
-    written = (
-        round(_share_written(logged, base) * (tokens - read)) if tokens >= cache_minimum else 0
-    )
-    written_1h = written * logged.cache_write_1h_tokens // max(1, logged.cache_write_tokens)
-    return Usage(tokens, logged.output_tokens, read, written, written_1h, logged.reasoning_tokens)
+def cache_minimum(usages: Iterable[Usage]) -> int:
+    return min([USUAL_CACHE_MINIMUM, *(u.cache_read_tokens for u in usages if u.cache_read_tokens)])
 
 
-def _share_written(logged: Usage, base: Replayed | None) -> float:
+class CacheUse:
+    """What the provider's cache did for one logged call."""
+
+    __slots__ = ("minimum", "preamble", "scale", "served", "share_written", "shared", "warm")
+
+    def __init__(
+        self,
+        logged: Usage,
+        earlier: Usage,
+        request: Request,
+        scale: float,
+        shared: int | None,
+        minimum: int,
+    ) -> None:
+        """`shared` messages open both this prompt and the cached one; None if not even the tools do."""
+        sizes, read = request.outline.tokens_before, logged.cache_read_tokens
+        unlogged = max(0.0, logged.input_tokens - request.tokens * scale)
+        self.preamble = unlogged + request.tool_tokens * scale
+        self.scale, self.shared, self.minimum = scale, shared, minimum
+        reusable = 0 if shared is None else self.preamble + sizes[shared] * scale
+        self.served = min(1.0, read / reusable) if reusable else 0.0
+        # Reads that the last call can't explain, as of a system prompt that ends in the
+        # time of day, come before any cut and so survive it.
+        system = self.preamble + sizes[min(request.outline.history_start, request.end)] * scale
+        self.warm = min(read, round(system)) if read > reusable else 0
+        self.share_written = _share_written(logged, earlier)
+
+    def replayed(self, tokens: int, plan: Plan, cached: Plan | None) -> tuple[int, int]:
+        """Tokens read and written, when the cache holds the prompt of the plan `cached`."""
+        read = self.warm
+        if self.served and self.shared is not None:
+            # A cache that is written to explicitly matches whole messages only.
+            common = _common_tokens(plan, cached or plan, self.shared, not self.share_written)
+            if (reusable := self.preamble + common * self.scale) >= self.minimum:
+                read = max(read, round(self.served * reusable))
+        if read > tokens:
+            return tokens, 0
+        return read, round(self.share_written * (tokens - read)) if tokens >= self.minimum else 0
+
+
+def _share_written(*usages: Usage) -> float:
     """Of the tokens that weren't read from the cache, the share that was written to it."""
-    for usage in (logged, base.call.usage if base else logged):
+    for usage in usages:
         if (missed := usage.input_tokens - usage.cache_read_tokens) > 0:
             return min(1.0, usage.cache_write_tokens / missed)
     return 0.0
 
 
-def _reusable(call: TracedCall, plan: Plan, base: Replayed | None) -> tuple[float, float]:
-    """Billed tokens that the prompt shares with the cached one, as logged and as trimmed."""
-    outline = plan.request.outline
-    unlogged = max(0.0, call.usage.input_tokens - plan.request.tokens * call.scale)
-    preamble = unlogged + call.tool_tokens * call.scale
-    if base is None:  # Other conversations keep the system prompt warm.
-        before = after = outline.tokens_before[min(outline.history_start, plan.request.end)]
-    elif base.call.tool_tokens != call.tool_tokens or base.call.model != call.model:
-        return 0.0, 0.0
-    else:
-        shared = runs.common_prefix(call.runs, base.call.runs)
-        before, after = outline.tokens_before[shared], _shared_tokens(plan, base.plan, shared)
-    return preamble + before * call.scale, preamble + after * call.scale
-
-
-def _shared_tokens(plan: Plan, earlier: Plan, shared: int) -> int:
-    """Estimated tokens that two trimmed prompts open with. They had `shared` messages in common."""
-    outline = plan.request.outline
+def _common_tokens(plan: Plan, cached: Plan, stop: int, matches_by_token: bool) -> int:
+    """Estimated tokens that two trimmed prompts open with; as logged, they agreed up to `stop`."""
+    outline, notes = plan.request.outline, plan.notes
+    for cut, other in zip_longest(plan.cuts, cached.cuts):
+        if not cut or not other or cut.stop != other.stop or cut.start != other.start:
+            stop = min(stop, (cut or other).start, (other or cut).start)
+            break
+    if plan.cleared != cached.cleared:
+        stop = min(stop, *set(plan.cleared) ^ set(cached.cleared))
     tokens = 0
-    if plan.summary_tokens or earlier.summary_tokens:
-        is_same = (plan.summary_tokens, plan.state.digest) == (
-            earlier.summary_tokens,
-            earlier.state.digest,
-        )
-        if not is_same or shared < outline.history_start:
-            return outline.tokens_before[min(shared, outline.history_start)]
-        tokens = plan.summary_tokens
-    for stretch, other in zip(plan.kept(), earlier.kept(), strict=False):
-        if stretch.start != other.start or stretch.start >= shared:
+    if notes == cached.notes:
+        tokens = notes.tokens if notes and notes.at <= stop else 0
+    else:
+        stop = min(stop, *(each.at for each in (notes, cached.notes) if each))
+        if notes and cached.notes and matches_by_token and notes.at == cached.notes.at == stop:
+            tokens = _common_pins(notes, cached.notes)
+    for cut in plan.cuts:
+        if cut.start < stop:
+            tokens -= outline.history_tokens(cut.start, min(cut.stop, stop))
+    if plan.cleared and plan.cleared[0] < stop:
+        last = min(stop, plan.cleared[-1] + 1)
+        tokens -= outline.clearable_before[last] - outline.clearable_before[plan.cleared[0]]
+    return tokens + outline.tokens_before[stop]
+
+
+def _common_pins(notes: Notes, cached: Notes) -> int:
+    lines, old = notes.pins.lines, cached.pins.lines
+    if lines[: len(old)] == old:
+        return HEADING_TOKENS + cached.pins.tokens
+    tokens = HEADING_TOKENS
+    for line, other in zip(lines, old, strict=False):
+        if line != other:
             break
-        stop = min(stretch.stop, other.stop, shared)
-        tokens += outline.tokens_before[stop] - outline.tokens_before[stretch.start]
-        if stretch.stop != other.stop:
-            break
+        tokens += line.tokens
     return tokens

@@ -1,101 +1,109 @@
 """Plays a conversation's calls through the planner and prices each plan."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 
-from ctxdash import runs
-from ctxdash.replay.caching import USUAL_CACHE_MINIMUM, replayed_usage
-from ctxdash.replay.traffic import Replayed, StoredMessage, TracedCall
+from ctxdash.replay import recall
+from ctxdash.replay.trace import Step, Trace
+from ctxdash.trim.caps import Caps
+from ctxdash.trim.extractive import allowance
 from ctxdash.trim.outline import Outline
-from ctxdash.trim.plan import Request, make_plan
+from ctxdash.trim.pins import Pins
+from ctxdash.trim.plan import Plan
 from ctxdash.trim.policy import Policy
-from ctxdash.trim.rolling import State, Summary
+from ctxdash.trim.state import State, Summary
+from ctxdash.trim.strategies import make_plan
 from ctxdash.usage import Usage
 
 SUMMARY_INSTRUCTION_TOKENS = 150  # Assumed for the prompt that asks a model for a summary.
+_FULL = Policy("full")
 
 
-def replay_conversation(
-    messages: Sequence[StoredMessage],
-    calls: Sequence[TracedCall],
-    policy: Policy,
-    *,
-    model_writes_summaries: bool = False,
-) -> list[Replayed]:
-    """`messages` are the conversation's, by position; `calls` are in the order they were made."""
-    reads = (call.usage.cache_read_tokens for call in calls if call.usage.cache_read_tokens)
-    cache_minimum = min(USUAL_CACHE_MINIMUM, min(reads, default=USUAL_CACHE_MINIMUM))
+@dataclass(slots=True)
+class Replayed:
+    step: Step
+    plan: Plan
+    input_tokens: int
+    cache_read_tokens: int
+    # Money is a float only here, as a change to the exact bill: a sweep does this a million times.
+    cost_change: float = 0.0  # Without any summary call.
+    lost: Sequence[recall.Need] = ()
+    is_changed: bool = False
+    summary_call: Usage | None = None
+
+    @property
+    def cost(self) -> Decimal | None:
+        logged = self.step.call.cost
+        return None if logged is None else logged + dollars(self.cost_change)
+
+    @property
+    def summary_cost(self) -> Decimal | None:
+        if self.summary_call is None:
+            return Decimal(0)
+        tariff = self.step.call.summary_tariff
+        return tariff.cost(self.summary_call) if tariff else None
+
+
+def dollars(amount: float) -> Decimal:
+    return Decimal(f"{amount:.10f}")
+
+
+def can_replay(trace: Trace, policy: Policy) -> bool:
+    return trace.has_text or policy.strategy != "selective"
+
+
+def replay(trace: Trace, policy: Policy, *, model_writes_summaries: bool = False) -> list[Replayed]:
+    """A trace with too little detail for the policy is left as it was sent."""
+    policy = policy if can_replay(trace, policy) else _FULL
+    caps = {limit: Caps.of(policy, limit) for limit in trace.input_limits}
+    folder, start = _Folder(policy, model_writes_summaries), State()
+    fold = folder.fold
     results: list[Replayed] = []
-    by_reply: dict[int | None, Replayed] = {}
-    for call, request in zip(calls, _requests(messages, calls), strict=True):
-        base = _base(call, request, results, by_reply)
-        result = _replay(call, request, base, policy, cache_minimum)
-        if result.summary_call and model_writes_summaries:
-            tariff = call.summary_tariff
-            result.summary_cost = tariff.cost(result.summary_call) if tariff else None
+    for step in trace.steps:
+        cached = None if step.base is None else results[step.base].plan
+        folder.outline, state = step.request.outline, cached.state if cached else start
+        plan = make_plan(step.request, policy, caps[step.call.input_limit], state, fold)
+        if plan.cuts or plan.cleared or (cached and (cached.cuts or cached.cleared)):
+            result = _trimmed(step, plan, cached)
+            if folder.call:
+                result.summary_call, folder.call = folder.call, None
         else:
-            result.summary_call = None
+            usage = step.call.usage
+            result = Replayed(step, plan, usage.input_tokens, usage.cache_read_tokens)
         results.append(result)
-        by_reply[call.reply] = result
     return results
 
 
-def _requests(messages: Sequence[StoredMessage], calls: Sequence[TracedCall]) -> Iterator[Request]:
-    """Working backward lets all the calls along one history share its longest outline."""
-    requests = []
-    outlined: runs.Runs = []
-    outline = Outline([])
-    for call in reversed(calls):
-        length = runs.length_of(call.runs)
-        if runs.common_prefix(call.runs, outlined) < length:
-            outlined, outline = (
-                call.runs,
-                Outline(messages[p] for p in runs.positions_of(call.runs)),
-            )
-        requests.append(Request(outline, length, call.tool_tokens, call.input_limit))
-    return reversed(requests)
+class _Folder:
+    """Stands in for the summariser. With no text, it takes a summary to fill its allowance."""
+
+    outline: Outline
+
+    def __init__(self, policy: Policy, by_model: bool) -> None:
+        self.policy, self.by_model = policy, by_model
+        self.call: Usage | None = None
+
+    def fold(self, previous: Summary, start: int, stop: int, pins: Pins) -> Summary:
+        folded = self.outline.history_tokens(start, stop)
+        size = allowance(self.policy, previous.allowance, folded, by_model=self.by_model)
+        if self.by_model:
+            self.call = Usage(SUMMARY_INSTRUCTION_TOKENS + previous.tokens + folded, size)
+        return Summary(tokens=size, allowance=size)
 
 
-def _base(
-    call: TracedCall,
-    request: Request,
-    results: list[Replayed],
-    by_reply: dict[int | None, Replayed],
-) -> Replayed | None:
-    """The call that this one follows on from: the one before, unless calls interleave."""
-    if not results:
-        return None
-    options = [results[-1]]
-    if (last_step := request.outline.last_step_before(request.end)) is not None:
-        position = runs.first(call.runs, last_step + 1)[-1][1] - 1
-        options.append(by_reply.get(position, results[-1]))
-    if options[0] is options[-1]:
-        return options[0]
-    return max(options, key=lambda option: runs.common_prefix(call.runs, option.call.runs))
-
-
-def _replay(
-    call: TracedCall, request: Request, base: Replayed | None, policy: Policy, cache_minimum: int
-) -> Replayed:
-    summary_calls = []
-
-    def fold(previous: Summary, start: int, stop: int) -> Summary:
-        # Without the text, assume that the summary grows with its source, up to the cap.
-        source = previous.tokens + request.outline.history_tokens(start, stop)
-        size = min(source, policy.summary_max_tokens)
-        summary_calls.append(Usage(SUMMARY_INSTRUCTION_TOKENS + source, size))
-        return Summary(tokens=size)
-
-    plan = make_plan(request, policy, base.plan.state if base else State(), fold)
-    usage = replayed_usage(call, plan, base, cache_minimum)
-    return Replayed(call, plan, usage, _cost(call, usage), next(iter(summary_calls), None))
-
-
-def _cost(call: TracedCall, usage: Usage) -> Decimal | None:
-    if usage == call.usage or call.cost is None or call.tariff is None:
-        return call.cost
-    if not call.cost_is_reported:
-        return call.tariff.cost(usage)
-    # Start from the bill, so that a reseller's margin or discount carries over.
-    listed = call.tariff.cost(call.usage)
-    return call.cost * call.tariff.cost(usage) / listed if listed else call.cost
+def _trimmed(step: Step, plan: Plan, cached: Plan | None) -> Replayed:
+    call = step.call
+    logged = call.usage
+    tokens = max(0, logged.input_tokens + round((plan.tokens - step.request.tokens) * call.scale))
+    read, written = step.cache.replayed(tokens, plan, cached)
+    change = 0.0
+    if call.tariff and step.markup:
+        for_an_hour = written and written * logged.cache_write_1h_tokens // (
+            logged.cache_write_tokens or 1
+        )
+        listed = call.tariff.quick_cost(tokens, logged.output_tokens, read, written, for_an_hour)
+        change = (listed - step.listed) * step.markup
+    return Replayed(
+        step, plan, tokens, read, change, recall.lost(step.needs, plan) if step.needs else (), True
+    )

@@ -1,167 +1,283 @@
-"""Totals of a replay, and what a reader must know to trust them."""
+"""A policy's effect on some traffic, and what a reader must know to trust it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from ctxdash.replay.traffic import Replayed
-from ctxdash.trim.policy import Policy
-from ctxdash.usage import Usage
+from ctxdash.replay.engine import Replayed, dollars, replay
+from ctxdash.replay.tally import Tally
+from ctxdash.replay.trace import Trace
+from ctxdash.trim.policy import PINNING, STRATEGIES, Policy
 from ctxdash.wording import count, money, percent
 
-
-@dataclass
-class Side:
-    input_tokens: int = 0
-    cache_read_tokens: int = 0
-    cost: Decimal | None = None  # None until a call has a price.
-
-    def add(self, usage: Usage, cost: Decimal | None) -> None:
-        self.input_tokens += usage.input_tokens
-        self.cache_read_tokens += usage.cache_read_tokens
-        if cost is not None:
-            self.cost = cost + (self.cost or 0)
+_Z_95 = 1.96
+_FEW_FACTS = 30
 
 
-@dataclass
+class Part(NamedTuple):
+    key: int
+    name: str
+    tally: Tally
+
+
+class Loss(NamedTuple):
+    """A reused fact that a call would have gone without."""
+
+    conversation_key: int
+    conversation: str
+    call: str
+    call_number: int
+    turn: int
+    kind: str
+    stated_in_turn: int
+    fact: str  # Its keyed hash.
+    reply: int  # The position of the reply that reused it.
+
+
 class Report:
-    policy: Policy
-    summary_model: str = ""
-    before: Side = field(default_factory=Side)
-    after: Side = field(default_factory=Side)
-    summaries: Side = field(default_factory=Side)
-    calls: int = 0
-    trimmed_calls: int = 0
-    summary_calls: int = 0
-    unpriced_summary_calls: int = 0
-    unpriced_calls: int = 0
-    estimated_calls: int = 0
-    over_budget_calls: int = 0
-    calls_without_rates: int = 0
-    calls_without_messages: int = 0
-    calls_without_limit: int = 0
+    def __init__(
+        self, policy: Policy, summary_model: str = "", *, population: int = 0, losses: int = 0
+    ) -> None:
+        """`population` is how many conversations those added were drawn from. `losses` are listed."""
+        self.policy, self.summary_model, self.population = policy, summary_model, population
+        self.parts: list[Part] = []
+        self.losses: list[Loss] = []
+        self._most_losses = losses
 
-    def add(self, results: Iterable[Replayed]) -> "Report":
-        for result in results:
-            call = result.call
-            self.before.add(call.usage, call.cost)
-            self.after.add(result.usage, result.cost)
-            self.calls += 1
-            self.trimmed_calls += bool(result.plan.cuts)
-            self.over_budget_calls += result.plan.over_budget
-            self.unpriced_calls += call.cost is None
-            self.estimated_calls += call.usage_is_estimated
-            self.calls_without_rates += bool(result.plan.cuts and call.cost and not call.tariff)
-            self.calls_without_messages += not call.runs
-            self.calls_without_limit += self.policy.strategy == "budget" and not call.input_limit
-            # An unpriced call's saving is outside the bill, so its summary stays outside too.
-            if result.summary_call and call.cost is not None:
-                self.summaries.add(result.summary_call, result.summary_cost)
-                self.summary_calls += 1
-                self.unpriced_summary_calls += result.summary_cost is None
+    def add(self, trace: Trace) -> list[Replayed]:
+        """Replays a conversation. Add them all before reading the totals."""
+        results = replay(trace, self.policy, model_writes_summaries=bool(self.summary_model))
+        self.parts.append(Part(trace.key, trace.name, Tally.of(trace, self.policy, results)))
+        if len(self.losses) < self._most_losses:
+            self.losses = [*self.losses, *losses_in(trace, results)][: self._most_losses]
+        return results
+
+    def add_all(self, traces: Iterable[Trace]) -> "Report":
+        for trace in traces:
+            self.add(trace)
         return self
+
+    @cached_property
+    def total(self) -> Tally:
+        return Tally.total([part.tally for part in self.parts])
+
+    @property
+    def cost_before(self) -> Decimal | None:
+        return None if 0 < self.total.calls == self.total.unpriced else self.total.bill
 
     @property
     def cost_after(self) -> Decimal | None:
         """The whole bill under the policy, summary calls included."""
-        if self.after.cost is None or self.unpriced_summary_calls:
-            return None
-        return self.after.cost + (self.summaries.cost or 0)
+        return None if self.saving is None else self.total.bill - self.saving
 
     @property
     def saving(self) -> Decimal | None:
-        if self.before.cost is None or self.cost_after is None:
-            return None
-        return self.before.cost - self.cost_after
+        return (
+            None
+            if self.cost_before is None or self.total.unpriced_summaries
+            else saving_of(self.total)
+        )
+
+    @property
+    def saved_on_tokens(self) -> Decimal:
+        return dollars(self.total.saved_on_tokens)
+
+    @property
+    def cache_lost(self) -> Decimal:
+        return dollars(self.total.cost_change) + self.saved_on_tokens
+
+    @property
+    def facts_kept(self) -> int:
+        return self.total.facts_needed - self.total.facts_lost
+
+    @property
+    def recall(self) -> float:
+        return self.facts_kept / self.total.facts_needed if self.total.facts_needed else 1.0
+
+    @property
+    def is_sample(self) -> bool:
+        return self.population > len(self.parts) > 1
+
+    @property
+    def bill_share_interval(self) -> tuple[float, float] | None:
+        tallies = [part.tally for part in self.parts]
+        pairs = [(float(t.bill - saving_of(t)), float(t.bill)) for t in tallies]
+        return _interval(pairs, self.population, math.inf) if self.is_sample else None
+
+    @property
+    def recall_interval(self) -> tuple[float, float] | None:
+        pairs = [
+            (p.tally.facts_needed - p.tally.facts_lost, p.tally.facts_needed) for p in self.parts
+        ]
+        return _interval(pairs, self.population, 1) if self.is_sample else None
+
+    @property
+    def lack(self) -> str:
+        """What the traffic is missing, if this policy can't be replayed over any of it."""
+        total = self.total
+        if total.calls and total.without_messages == total.calls:
+            return "These calls were logged without their requests, so no policy can be replayed."
+        if total.calls and total.without_text == total.calls:
+            return "selective ranks turns by their words, and no text was kept: import with --keep-text."
+        return ""
 
     @property
     def verdict(self) -> str:
-        if not self.trimmed_calls:
-            return "This policy drops nothing here, so the bill stays the same."
-        change = self.after.input_tokens / max(1, self.before.input_tokens) - 1
+        total = self.total
+        if not total.trimmed:
+            return self.lack or "This policy drops nothing here, so the bill stays the same."
+        change = total.tokens_after / max(1, total.tokens_before) - 1
         direction = "more" if change > 0 else "fewer"
         tokens = f"This policy sends {percent(abs(change))} {direction} input tokens"
-        if (
-            self.saving is None
-            or self.before.cost is None
-            or self.calls_without_rates == self.trimmed_calls
-        ):
+        if self.saving is None or total.without_rates == total.trimmed:
             return f"{tokens}; its effect on the bill is unknown without a price."
         if not self.saving:
             return f"{tokens} and saves nothing."
-        amount = (
-            f"{money(abs(self.saving))} ({percent(abs(self.saving) / (self.before.cost or 1))})"
-        )
+        amount = f"{money(abs(self.saving))} ({percent(abs(self.saving) / (total.bill or 1))})"
         if self.saving > 0:
             return f"{tokens} and saves {amount}."
-        lost_cache = self.after.cache_read_tokens < self.before.cache_read_tokens
-        why = ", because each cut loses the provider's cache discount" if lost_cache else ""
-        is_summaries_doing = self.after.cost is not None and self.after.cost <= self.before.cost
-        why = ", once summary calls are counted" if is_summaries_doing else why
+        why = (
+            ", because each cut loses the provider's cache discount" if self.cache_lost > 0 else ""
+        )
+        why = ", once summary calls are counted" if total.cost_change <= 0 else why
         return f"{tokens} and saves nothing: it costs {amount} more{why}."
 
     @property
+    def recall_verdict(self) -> str:
+        total = self.total
+        facts = "No reply repeats a fact from its history, so these logs can't show what it would forget."
+        if total.facts_needed:
+            needed = count(total.facts_needed, "reused fact")
+            facts = f"It keeps {self.facts_kept:,} of {needed} ({percent(self.recall)})."
+        opening = f" {total.lost_opening:,} of {count(total.calls, 'call')} would lose the opening request."
+        return facts + (opening if total.lost_opening else "")
+
+    @property
+    def recall_notes(self) -> list[str]:
+        strategy, notes = self.policy.strategy, []
+        if strategy in PINNING:
+            notes.append(
+                f"{strategy} pins facts with the same extractor that counts them, so it passes largely "
+                "by construction. Reasoning and plain words can still be lost."
+            )
+        if "summary_at" in STRATEGIES[strategy]:
+            notes.append(
+                "What a summary would say can't be judged from logs, so it gets no credit for facts."
+            )
+        if 0 < self.total.facts_needed < _FEW_FACTS:
+            notes.append("So few facts were reused that their share says little.")
+        return notes if self.total.trimmed else []
+
+    @property
     def notes(self) -> list[str]:
+        total = self.total
         caveats = (
-            (self.unpriced_calls, "unpriced: in the tokens, but not in the bill"),
-            (self.estimated_calls, "without reported usage: tokens are estimated, with no caching"),
+            (total.unpriced, "unpriced: in the tokens, but not in the bill"),
+            (total.estimated, "without reported usage: tokens are estimated, with no caching"),
+            (total.without_rates, "with a reported cost but no known rates: cost left as it was"),
+            (total.without_messages, "logged without messages: left as sent"),
+            (total.without_text, "with no text kept, which selective ranks by: left as sent"),
+            (total.without_times, "with no timestamp: MAX_AGE_MINUTES not applied"),
+            (total.without_limit, "on a model with no known input limit: budget % not applied"),
             (
-                self.calls_without_rates,
-                "with a reported cost but no known rates: cost left as it was",
+                total.restarted,
+                "whose history the app had edited or trimmed: the policy starts anew",
             ),
-            (self.calls_without_messages, "logged without messages: left as sent"),
-            (
-                self.calls_without_limit,
-                "on a model with no known input limit: budget % not applied",
-            ),
-            (self.over_budget_calls, "over the caps even after trimming"),
+            (total.over_budget, "over the caps even after trimming"),
         )
         notes = [f"{count(number, 'call')} {text}." for number, text in caveats if number]
-        return [
-            "Replies are held fixed: the model might have answered otherwise.",
-            *self._summary_notes(),
-            *notes,
-        ]
+        fixed = "Replies are held fixed: the model might have answered otherwise."
+        return [fixed, *self._summary_notes(), *notes]
 
     def _summary_notes(self) -> list[str]:
-        if self.policy.strategy != "summary" or not self.trimmed_calls:
+        if "summary_at" not in STRATEGIES[self.policy.strategy] or not self.total.trimmed:
             return []
         if not self.summary_model:
             return ["Summary sizes are estimates. The built-in summariser makes no model calls."]
-        cost = "unpriced" if self.unpriced_summary_calls else money(self.summaries.cost)
-        calls = count(self.summary_calls, "summary call")
-        return [
-            f"Summary sizes are estimates. The bill counts {calls} to {self.summary_model}: {cost}."
-        ]
+        cost = "" if self.saving is None else f", for {money(self.total.summary_cost)}"
+        calls = count(self.total.summary_calls, "summary call")
+        return [f"Summary sizes are estimates. It takes {calls} to {self.summary_model}{cost}."]
 
     def as_dict(self) -> dict[str, Any]:
+        total, is_priced = self.total, self.saving is not None
         return {
             "policy": self.policy.as_dict(),
-            "before": _side(self.before, self.before.cost if self.calls else Decimal(0)),
-            "after": _side(self.after, self.cost_after if self.calls else Decimal(0)),
-            "facts_needed": None,
-            "facts_kept": None,
-            "calls": self.calls,
-            "trimmed_calls": self.trimmed_calls,
-            "unpriced_calls": self.unpriced_calls,
-            "estimated_calls": self.estimated_calls,
-            "over_budget_calls": self.over_budget_calls,
+            "before": _side(total.tokens_before, total.reads_before, self.cost_before),
+            "after": _side(total.tokens_after, total.reads_after, self.cost_after),
+            "facts_needed": total.facts_needed,
+            "facts_kept": self.facts_kept,
+            "calls": total.calls,
+            "trimmed_calls": total.trimmed,
+            "calls_losing_opening": total.lost_opening,
+            "agent_calls_losing_opening": total.agents_lost_opening,
+            "calls_losing_previous_turn": total.lost_previous,
+            "unpriced_calls": total.unpriced,
+            "estimated_calls": total.estimated,
+            "over_budget_calls": total.over_budget,
+            "saved_on_tokens_usd": float(self.saved_on_tokens) if is_priced else None,
+            "cache_lost_usd": float(self.cache_lost) if is_priced else None,
             "summaries": {
                 "model": self.summary_model or None,
-                "calls": self.summary_calls,
-                "input_tokens": self.summaries.input_tokens,
-                "cost_usd": None
-                if self.unpriced_summary_calls
-                else float(self.summaries.cost or 0),
+                "calls": total.summary_calls,
+                "input_tokens": total.summary_tokens,
+                "cost_usd": float(total.summary_cost) if is_priced else None,
             },
-            "notes": self.notes,
+            "sample": self._sample(),
+            "notes": [*self.notes, *self.recall_notes],
+        }
+
+    def _sample(self) -> dict[str, Any] | None:
+        if not self.is_sample:
+            return None
+        return {
+            "conversations": len(self.parts),
+            "of": self.population,
+            "bill_share_95": self.bill_share_interval,
+            "recall_95": self.recall_interval,
         }
 
 
-def _side(side: Side, cost: Decimal | None) -> dict[str, Any]:
+def saving_of(tally: Tally) -> Decimal:
+    return -dollars(tally.cost_change) - tally.summary_cost
+
+
+def losses_in(trace: Trace, results: Iterable[Replayed]) -> Iterator[Loss]:
+    for result in results:
+        step = result.step
+        for need in result.lost if step.call.is_counted else ():
+            turns_back = step.request.turn - step.request.outline.turn_at(need.latest)
+            call, stated = step.call, max(1, step.call.turn - turns_back)
+            yield Loss(
+                trace.key,
+                trace.name,
+                call.name,
+                step.number,
+                call.turn,
+                need.kind,
+                stated,
+                need.key,
+                call.reply or 0,
+            )
+
+
+def _side(input_tokens: int, cache_read_tokens: int, cost: Decimal | None) -> dict[str, Any]:
     return {
-        "input_tokens": side.input_tokens,
-        "cache_read_tokens": side.cache_read_tokens,
+        "input_tokens": input_tokens,
+        "cache_read_tokens": cache_read_tokens,
         "cost_usd": None if cost is None else float(round(cost, 10)),
     }
+
+
+def _interval(
+    pairs: Sequence[tuple[float, float]], population: int, most: float
+) -> tuple[float, float] | None:
+    """95%, for a ratio of two sums over conversations drawn without replacement."""
+    drawn, whole = len(pairs), sum(bottom for _, bottom in pairs)
+    if not whole:
+        return None
+    ratio = sum(top for top, _ in pairs) / whole
+    spread = sum((top - ratio * bottom) ** 2 for top, bottom in pairs) / (drawn - 1)
+    margin = _Z_95 * math.sqrt((1 - drawn / population) * drawn * spread) / whole
+    return max(0, ratio - margin), min(most, ratio + margin)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from django.db.models import F
 
 from ctxdash import runs
+from ctxdash.facts import FactReader
 from ctxdash.formats import Entry
 from ctxdash.labels import MAX_LABEL, storable
 from ctxdash.messages import Kind
@@ -44,6 +45,7 @@ def store_messages(
     _number_turns(placed, len(stored), conversation.turns if not fresh_from else 0)
     _make_room_for_earlier_turns(conversation, entry, placed)
     replies = sent & set(range(len(placed)))
+    facts_at = FactReader(entry.messages, project.active.pin_patterns)
     Message.objects.bulk_create(
         Message(
             conversation=conversation,
@@ -56,6 +58,8 @@ def store_messages(
             turn=max(0, place.turn),
             tokens=place.tokens,
             tool_names=storable(", ".join(dict.fromkeys(message.tool_names)))[:MAX_LABEL],
+            is_signed=message.is_signed,
+            facts=facts_at(at).dump(project.fact_digest),
             text=_kept_text(message.text) if project.keep_text else None,
         )
         for at, (place, message) in enumerate(zip(placed, entry.messages, strict=True))

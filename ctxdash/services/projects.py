@@ -1,5 +1,6 @@
 import hashlib
 import secrets
+import shlex
 
 from django.db import transaction
 
@@ -15,6 +16,11 @@ def ensure_project(name: str, **defaults: bool) -> Project:
     if is_new:
         start_policy(project)
     return project
+
+
+def project_flag(name: str) -> str:
+    """What a command that we suggest needs in order to act on this project."""
+    return "" if name in ("", DEFAULT_PROJECT) else f" --project={shlex.quote(name)}"
 
 
 def issue_key(key: ApiKey) -> str:

@@ -1,52 +1,44 @@
-"""Feeds stored traffic to the replay engine."""
+"""Loads stored traffic for the replay engine."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from django.conf import settings
 from django.db.models import QuerySet
 
+from ctxdash.embeddings import configured_model, unit_vector
+from ctxdash.facts import Facts
 from ctxdash.messages import Kind
-from ctxdash.replay import Replayed, Report, StoredMessage, TracedCall, replay_conversation
+from ctxdash.replay import StoredMessage, Trace, TracedCall
 from ctxdash.services.price_book import PriceBook
 from ctxdash.store.models import BILLED, Call, Conversation
-from ctxdash.trim import Policy
 
 
-class Replayer:
-    def __init__(self, policy: Policy, summary_model: str | None = None) -> None:
-        self.policy = policy
+class Tracer:
+    def __init__(self, *, with_text: bool = False, summary_model: str | None = None) -> None:
+        """Only `selective` needs the text."""
         self.summary_model: str = settings.SUMMARY_MODEL if summary_model is None else summary_model
-        self._book = PriceBook()
+        self._with_text, self._book = with_text, PriceBook()
 
-    def report(
-        self, conversations: Iterable[Conversation], only: QuerySet[Call] | None = None
-    ) -> Report:
-        """With `only`, conversations are still played whole, but other calls aren't counted."""
-        report = self.empty_report()
-        for conversation in conversations:
-            calls = list(billed_calls(conversation).defer("raw_usage", "tags"))
-            results = self.replay(conversation, calls)
-            if only is not None:
-                counted = set(only.filter(conversation=conversation).values_list("pk", flat=True))
-                results = [r for r, call in zip(results, calls, strict=True) if call.pk in counted]
-            report.add(results)
-        return report
+    def trace(self, conversation: Conversation, only: QuerySet[Call] | None = None) -> Trace:
+        """With `only`, the conversation is still played whole, but other calls aren't counted."""
+        calls = list(billed_calls(conversation).defer("raw_usage", "tags"))
+        if only is None:
+            return self.trace_calls(conversation, calls)
+        counted = set(only.filter(conversation=conversation).values_list("pk", flat=True))
+        return self.trace_calls(conversation, calls, counted)
 
-    def empty_report(self) -> Report:
-        return Report(self.policy, self.summary_model)
-
-    def replay(self, conversation: Conversation, calls: Sequence[Call]) -> list[Replayed]:
+    def trace_calls(
+        self, conversation: Conversation, calls: Sequence[Call], counted: set[int] | None = None
+    ) -> Trace:
         """Read `calls` first: the messages then cover them, even while more arrive."""
-        rows = conversation.messages.order_by("position").values_list("kind", "tokens", "digest")
-        messages = [
-            StoredMessage(Kind(kind), tokens, digest.encode()) for kind, tokens, digest in rows
-        ]
-        traced = [self._trace(call) for call in calls]
-        return replay_conversation(
-            messages, traced, self.policy, model_writes_summaries=bool(self.summary_model)
+        has_text = self._with_text and not conversation.messages.filter(text=None).exists()
+        traced = [self._call(call, counted is None or call.pk in counted) for call in calls]
+        messages = _messages(conversation, has_text)
+        return Trace(
+            messages, traced, key=conversation.pk, name=conversation.name, has_text=has_text
         )
 
-    def _trace(self, call: Call) -> TracedCall:
+    def _call(self, call: Call, is_counted: bool) -> TracedCall:
         return TracedCall(
             runs=call.runs,
             usage=call.usage,
@@ -57,7 +49,10 @@ class Replayer:
             scale=call.scale,
             input_limit=self._book.input_limit(call.model, call.provider),
             model=call.model,
-            cost_is_reported=call.cost_source == Call.CostSource.REPORTED,
+            name=str(call),
+            turn=call.turn,
+            time=call.timestamp.timestamp() if call.is_dated else None,
+            is_counted=is_counted,
             usage_is_estimated=call.usage_source == Call.UsageSource.ESTIMATED,
             summary_tariff=self._book.quote(self.summary_model, "", call.timestamp).tariff,
         )
@@ -65,3 +60,20 @@ class Replayer:
 
 def billed_calls(conversation: Conversation) -> QuerySet[Call]:
     return conversation.calls.filter(BILLED)
+
+
+def _messages(conversation: Conversation, with_text: bool) -> list[StoredMessage]:
+    columns = ["kind", "tokens", "digest", "facts", "is_signed"]
+    columns += ["text", "embedding", "embedding_model"] if with_text else []
+    messages = []
+    for row in conversation.messages.order_by("position").values_list(*columns, named=True):
+        facts = Facts.load(row.facts)
+        message = StoredMessage(
+            Kind(row.kind), row.tokens, row.digest.encode(), facts, row.is_signed
+        )
+        if with_text:
+            is_embedded = row.embedding and row.embedding_model == configured_model()
+            vector = unit_vector(bytes(row.embedding)) if is_embedded else None
+            message = message._replace(text=row.text or "", vector=vector)
+        messages.append(message)
+    return messages

@@ -70,3 +70,14 @@ def test_the_labelled_usage_cases(record, real_logs):
     assert record(*readable).added == 8
     for case in readable:
         assert Call.objects.values(*case["expect"]).get(external_id=case["id"]) == case["expect"]
+
+
+def test_tuning_the_gemini_runs(load, command):
+    load("transcripts/coding_agent_gemini.jsonl")
+    window = json.loads(command("replay", "--strategy", "window", "--json").out)
+    assert window["calls_losing_opening"] == 746
+    assert 0.8 < window["facts_kept"] / window["facts_needed"] < 0.9
+    best = json.loads(command("tune", "--json").out)["recommended"]
+    assert best["after"]["cost_usd"] <= 0.65 * best["before"]["cost_usd"]
+    assert best["facts_kept"] >= 0.99 * best["facts_needed"]
+    assert best["calls_losing_opening"] == 0

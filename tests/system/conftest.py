@@ -36,7 +36,9 @@ class Installation:
                     assert line, said
                     said += line
                 password = re.search(r"Password: (\w+)", said)
-                yield SimpleNamespace(url=address[0], password=password and password[1])
+                yield SimpleNamespace(
+                    url=address[0], password=password and password[1], process=process
+                )
             finally:
                 process.terminate()
 

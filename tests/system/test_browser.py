@@ -74,7 +74,26 @@ def test_filters_search_and_sorting_live_in_the_url(page):
 
 def test_no_page_is_wider_than_a_phone(page):
     page.set_viewport_size({"width": 390, "height": 800})
-    for link in ("Overview", "Conversations", "textbook"):
-        page.get_by_role("link", name=link, exact=True).click()
+    for link in ("Overview", "Tune", "Conversations", "textbook"):
+        page.get_by_role("link", name=link, exact=True).first.click()
         page.wait_for_load_state()
         assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_tuning_from_a_slider_through_a_sweep_to_an_active_policy(page):
+    page.get_by_role("link", name="Tune", exact=True).first.click()
+    expect(page.locator("#trial .verdict")).to_contain_text("fewer input tokens")
+    page.get_by_label("window").check()
+    page.locator("[name=max_turns][type=range]").fill("2")
+    expect(page.locator("#trial .figures")).to_contain_text("22,650")
+    expect(page.locator("[data-chart=trial] .scatterlayer .trace")).to_have_count(2)
+    expect(page).to_have_url(re.compile(r"strategy=window&max_turns=2$"))
+
+    page.get_by_role("button", name="Start a sweep").click()
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    expect(page.locator("h1")).to_contain_text("Use window (MAX_TURNS 1)", timeout=60_000)
+    expect(page.locator("[data-chart=frontier]")).to_contain_text("Recommended")
+    page.locator(".heat a").first.click()
+    expect(page.get_by_label("layered")).to_be_checked()
+    page.get_by_role("button", name="Activate it for all traffic").click()
+    expect(page.locator(".notice")).to_contain_text("window (MAX_TURNS 1) is now active")

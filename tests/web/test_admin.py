@@ -13,7 +13,7 @@ from tests.builders import call, chat, textbook_chat, usage
 @pytest.fixture
 def save_policy(admin_client, project):
     def save(query="", **changes):
-        form = {k: v for k, v in Policy().as_dict().items() if v is not None} | changes
+        form = {k: v for k, v in Policy().as_dict().items() if v} | changes
         url = f"/admin/store/projectpolicy/{project.active.pk}/change/{query}"
         return admin_client.post(url, form | {"_save": "Save"})
 
@@ -52,6 +52,7 @@ def test_each_change_is_a_version_that_can_be_rolled_back(save_policy, admin_cli
     [
         ({"max_turns": 12}, "SUMMARY_AT (12) must be above MAX_TURNS (12)"),
         ({"strategy": "budget", "budget_pct": 0}, "from 1 to 100"),
+        ({"patterns": "ok\n(oops"}, "is not a regular expression"),
         ({"max_turns": ""}, "This field is required"),
         ({"rollout_pct": 101}, "less than or equal to 100"),
     ],
@@ -127,3 +128,10 @@ def test_deleting_a_project_removes_its_traffic(record, add, project):
     record(textbook_chat(2))
     add(f"project/{project.pk}/delete", post="yes")
     assert (Project.objects.count(), Call.objects.count()) == (0, 0)
+
+
+def test_an_admins_patterns_reach_the_policy_and_the_calls_logged_later(save_policy, record):
+    save_policy(strategy="layered", patterns="teal|mauve\r\n\r\nsku-\\w+")
+    assert active().policy.pin_patterns == ("teal|mauve", "sku-\\w+")
+    record(call([{"role": "user", "content": "Paint it teal"}]))
+    assert "value" in str(Conversation.objects.get().messages.first().facts)

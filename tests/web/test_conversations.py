@@ -26,12 +26,12 @@ def visit(admin_client):
 
 def every_page():
     url, message = Conversation.objects.get().get_absolute_url(), Message.objects.first()
-    return ["/", "/conversations/", url, f"/messages/{message.pk}/"]
+    return ["/", "/conversations/", "/tune/", url, f"/messages/{message.pk}/"]
 
 
 def test_every_page_needs_a_login(record, client):
     record(textbook_chat(1))
-    for url in [*every_page(), "/policy-effect/"]:
+    for url in [*every_page(), "/policy-effect/", "/tune/sweeps/1/"]:
         assert client.get(url).url == f"/login/?next={url}"
         assert client.get(url, headers={"HX-Request": "true"}).headers["HX-Refresh"] == "true"
 
@@ -39,7 +39,7 @@ def test_every_page_needs_a_login(record, client):
 def test_demo_data_is_marked_on_every_page(record, admin_client):
     demo = ensure_project("demo", synthetic=True)
     record(textbook_chat(1), into=demo)
-    for url in [*every_page()[:3], f"/admin/store/projectpolicy/{demo.active.pk}/change/"]:
+    for url in [*every_page()[:4], f"/admin/store/projectpolicy/{demo.active.pk}/change/"]:
         assert "synthetic demo data" in admin_client.get(url).text.lower()
 
 

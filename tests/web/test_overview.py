@@ -123,7 +123,7 @@ def test_the_policys_effect_counts_the_period_but_remembers_what_came_before(rec
     record(textbook_chat(20, start=datetime(2026, 2, 28, 23, 41, tzinfo=UTC)))
     page = admin_client.get("/policy-effect/", {"since": "2026-03-01"})
     report = page.context["report"]
-    assert (report.calls, report.trimmed_calls, report.before.input_tokens) == (1, 1, 5300)
+    assert (report.total.calls, report.total.trimmed, report.total.tokens_before) == (1, 1, 5300)
     assert "fewer input tokens and saves $" in page.text
 
 

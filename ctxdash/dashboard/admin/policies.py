@@ -1,7 +1,9 @@
 from typing import Any
 
+from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
+from django.db import models
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path
@@ -24,7 +26,7 @@ class PolicyAdmin(admin.ModelAdmin):
             {
                 "fields": ["max_turns", "summary_at", "budget_pct"],
                 "description": "window reads MAX_TURNS; summary reads MAX_TURNS and SUMMARY_AT; "
-                "budget reads budget %.",
+                "budget reads budget %; selective reads MAX_TURNS; layered reads all three.",
             },
         ),
         (
@@ -34,8 +36,17 @@ class PolicyAdmin(admin.ModelAdmin):
                 "description": "They bind every strategy but full.",
             },
         ),
+        (
+            "Pins and relevance",
+            {
+                "fields": ["patterns", "pin_max_tokens", "top_k", "max_age_minutes"],
+                "description": "selective and layered pin facts; only selective reads the last two.",
+            },
+        ),
         ("Live traffic", {"fields": ["rollout_pct"]}),
     ]
+
+    formfield_overrides = {models.TextField: {"widget": forms.Textarea({"rows": 3, "cols": 50})}}
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # Each project has exactly one.

@@ -1,17 +1,17 @@
-import shlex
 from collections.abc import Sequence
 from decimal import Decimal
+from urllib.parse import parse_qsl, urlencode
 
 from django import template
 
 from ctxdash import wording
-from ctxdash.services.projects import DEFAULT_PROJECT
-from ctxdash.store.models import Project
+from ctxdash.services.projects import project_flag
 
 register = template.Library()
 register.filter("money", wording.money)
 register.filter("percent", wording.percent)
 register.filter("counted", wording.count)
+register.filter("project_flag", project_flag)
 
 _SPARKLINE_WIDTH, _SPARKLINE_HEIGHT = 100, 24
 
@@ -24,6 +24,26 @@ def number(value: float) -> str:
 @register.filter
 def part_of(part: Decimal | None, whole: Decimal | None) -> str:
     return "unknown" if part is None and whole is not None else wording.money(part)
+
+
+@register.filter
+def pairs(query: str) -> list[tuple[str, str]]:
+    return parse_qsl(query)
+
+
+@register.filter
+def as_query(values: dict[str, object]) -> str:
+    return urlencode(values)
+
+
+@register.filter
+def size(amount: Decimal) -> Decimal:
+    return abs(amount)
+
+
+@register.filter
+def interval(ends: Sequence[float]) -> str:
+    return " to ".join(map(wording.percent, ends))
 
 
 @register.filter
@@ -41,10 +61,3 @@ def sparkline(values: Sequence[int]) -> str:
         f"{step * at:.1f},{_SPARKLINE_HEIGHT * (1 - value / top):.1f}"
         for at, value in enumerate(values)
     )
-
-
-@register.filter
-def project_flag(project: Project | None) -> str:
-    if project is None or project.name == DEFAULT_PROJECT:
-        return ""
-    return f" --project={shlex.quote(project.name)}"

@@ -1,18 +1,22 @@
 """How did this conversation grow, and what would the policy do about it?"""
 
 from typing import Any
+from urllib.parse import urlencode
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from ctxdash.dashboard import curves
 from ctxdash.dashboard.inspector import inspect_call
+from ctxdash.dashboard.tune.controls import policy_fields, read_policy
 from ctxdash.dashboard.views.access import is_fragment, private_page
+from ctxdash.replay import Report
 from ctxdash.services.price_book import PriceBook
-from ctxdash.services.replays import Replayer, billed_calls
+from ctxdash.services.replays import Tracer, billed_calls
 from ctxdash.services.totals import known_sum, main_line
 from ctxdash.store import queries
 from ctxdash.store.models import Conversation, Message
+from ctxdash.trim import Policy, PolicyError
 
 _FAILURES_LISTED = 10
 
@@ -22,13 +26,20 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
     conversation = get_object_or_404(Conversation.objects.select_related("project__active"), pk=pk)
     active = conversation.project.active
     calls = list(billed_calls(conversation))
-    replayer = Replayer(active.policy)
-    results = replayer.replay(conversation, calls)
-    context: dict[str, Any] = {"conversation": conversation, "project": conversation.project}
+    tried = _tried_policy(request, active.policy)
+    policy = tried or active.policy
+    tracer = Tracer(with_text=policy.strategy == "selective")
+    trace, report = tracer.trace_calls(conversation, calls), Report(policy, tracer.summary_model)
+    results = report.add(trace)
+    context: dict[str, Any] = {
+        "conversation": conversation,
+        "project": conversation.project,
+        "tried": urlencode(policy_fields(tried)) if tried else "",
+    }
     book = PriceBook()
     if calls:
         number = _call_number(request, len(calls))
-        context["inspected"] = inspect_call(conversation, calls, results, number, book)
+        context["inspected"] = inspect_call(conversation, calls, trace, results[number - 1], book)
         if is_fragment(request):
             return render(request, "conversation/inspector.html", context)
         line, misses = main_line(calls) or calls, curves.cache_misses(calls)
@@ -40,7 +51,7 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
             "misses_cost": known_sum(calls[at].cost_usd for at in misses),
             "headroom": curves.headroom(line, limit),
             "chart": curves.chart_data(calls, results, limit),
-            "report": replayer.empty_report().add(results),
+            "report": report,
         }
     context |= {
         "active": active,
@@ -53,6 +64,14 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
 @private_page
 def message_text(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "conversation/text.html", {"message": get_object_or_404(Message, pk=pk)})
+
+
+def _tried_policy(request: HttpRequest, active: Policy) -> Policy | None:
+    """A link from the Tune page brings the policy that was on trial there."""
+    try:
+        return read_policy(request.GET, active)
+    except PolicyError:
+        return None
 
 
 def _call_number(request: HttpRequest, last: int) -> int:

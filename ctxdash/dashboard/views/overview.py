@@ -12,7 +12,8 @@ from django.shortcuts import render
 from ctxdash.dashboard.filters import read_filters
 from ctxdash.dashboard.periods import Period
 from ctxdash.dashboard.views.access import private_page
-from ctxdash.services.replays import Replayer
+from ctxdash.replay import Report
+from ctxdash.services.replays import Tracer
 from ctxdash.store import queries
 from ctxdash.store.models import Call, Conversation
 from ctxdash.store.queries import Totals
@@ -76,9 +77,12 @@ def policy_effect(request: HttpRequest) -> HttpResponse:
         if room > 0:
             latest.append(conversation)
             room -= conversation.call_count
+    policy = filters.project.active.policy
+    tracer = Tracer(with_text=policy.strategy == "selective")
+    report = Report(policy, tracer.summary_model).add_all(tracer.trace(c, calls) for c in latest)
     context = {
         "active": filters.project.active,
-        "report": Replayer(filters.project.active.policy).report(latest, only=calls),
+        "report": report,
         "sampled": len(latest) if len(latest) < conversations.count() else 0,
     }
     return render(request, "parts/policy_effect.html", context)

@@ -1,6 +1,7 @@
 from ctxdash.store.models.policies import PolicyVersion, ProjectPolicy
 from ctxdash.store.models.prices import ModelAlias, ModelPrice
 from ctxdash.store.models.projects import ApiKey, Project
+from ctxdash.store.models.sweeps import Sweep, SweepPoint
 from ctxdash.store.models.traffic import BILLED, Call, Conversation, Message
 
 __all__ = [
@@ -14,4 +15,6 @@ __all__ = [
     "PolicyVersion",
     "Project",
     "ProjectPolicy",
+    "Sweep",
+    "SweepPoint",
 ]

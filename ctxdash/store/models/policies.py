@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from dataclasses import fields
 
 from django.core.exceptions import ValidationError
@@ -19,6 +20,8 @@ class PolicySettings(models.Model):
             ("window", "window: the last MAX_TURNS turns"),
             ("summary", "summary: recent turns, and a rolling summary of the rest"),
             ("budget", "budget: the newest messages that fit in budget %"),
+            ("selective", "selective: recent turns, pinned facts, and relevant older turns"),
+            ("layered", "layered: the task, pinned facts, a summary, and recent turns"),
         ],
         help_text="System messages and the current user message are always sent.",
     )
@@ -57,6 +60,31 @@ class PolicySettings(models.Model):
         default=Policy.summary_max_tokens,
         help_text="The longest that the summary may grow.",
     )
+    top_k = models.PositiveIntegerField(
+        "TOP_K",
+        null=True,
+        blank=True,
+        help_text="Older turns to send, by relevance. Empty means as many as MAX_INPUT_TOKENS "
+        "allows, or 3 without that cap.",
+    )
+    max_age_minutes = models.PositiveIntegerField(
+        "MAX_AGE_MINUTES",
+        null=True,
+        blank=True,
+        help_text="Older turns drop out, leaving their pinned facts. Empty means no limit.",
+    )
+    pin_max_tokens = models.PositiveIntegerField(
+        "PIN_MAX_TOKENS",
+        null=True,
+        blank=True,
+        help_text="The most that pinned facts may take; the user's own go last. Empty means no cap.",
+    )
+    patterns = models.TextField(
+        "patterns to pin",
+        blank=True,
+        help_text="Regular expressions, one a line. A sentence that matches is pinned. "
+        "A replay sees them in calls that are logged from now on.",
+    )
     rollout_pct = models.PositiveSmallIntegerField(
         "roll-out %",
         null=True,
@@ -71,9 +99,18 @@ class PolicySettings(models.Model):
 
     def clean(self) -> None:
         try:
-            Policy(**{name: getattr(self, name) for name in POLICY_FIELDS})
+            self.policy  # noqa: B018 - building it validates it
         except PolicyError as error:
-            raise ValidationError({error.field: str(error)}) from None
+            field = "patterns" if error.field == "pin_patterns" else error.field
+            raise ValidationError({field: str(error)}) from None
+
+    @property
+    def pin_patterns(self) -> list[str]:
+        return [line for line in self.patterns.splitlines() if line.strip()]
+
+    @pin_patterns.setter
+    def pin_patterns(self, patterns: Sequence[str]) -> None:
+        self.patterns = "\n".join(patterns)
 
     @property
     def policy(self) -> Policy:

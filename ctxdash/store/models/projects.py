@@ -31,6 +31,10 @@ class Project(models.Model):
         """Keyed by SECRET_KEY too, so that the database alone can't confirm a guessed message."""
         return hashlib.blake2b(content, key=self._digest_key, digest_size=12).hexdigest()
 
+    def fact_digest(self, key: str) -> str:
+        """Short, as a conversation can hold thousands, and they are compared only within one."""
+        return self.digest(key.encode(errors="replace"))[:10]
+
     def call_key(self, identity: bytes) -> str:
         """Not keyed by SECRET_KEY: a restored database must still know its calls."""
         return hashlib.blake2b(identity, key=self.salt.encode(), digest_size=12).hexdigest()

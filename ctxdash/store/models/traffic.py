@@ -70,6 +70,10 @@ class Message(models.Model):
     turn = models.PositiveIntegerField()
     tokens = models.PositiveIntegerField()  # Our estimate.
     tool_names = models.TextField(blank=True)
+    is_signed = models.BooleanField(default=False)
+    facts = models.JSONField(default=dict)  # Kinds, sizes and keyed hashes: see Facts.dump.
+    embedding = models.BinaryField(null=True)
+    embedding_model = models.TextField(blank=True)
     text = models.TextField(null=True)  # noqa: DJ001 - null is "not kept", unlike an empty message
 
     class Meta:

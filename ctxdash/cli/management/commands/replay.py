@@ -2,12 +2,18 @@ import json
 from argparse import ArgumentParser
 from typing import Any
 
+from django.core.management import CommandError
+
 from ctxdash.cli import base
 from ctxdash.replay import Report
-from ctxdash.services.replays import Replayer
+from ctxdash.replay.report import Loss
+from ctxdash.services.embedding import Embedder
+from ctxdash.services.replays import Tracer
 from ctxdash.store.models import Conversation
 from ctxdash.trim import Policy
 from ctxdash.wording import count, money
+
+_LOSSES_LISTED, _LOSSES_SHOWN = 10_000, 5
 
 
 class Command(base.Command):
@@ -26,26 +32,56 @@ class Command(base.Command):
         policy = base.policy_from(options)
         project = base.existing_project(options["project"])
         policy = policy or (project.active.policy if project else Policy())
+        tracer = Tracer(
+            with_text=policy.strategy == "selective", summary_model=options["summary_model"]
+        )
+        report = Report(policy, tracer.summary_model, losses=_LOSSES_LISTED)
+        embedder = Embedder() if policy.strategy == "selective" else None
         conversations = Conversation.objects.filter(project__name=options["project"])
-        with base.progress(iterable=conversations.iterator(), total=conversations.count()) as each:
-            report = Replayer(policy, options["summary_model"]).report(each)
+        with base.progress(iterable=list(conversations.only("name"))) as each:
+            for conversation in each:
+                if embedder:
+                    embedder.embed(conversation)
+                report.add(tracer.trace(conversation))
+        if embedder and embedder.fault:
+            base.notice(embedder.fault)
+        if report.total.without_text == report.total.calls > 0:
+            raise CommandError(report.lack)
         if options["json"]:
-            self.stdout.write(json.dumps(report.as_dict(), indent=2))
-        elif report.calls:
+            lost = [_lost_fact(loss) for loss in report.losses]
+            self.stdout.write(json.dumps(report.as_dict() | {"lost_facts": lost}, indent=2))
+        elif report.total.calls:
             self.stdout.write(_table(report))
-            for note in report.notes:
+            for note in (*report.notes, *report.recall_notes):
                 base.notice(note)
 
 
+def _lost_fact(loss: Loss) -> dict[str, Any]:
+    return {
+        "conversation_id": loss.conversation,
+        "call_id": loss.call,
+        "turn": loss.turn,
+        "kind": loss.kind,
+        "stated_in_turn": loss.stated_in_turn,
+        "hash": loss.fact,
+    }
+
+
 def _table(report: Report) -> str:
-    before, after = report.before, report.after
+    total = report.total
     rows = [
         ("", "as logged", "replayed"),
-        ("input tokens", f"{before.input_tokens:,}", f"{after.input_tokens:,}"),
-        ("  from cache", f"{before.cache_read_tokens:,}", f"{after.cache_read_tokens:,}"),
-        ("whole bill", money(before.cost), money(report.cost_after)),
+        ("input tokens", f"{total.tokens_before:,}", f"{total.tokens_after:,}"),
+        ("  from cache", f"{total.reads_before:,}", f"{total.reads_after:,}"),
+        ("whole bill", money(report.cost_before), money(report.cost_after)),
+        ("reused facts", f"{total.facts_needed:,}", f"{report.facts_kept:,}"),
     ]
-    lines = [f"{name:<14}{logged:>16}{replayed:>16}" for name, logged, replayed in rows]
-    return "\n".join(
-        [f"{report.policy} over {count(report.calls, 'call')}", "", *lines, "", report.verdict]
-    )
+    lines = [f"{report.policy} over {count(total.calls, 'call')}", ""]
+    lines += [f"{name:<14}{logged:>16}{replayed:>16}" for name, logged, replayed in rows]
+    lines += ["", report.verdict, report.recall_verdict]
+    for loss in report.losses[:_LOSSES_SHOWN]:
+        where = f"{loss.conversation!r}, call {loss.call_number}"
+        lines.append(f"  {where}: lost a fact ({loss.kind}) from turn {loss.stated_in_turn}")
+    if total.facts_lost > _LOSSES_SHOWN:
+        lines.append(f"  and {total.facts_lost - _LOSSES_SHOWN:,} more; --json lists them")
+    return "\n".join(lines)

@@ -11,14 +11,17 @@ from django.core.management import CommandError
 from django.db import connection
 
 from ctxdash.cli import base
+from ctxdash.cli.supervisor import keep_a_worker_running
 from ctxdash.services.demo import demo_project, load_demo
 from ctxdash.services.projects import DEFAULT_PROJECT, ensure_project
+from ctxdash.services.sweeps import start_sweep
+from ctxdash.services.traffic import Selection
 
 _EVERY_INTERFACE = ("0.0.0.0", "::")
 
 
 class Command(base.Command):
-    help = "Run the dashboard and the API."
+    help = "Run the dashboard, the API and a worker."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
@@ -33,7 +36,7 @@ class Command(base.Command):
         project = ensure_project(options["project"])
         if options["demo"] and not demo_project():
             base.notice("Generating demo data...")
-            load_demo()
+            start_sweep(Selection(load_demo()), scope="")
         _ensure_admin()
         connection.close()
         host = _allow(options["host"])
@@ -44,6 +47,7 @@ class Command(base.Command):
         base.notice(
             f"ctxdash is at http://{host}:{listener.getsockname()[1]}/{query} (Ctrl+C stops it)"
         )
+        keep_a_worker_running()
         config = uvicorn.Config("ctxdash.asgi:application", lifespan="off", log_level="warning")
         uvicorn.Server(config).run(sockets=[listener])
 

@@ -1,0 +1,80 @@
+"""The policy and the recall floor that the page's URL asks for."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import urlencode
+
+from django import forms
+
+from ctxdash.replay.tuning import DEFAULT_MIN_RECALL
+from ctxdash.store.models import ProjectPolicy
+from ctxdash.trim import STRATEGIES, Policy, PolicyError
+from ctxdash.trim.policy import LARGEST
+
+FLOORS = (1.0, 0.999, 0.99, 0.98, 0.95, 0.9, 0.8)
+_SLIDERS = {"max_turns": (0, 32), "summary_at": (1, 48), "budget_pct": (1, 100)}
+_NUMBERS = (
+    "top_k", "max_age_minutes", "max_input_tokens", "max_messages", "summary_max_tokens", "pin_max_tokens",
+)  # fmt: skip
+
+
+@dataclass
+class Control:
+    name: str
+    label: str
+    hint: str
+    value: int | None
+    strategies: str  # Those that read it.
+    is_used: bool
+    low: int = 0
+    high: int | None = None  # A slider has one.
+
+
+def read_policy(values: Mapping[str, Any], active: Policy) -> Policy | None:
+    """None if they name no strategy. Raises PolicyError. Patterns aren't tuned here."""
+    if not values.get("strategy"):
+        return None
+    given: dict[str, Any] = {}
+    for name in (*_SLIDERS, *_NUMBERS):
+        field = forms.IntegerField(required=False, min_value=0, max_value=LARGEST)
+        try:
+            given[name] = field.clean(values.get(name))
+        except forms.ValidationError as error:
+            raise PolicyError(name, f"{name.upper()}: {error.messages[0]}") from None
+    policy = Policy(values["strategy"], **{name: n for name, n in given.items() if n is not None})
+    return replace(policy, pin_patterns=active.pin_patterns)
+
+
+def read_floor(values: Mapping[str, Any]) -> float:
+    try:
+        return float(forms.FloatField(min_value=0, max_value=1).clean(values.get("min_recall")))
+    except forms.ValidationError:
+        return DEFAULT_MIN_RECALL
+
+
+def policy_fields(policy: Policy) -> dict[str, Any]:
+    values = {name: getattr(policy, name) for name in ("strategy", *STRATEGIES[policy.strategy])}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def link_to(policy: Policy, query: str) -> str:
+    return f"?{query}&{urlencode(policy_fields(policy))}#try"
+
+
+def controls(policy: Policy) -> Iterator[Control]:
+    for name in (*_SLIDERS, *_NUMBERS):
+        field: Any = ProjectPolicy._meta.get_field(name)
+        readers = [strategy for strategy, used in STRATEGIES.items() if name in used]
+        value = getattr(policy, name)
+        control = Control(
+            name,
+            field.verbose_name,
+            field.help_text,
+            value,
+            " ".join(readers),
+            policy.strategy in readers,
+        )
+        if name in _SLIDERS:
+            control.low, control.high = _SLIDERS[name][0], max(_SLIDERS[name][1], value)
+        yield control

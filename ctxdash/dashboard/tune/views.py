@@ -1,0 +1,153 @@
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required, permission_required
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRefresh
+
+from ctxdash.dashboard.filters import Filters, read_filters
+from ctxdash.dashboard.tune import controls, sweep_view
+from ctxdash.dashboard.tune.trial import try_policy
+from ctxdash.dashboard.views.access import private_page
+from ctxdash.replay.tuning import Tuning, policy_of, recall_of
+from ctxdash.services import policies, sweeps
+from ctxdash.services.traffic import Selection
+from ctxdash.store.models import Sweep
+from ctxdash.tasks import send_sweep
+from ctxdash.trim import STRATEGIES, Policy, PolicyError
+
+
+@private_page
+def page(request: HttpRequest) -> HttpResponse:
+    filters = read_filters(request, default_period="all")
+    context: dict[str, Any] = {"filters": filters, "project": filters.project}
+    if filters.project is None or not (selection := _selection(filters)).calls.exists():
+        return render(request, "tune/page.html", context | {"has_calls": filters.calls.exists()})
+    active, floor = filters.project.active.policy, controls.read_floor(request.GET)
+    query = f"{filters.query}&min_recall={floor:g}"
+    context |= {
+        "query": query,
+        "floor": floor,
+        "floors": sorted({floor, *controls.FLOORS}, reverse=True),
+    }
+    wants_trial = request.headers.get("HX-Target") == "trial"
+    if not wants_trial:
+        context |= _sweep_context(request, filters, floor, query)
+    try:
+        policy = controls.read_policy(request.GET, active) or context.get("best") or active
+    except PolicyError as error:
+        policy, context["policy_error"] = active, str(error)
+    if wants_trial and "policy_error" not in context:  # After the page: loading takes seconds.
+        context["trial"] = try_policy(selection, policy)
+    context |= {
+        "policy": policy,
+        "policy_fields": controls.policy_fields(policy),
+        "is_live": str(policy) == str(active) and filters.project.active.rollout_pct == 100,
+        "strategies": STRATEGIES,
+        "controls": list(controls.controls(policy)),
+    }
+    return render(request, "tune/trial.html" if wants_trial else "tune/page.html", context)
+
+
+def _selection(filters: Filters) -> Selection:
+    if filters.project is None:
+        raise Http404
+    bounds = () if filters.period.key == "all" else filters.period.bounds
+    return Selection(filters.project, filters.model, *bounds)
+
+
+def _scope(filters: Filters) -> str:
+    """Empty for all of a project's traffic."""
+    chosen = [pair for pair in parse_qsl(filters.query) if pair[0] != "project"]
+    return urlencode([pair for pair in chosen if pair != ("period", "all")])
+
+
+def _sweep_context(
+    request: HttpRequest, filters: Filters, floor: float, query: str
+) -> dict[str, Any]:
+    found = Sweep.objects.filter(project=filters.project, scope=_scope(filters))
+    latest, done = found.first(), found.filter(state=Sweep.State.DONE).first()
+    context = _progress(latest) if latest else {}
+    if done is None:
+        return context
+    tuning = Tuning(list(done.points.values_list("report", flat=True)), floor)
+    active, best = done.project.active, policy_of(tuning.recommended)
+    strategy = "summary" if request.GET.get("map") == "summary" else "layered"
+    return context | {
+        "done": done,
+        "tuning": tuning,
+        "best": best if tuning.is_priced else None,
+        "best_fields": controls.policy_fields(best),
+        "best_recall": recall_of(tuning.recommended),
+        "best_is_live": str(best) == str(active.policy) and active.rollout_pct == 100,
+        "newer_calls": _selection(filters).calls.filter(pk__gt=done.last_call).count(),
+        "scatter": sweep_view.scatter(tuning, active.policy, query),
+        "heat": sweep_view.heat_map(tuning, strategy, active.policy, query),
+    }
+
+
+def _progress(sweep: Sweep) -> dict[str, Any]:
+    is_running = sweep.state in Sweep.UNFINISHED
+    return {
+        "sweep": sweep,
+        "is_running": is_running,
+        "points_done": sweep.points.count(),
+        "has_no_worker": is_running and sweep.heartbeat < timezone.now() - sweeps.STALE_AFTER,
+    }
+
+
+@private_page
+def progress(request: HttpRequest, pk: int) -> HttpResponse:
+    context = _progress(get_object_or_404(Sweep, pk=pk))
+    if not context["is_running"]:
+        return HttpResponseClientRefresh()
+    return render(request, "tune/progress.html", context)
+
+
+def _action(change: Callable[..., None]) -> Callable[..., HttpResponse]:
+    """A change by someone who may edit policies, who is then sent back to the same view."""
+
+    @require_POST
+    @login_required
+    @permission_required("store.change_projectpolicy", raise_exception=True)
+    @wraps(change)
+    def view(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        filters = read_filters(request, default_period="all")
+        if filters.problems:  # Or else it would act on other traffic than was meant.
+            raise Http404
+        change(request, filters, **kwargs)
+        return redirect(f"{reverse('tune')}?{request.GET.urlencode()}")
+
+    return view
+
+
+@_action
+def start(request: HttpRequest, filters: Filters) -> None:
+    send_sweep(sweeps.start_sweep(_selection(filters), _scope(filters)).pk)
+
+
+@_action
+def cancel(request: HttpRequest, filters: Filters, pk: int) -> None:
+    sweeps.cancel_sweep(pk)
+
+
+@_action
+def activate(request: HttpRequest, filters: Filters) -> None:
+    project = _selection(filters).project
+    try:
+        policy: Policy | None = controls.read_policy(request.POST, project.active.policy)
+    except PolicyError as error:
+        messages.error(request, str(error))
+        return
+    if policy:
+        active = policies.activate(project, policy, 100, request.user.get_username(), "From Tune")
+        messages.success(
+            request, f"{policy.brief} is now active for all traffic, as version {active.version}."
+        )

@@ -1,0 +1,23 @@
+"""Facts are stored as hashes. Where a project keeps text, a lost one can be named from it."""
+
+import re
+from collections.abc import Iterable
+
+from ctxdash.facts.values import values_in_prose
+from ctxdash.replay.report import Loss
+from ctxdash.store.models import Message, Project
+
+_QUOTED = re.compile(r'"([^"\\]{2,60})"')
+
+
+def named(project: Project, losses: Iterable[Loss]) -> list[tuple[Loss, str]]:
+    """Each loss with its value, as the reply that reused it wrote it; empty if that isn't kept."""
+    return [(loss, _name(project, loss) if project.keep_text else "") for loss in losses]
+
+
+def _name(project: Project, loss: Loss) -> str:
+    reply = Message.objects.filter(conversation=loss.conversation_key, position=loss.reply)
+    text = reply.values_list("text", flat=True).first() or ""
+    spellings = [(value.key, value.text) for value in values_in_prose(text.replace("\\n", " "))]
+    spellings += [(quoted.lower(), quoted) for quoted in _QUOTED.findall(text)]
+    return next((value for key, value in spellings if project.fact_digest(key) == loss.fact), "")

@@ -1,0 +1,54 @@
+"""The worker process, and its watch over jobs that no message will bring back."""
+
+import logging
+import sqlite3
+import threading
+import time
+import warnings
+from contextlib import closing
+
+from celery.exceptions import SecurityWarning
+from django.conf import settings
+from django.db import close_old_connections
+from kombu.transport.sqlalchemy import Transport
+
+from ctxdash.services.sweeps import waiting_sweeps
+from ctxdash.tasks import app, send_sweep
+
+_WATCH_SECONDS = 3
+_THREADS = 2
+
+logger = logging.getLogger(__name__)
+
+
+def run_worker() -> None:
+    Transport.polling_interval = 0.2  # As a transport option it would reach SQLAlchemy, and crash.
+    warnings.filterwarnings("ignore", category=SecurityWarning)  # About root; we unpickle nothing.
+    threading.Thread(target=_watch, daemon=True).start()
+    app.worker_main(
+        [
+            "--quiet", "worker", "--pool=threads", f"--concurrency={_THREADS}", "--loglevel=ERROR",
+            "--without-gossip", "--without-mingle", "--without-heartbeat",
+        ]
+    )  # fmt: skip
+
+
+def _watch() -> None:
+    """A task that was running when its worker was killed is lost to the broker."""
+    while True:
+        time.sleep(_WATCH_SECONDS)
+        try:
+            for pk in list(waiting_sweeps().values_list("pk", flat=True)):
+                send_sweep(pk)
+            _prune_embedded_broker()
+        except Exception as error:
+            logger.warning("Couldn't look for waiting jobs: %s", error)
+        finally:
+            close_old_connections()
+
+
+def _prune_embedded_broker() -> None:
+    """It only hides the messages that it has delivered."""
+    if settings.EMBEDDED_BROKER.exists():
+        with closing(sqlite3.connect(settings.EMBEDDED_BROKER)) as broker, broker:
+            broker.execute("DELETE FROM kombu_message WHERE NOT visible")
