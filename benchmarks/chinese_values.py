@@ -44,7 +44,7 @@ def main() -> None:
         rows = [play(chat["messages"], values[chat["id"]], policy) for chat in chats]
         stated, kept, before, after = map(sum, zip(*rows, strict=True))
         print(
-            f"{kept / stated:4.0%} of {stated} values in {after / before:4.0%} of the tokens: {policy.brief}"
+            f"{kept / stated:4.0%} of {stated} values, {after / before:4.0%} of tokens: {policy.brief}"
         )
 
 

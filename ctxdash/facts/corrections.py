@@ -12,10 +12,12 @@ from ctxdash.facts.types import FactKind
 from ctxdash.facts.values import Value, values_in_prose
 from ctxdash.prose import sentences, terms
 
+# The user's own mistake. "That's wrong" is a complaint, and both of its values matter.
 _ADMITS_A_MISTAKE = re.compile(
-    r"\b(?:correction|i meant|typo|mistyped|misread|misspoke|my (?:mistake|bad)|made a mistake"
-    r"|(?:the|was|is|it|that) wrong|scratch that|make (?:it|that)|should (?:be|have been)|sorry,? it)"
-    r"|更正|纠正|[说写记打看弄搞给报]错|不对|应该是",
+    r"\b(?:correction|i meant|typo|mistyped|misread|misspoke|my (?:mistake|bad)|i made a mistake"
+    r"|i (?:gave|got|had|typed|sent|wrote|said|read|told)\b.{0,30}\bwrong|scratch that"
+    r"|make (?:it|that)|sorry,? (?:it's|it is|it should|that should|wrong))"
+    r"|更正|纠正|(?<![你们])[说写记打看报]错",
     re.IGNORECASE,
 )
 _ANNOUNCES_A_CHANGE = re.compile(
@@ -31,10 +33,14 @@ _ADDS = re.compile(
 _DENIED = re.compile(
     r"(?:\bnot|n't|instead of|rather than|no longer|不是|而非) ?#?$", re.IGNORECASE
 )
-_CHANGED_FROM = re.compile(r"(?:\b(?:chang|mov|updat|switch|rais|lower)\w* .{0,40}from |[从由把])$")
+_CHANGED_FROM = re.compile(
+    r"(?:\b(?:chang|mov|updat|switch|rais|lower)\w* .{0,40}from |[从由把])$", re.IGNORECASE
+)
 _CLAUSE_END = re.compile(r"[,;，；]\s*|\b(?:and|but)\b")
-_VAGUE_TOPICS = frozenset(
-    terms("actually sorry new number code id change update make want need 号 码 改")
+_CUE_WORDS = re.compile(
+    r"(?i)\b(?:actually|sorry|new|number|id|chang\w+|updat\w+|mov\w+|switch\w*|resched\w+|rais\w+"
+    r"|lower\w*|make|want|need|let|wait|instead|rather|longer|correction)\b"
+    r"|改[成为到了一]?|换[成为到了]|变[成为了更]|调整|其实|现在|[从由把新不]|号码?"
 )
 
 
@@ -57,47 +63,57 @@ def _taken_back(text: str, earlier: Iterable[str]) -> tuple[str, ...]:
         return ()
     mentions = list(_mentions(text))
     new = [mention for mention in mentions if not mention.is_denied]
-    kinds = {mention.value.kind for mention in new}
-    # A place or a day can be "from" without being wrong, so only its like replaces it.
-    if denied := [m.value.key for m in mentions if m.is_denied and m.value.kind in kinds]:
-        return tuple(denied)
-    if not new or not is_change:
+    denied = {mention.value.key for mention in mentions if mention.is_denied}
+    if not new or not (is_change or denied):
         return ()
+    if len(new) == 1 and is_mistake:  # "I got the order number wrong. It's 7732."
+        new = [new[0]._replace(topic=_topic(text))]
+    stated = {mention.value.key for mention in new}
     old = [m for said in earlier for m in _mentions(said) if not m.is_denied]
-    if len(new) == 1:  # "I got the order number wrong. It's 7732."
-        new = [new[0]._replace(topic=set(terms(text)) - _VAGUE_TOPICS)]
-    repeated = {mention.value.key for mention in mentions}
-    old = [mention for mention in old if mention.value.key not in repeated]
-    return tuple(filter(None, (_replaced(mention, old, is_mistake) for mention in new)))
+    old = [m for m in old if m.value.key not in stated and (not denied or m.value.key in denied)]
+    # "Change the meeting from Tuesday to Friday" names its subject before the old value.
+    subject = set().union(*(m.topic for m in mentions if m.is_denied))
+    new = [m._replace(topic=m.topic | subject) for m in new]
+    replaced = (_replaced(mention, old, is_mistake, bool(denied)) for mention in new)
+    return tuple(dict.fromkeys(filter(None, replaced)))
+
+
+def _topic(words: str) -> set[str]:
+    found = terms(_CUE_WORDS.sub(" ", words))
+    return {
+        term
+        for term in found
+        if (term.isascii() and term.isalpha()) or (len(term) > 1 and not term.isascii())
+    }
 
 
 def _mentions(text: str) -> Iterator[_Mention]:
     for sentence in sentences(text):
         if sentence[-1] in "?？" and not _ANNOUNCES_A_CHANGE.search(sentence):
             continue
+        stop = 0
         for value in values_in_prose(sentence):
             before = sentence[: value.start]
-            topic = set(terms(_CLAUSE_END.split(before)[-1])[-5:]) - _VAGUE_TOPICS
+            topic = _topic(_CLAUSE_END.split(sentence[stop : value.start])[-1][-60:])
+            stop = value.start + len(value.text)
             is_denied = bool(_DENIED.search(before) or _CHANGED_FROM.search(before))
             yield _Mention(value, topic, is_denied)
 
 
-def _replaced(new: _Mention, old: list[_Mention], is_mistake: bool) -> str | None:
+def _replaced(new: _Mention, old: list[_Mention], is_mistake: bool, is_named: bool) -> str | None:
     """The one earlier value of the same sort and subject, if there is just one."""
-    sort = [m for m in old if _sort(m.value) == _sort(new.value)]
-    shared = {m.value.key: _overlap(m, new) for m in sorted(sort, key=lambda m: _overlap(m, new))}
-    best = max(shared.values(), default=0)
-    if best:
-        keys = {key for key, overlap in shared.items() if overlap == best}
-    elif is_mistake and new.value.kind != FactKind.NAME:
-        keys = {m.value.key for m in sort if _shape(m.value) == _shape(new.value)}
+    alike = [m for m in old if _sort(m.value) == _sort(new.value)]
+    if is_mistake:
+        best = max((len(m.topic & new.topic) for m in alike), default=0)
+        alike = [m for m in alike if len(m.topic & new.topic) == best]
+        if not best and not is_named:
+            is_name = new.value.kind == FactKind.NAME
+            alike = [m for m in alike if not is_name and _shape(m.value) == _shape(new.value)]
     else:
-        return None
+        # A word that the old sentence lacks makes it another thing: a refund's card, server B's port.
+        alike = [m for m in alike if new.topic <= m.topic and (new.topic or is_named)]
+    keys = {mention.value.key for mention in alike}
     return keys.pop() if len(keys) == 1 else None
-
-
-def _overlap(one: _Mention, other: _Mention) -> int:
-    return sum(len(term) > 1 for term in one.topic & other.topic)
 
 
 def _sort(value: Value) -> tuple[str, bool, bool]:

@@ -1,9 +1,6 @@
 """Tells prose from the code, output and JSON around it."""
 
-import json
 import re
-from collections.abc import Iterator
-from typing import Any
 
 _BLOCK_EDGE = re.compile(
     r"\s*(?:```|</?(?:output|stdout|stderr|observation|result|tool_\w+)>)", re.I
@@ -20,7 +17,6 @@ _DATA_LINE = re.compile(
 _ASKS_FOR_A_COMMAND = re.compile(
     r"```(?:bash|sh|shell)\b|^Action:|<(?:execute|function|tool_call)", re.M
 )
-_MAX_DEPTH = 12
 
 
 def split(text: str) -> tuple[str, str]:
@@ -41,29 +37,3 @@ def split(text: str) -> tuple[str, str]:
 
 def asks_for_a_command(text: str) -> bool:
     return bool(_ASKS_FOR_A_COMMAND.search(text))
-
-
-def json_fields(text: str) -> list[tuple[str, Any]] | None:
-    """Each scalar with the name of its field, or None if `text` is no JSON object or array."""
-    if text.lstrip()[:1] not in ("{", "["):
-        return None
-    try:
-        return list(_scalars(json.loads(text), "", 0))
-    except (ValueError, RecursionError):
-        return None
-
-
-def _scalars(value: Any, field: str, depth: int) -> Iterator[tuple[str, Any]]:
-    if depth > _MAX_DEPTH:
-        return
-    if isinstance(value, dict):
-        for name, item in value.items():
-            is_id = sum(character.isdigit() for character in name) > 2  # A map keyed by IDs.
-            if is_id:
-                yield field, name
-            yield from _scalars(item, field if is_id else name, depth + 1)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _scalars(item, field, depth + 1)
-    elif value is not None:
-        yield field, value

@@ -26,6 +26,7 @@ class Tally:
     rejected: int = 0
     without_calls: int = 0
     estimated: int = 0
+    partial: int = 0
     undated: int = 0
     contradictory: int = 0
     without_request: int = 0
@@ -41,6 +42,7 @@ class Tally:
                 bool(call.input_tokens) and call.usage_source == Call.UsageSource.ESTIMATED
             )
             self.without_request += call.resent_tokens is None
+            self.partial += call.usage_source == Call.UsageSource.PARTIAL
             self.undated += not call.is_dated
             self.contradictory += bool(call.usage.contradiction)
         self.unpriced.update(call.model for call in added if call.cost_usd is None)

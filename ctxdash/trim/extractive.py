@@ -20,7 +20,7 @@ _OUTPUT_WEIGHT = 0.5
 _VALUE_WEIGHTS = {FactKind.ID: 4.0, FactKind.NAME: 0.5}
 _STATEMENT_WEIGHTS = {Rank.VITAL: 5, Rank.STATED: 2, None: 0}
 _SUMMARY_SHARE, _SHORTEST_SUMMARY = 0.6, 60
-_HAND_OFF_SHARE = 0.02
+_HAND_OFF_SHARE = 0.01
 
 
 def allowance(policy: Policy, previous: int, folded_tokens: int, *, by_model: bool = False) -> int:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
 from ctxdash.facts import Facts, Note, Rank
@@ -69,9 +68,9 @@ class Pins(NamedTuple):
                 chosen.append(at)
                 tokens -= self.lines[at].tokens
         lines = [self.lines[at] for at in sorted(chosen)]
-        # A heading whose lines are gone would claim those of the next result.
-        pairs = zip_longest(lines, lines[1:])
-        lines = [a for a, b in pairs if a.values or (b and b.values and b.turn == a.turn)]
+        # A heading is no use once its lines are gone.
+        turns = {line.turn for line in lines if line.values}
+        lines = [line for line in lines if line.turn in turns]
         return Pins.of(lines, self.retracted)
 
     def outside(self, turns: Collection[int]) -> "Pins":
@@ -89,10 +88,15 @@ def _new_lines(
     facts: Facts, turn: int, known: set[str], retracted: dict[str, str]
 ) -> Iterator[Line]:
     """Notes their keys in `known`, and takes a value that the user returns to out of `retracted`."""
-    heading = None
+    headings: list[Line] = []
+    is_first = True
     for note in facts.notes:
         if not note.facts:
-            heading = Line(note.rank, note.tokens, turn, {}, note.text)
+            # A result's heading comes first and waits; a table's gives way to the next table's.
+            headings = [
+                *(headings[:1] if is_first else ()),
+                Line(note.rank, note.tokens, turn, {}, note.text),
+            ]
         elif note.rank != Rank.UNPINNED and (line := _line(note, turn, known)):
             for key in retracted.keys() & line.values.keys() if retracted else ():
                 if note.rank > Rank.STATED:
@@ -100,8 +104,8 @@ def _new_lines(
                 elif key not in facts.retracts:
                     del retracted[key]
             known.update(line.values)
-            yield from (heading, line) if heading else (line,)
-            heading = None
+            yield from (*headings, line)
+            headings, is_first = [], False
 
 
 def _line(note: Note, turn: int, known: set[str]) -> Line | None:

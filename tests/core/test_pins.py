@@ -36,6 +36,10 @@ def notes_after(*said, patterns=()):
         "The premium plan is off the table.",
         "We still need to send the invoice.",
         "I'm left-handed.",
+        "Leave the production database alone.",
+        "There will be six of us.",
+        "Scratch that, I eat fish now.",
+        "生产库别动。",
         "我的订单号是A88231。",
         "我对海鲜过敏。",
         "以后都用繁体中文回答。",
@@ -66,7 +70,7 @@ def test_a_tools_values_are_pinned_with_their_fields():
     notes = notes_after(
         [user("Find it"), calls_tool("x"), result("x", booking), assistant("Found.")]
     )
-    assert "# lookup QX7731\nref: QX7731\ngate: B12\nseats: 14A 14C\n" in notes
+    assert "# lookup QX7731\nref: QX7731\ngate: B12\nseats: 14A 14C\npaid: true\n" in notes
 
 
 def test_code_in_a_commands_output_is_pinned_bare_and_its_comments_are_no_constraints():
@@ -90,6 +94,12 @@ def test_code_in_a_commands_output_is_pinned_bare_and_its_comments_are_no_constr
             "Book the meeting for Tuesday.",
             "Please move the meeting to Friday.",
             "Tuesday",
+            "Friday",
+        ),
+        (
+            "The meeting is on Tuesday.",
+            "Move the meeting from Tuesday to Friday.",
+            "is on Tuesday",
             "Friday",
         ),
         ("Ship it to Leeds.", "Actually, ship it to York instead.", "Leeds", "York"),
@@ -148,3 +158,57 @@ def test_when_pins_give_way_the_users_own_go_last():
     policy = Policy("layered", 1, 2, pin_max_tokens=300)
     notes = trim([*messages, user("So?")], policy).messages[1]["content"]
     assert ["allergic" in notes, "name_7_0" in notes, "name_0_0" in notes] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("I was charged $250.", "That's wrong, it should be $200."),
+        ("My order is ORD-48213.", "You sent the wrong item, it's ORD-55102 that has the lamp."),
+        ("The invoice says $900.", "But the quote was $700, not $900."),
+        ("My flight is on March 3.", "The wedding is March 5, not March 3."),
+        ("I paid with card 4421.", "Refund to card 9930, not 4421."),
+        ("Server A listens on port 8080.", "Server B should use 9090 instead of 8080."),
+        ("我付了500元。", "退款应该是300元，不是500元。"),
+        ("我的航班是3月3日。", "婚礼是3月5日，不是3月3日。"),
+    ],
+)
+def test_a_complaint_or_a_contrast_takes_nothing_back(first, later):
+    assert f"user: {first}" in notes_after(first, later)
+
+
+@pytest.mark.parametrize(
+    ("offer", "answer"),
+    [
+        ("I will refund $89.99 to card 4421.", "Hold off on that for now."),
+        ("Shall I cancel order ORD-77120?", "Nope, hang on to it."),
+        ("I suggest the Grand Plaza at $320 a night.", "No, too pricey."),
+        ("1. Flight BA117 at $640\n2. Flight VS003 at $590", "The second one."),
+        ("推荐北京饭店，每晚1200元。", "太贵了，换一家。"),
+    ],
+)
+def test_an_offer_is_never_pinned_without_its_answer(offer, answer):
+    notes = notes_after([user("Well?"), assistant(offer)], answer)
+    assert notes.index(offer.splitlines()[-1]) < notes.index(answer)
+
+
+def returned(*outputs):
+    steps = [m for output in outputs for m in (calls_tool("x"), result("x", output))]
+    return notes_after([user("Look"), *steps, assistant("There.")])
+
+
+def test_a_list_of_records_keeps_each_value_with_its_record():
+    statuses = ["shipped", "shipped", "lost", "pending"]
+    orders = [{"id": f"ORD-10{n}", "status": s, "shop": "north"} for n, s in enumerate(statuses)]
+    notes = returned(json.dumps({"orders": orders}))
+    assert (
+        "shop: north\norders (id status):\nORD-100 shipped\nORD-101 shipped\nORD-102 lost"
+        in notes
+    )
+
+
+def test_a_tools_outcome_is_pinned_even_with_no_new_value():
+    results = [json.dumps({"id": name, "status": "shipped"}) for name in ("ORD-100", "ORD-101")]
+    notes = returned(*results, "Error: payment declined. Nothing was booked.")
+    assert notes.count("status: shipped") == 2
+    assert "lookup: Error: payment declined. Nothing was booked." in notes

@@ -131,3 +131,10 @@ def test_the_demo_is_varied_priced_and_kept_apart(command, project, tmp_path):
     assert not Message.objects.filter(text__contains="$").exists()
     with pytest.raises(CommandError, match="synthetic"):
         command("import", tmp_path, "--project", demo.name)
+
+
+def test_an_empty_file_and_partial_usage_are_pointed_out(command, tmp_path):
+    partial = write_lines(tmp_path / "a.jsonl", call(chat(1), usage=usage(None)))
+    said = command("import", partial, write_lines(tmp_path / "b.jsonl")).err
+    assert "1 call: only part of the usage" in said
+    assert "b.jsonl: the file is empty" in said

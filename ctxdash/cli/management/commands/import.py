@@ -89,6 +89,9 @@ def _open(name: str) -> Iterator[IO[bytes]]:
 
 
 def _report(name: str, tally: Tally) -> None:
+    if not (tally.added or tally.duplicates or tally.rejected or tally.without_calls):
+        base.notice(f"{name}: the file is empty")
+        return
     known = f", {tally.duplicates:,} already there" if tally.duplicates else ""
     rejected = f", {count(tally.rejected, 'record')} rejected" if tally.rejected else ""
     base.notice(f"{name}: {count(tally.added, 'call')} imported{known}{rejected}")
@@ -98,6 +101,7 @@ def _report(name: str, tally: Tally) -> None:
         (tally.completed["model"], "stored call", "model filled in, and priced again"),
         (tally.completed["text"], "stored message", "text filled in"),
         (tally.without_request, "call", "no request, so resent history is unknown"),
+        (tally.partial, "call", "only part of the usage was reported"),
         (tally.undated, "call", "no timestamp, so dated and priced as of now"),
         (tally.contradictory, "call", "usage contradicts itself; kept as reported"),
         (tally.without_calls, "transcript", "no assistant message, so no calls"),
