@@ -25,5 +25,10 @@ def percent(share: float | Decimal, *, signed: bool = False) -> str:
     return f"{value:{'+' if signed and value else ''},.{int(is_near_an_end)}f}%"
 
 
+def kept(share: float) -> str:
+    """Rounded down to a tenth, so that 98.96% never reads as meeting a floor of 99%."""
+    return f"{int(share * 1000 + 1e-9) / 10:g}%"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -17,6 +17,15 @@ document.addEventListener("input", ({ target }) => {
   for (const slider of form.querySelectorAll("[type=range]")) slider.previousElementSibling.value = slider.value;
 });
 
+// A policy that is being tried stays in hand when the traffic or the floor changes.
+document.addEventListener("htmx:configRequest", ({ target, detail: { parameters } }) => {
+  const inUrl = new URLSearchParams(location.search);
+  if (target.id !== "filters" || !inUrl.has("strategy")) return;
+  for (const { name } of document.querySelectorAll("#sliders input:not([type=hidden])")) {
+    if (inUrl.has(name)) parameters[name] = inUrl.get(name);
+  }
+});
+
 const STRATEGY_LOOKS = {
   layered: ["system", "circle"],
   summary: ["summary", "square"],
@@ -26,16 +35,18 @@ const STRATEGY_LOOKS = {
   full: ["unattributed", "hexagon"],
 };
 
-const share = (value) => `${(100 * value).toFixed(1)}%`;
+const share = (value) => `${Math.floor(1000 * value + 1e-9) / 10}%`;
+// Most policies keep over 95% of the facts, so the axis is the logarithm of what is lost.
+const height = (recall) => -Math.log10(1.002 - recall);
 
 function dots(name, points, marker) {
   const text = points.map((p) => `${p.name}<br>${share(p.x)} of the cost, ${share(p.y)} of the facts${p.objection && "<br>" + p.objection}`);
-  const [x, y, customdata] = ["x", "y", "link"].map((key) => points.map((point) => point[key]));
+  const [x, y, customdata] = [(p) => p.x, (p) => height(p.y), (p) => p.link].map((read) => points.map(read));
   return { name, x, y, customdata, text, marker, type: "scatter", mode: "markers", hovertemplate: "%{text}<extra></extra>", cliponaxis: false };
 }
 
-function callout(point, text, ay) {
-  return { x: point.x, y: point.y, text, ax: 0, ay, arrowhead: 0, arrowwidth: 1, standoff: 7, arrowcolor: colour("muted"), bgcolor: colour("card"), font: { color: colour("ink") } };
+function callout(point, text, ax, ay) {
+  return { x: point.x, y: height(point.y), text, ax, ay, arrowhead: 0, arrowwidth: 1, standoff: 7, arrowcolor: colour("muted"), font: { color: colour("ink") } };
 }
 
 FIGURES.frontier = (data) => {
@@ -45,15 +56,16 @@ FIGURES.frontier = (data) => {
     return dots(strategy, points, { color: colour(tint), size: 8, opacity: 0.85, symbol: points.map((p) => symbol + (p.objection && "-open")) });
   });
   const ring = (points) => ({ ...dots("", points, { symbol: "circle-open", size: 16, color: colour("ink"), line: { width: 1.5 } }), showlegend: false });
-  const floor = { type: "line", xref: "paper", x0: 0, x1: 1, y0: data.floor, y1: data.floor, layer: "below", line: { color: colour("muted"), width: 1, dash: "dot" } };
+  const floor = { type: "line", xref: "paper", x0: 0, x1: 1, y0: height(data.floor), y1: height(data.floor), layer: "below", line: { color: colour("muted"), width: 1, dash: "dot" } };
   const lowest = Math.min(data.floor, 0.95, ...data.dots.map((point) => point.y));
+  const ticks = [0, 0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 1];
   const axis = (text) => ({ title: { text, standoff: 6, font: { size: 12 } }, tickformat: ".0%", rangemode: "normal" });
   const layout = {
     hovermode: "closest",
     shapes: [floor],
-    annotations: [...data.recommended.map((p) => callout(p, "Recommended", -24)), ...data.active.map((p) => callout(p, "Active", 30))],
+    annotations: [...data.recommended.map((p) => callout(p, "Recommended", 0, -26)), ...data.active.map((p) => callout(p, "Active", 34, -22))],
     xaxis: axis(`Share of today's ${data.measure}`),
-    yaxis: { ...axis("Reused facts kept"), range: [lowest - (1 - lowest) * 0.15, 1 + (1 - lowest) * 0.16], tickvals: [...Array(21).keys()].map((n) => 1 - n * (lowest < 0.8 ? 0.1 : lowest < 0.93 ? 0.05 : 0.01)) },
+    yaxis: { ...axis("Reused facts kept"), range: [height(lowest) - 0.15, height(1) + 0.35], tickvals: ticks.map(height), ticktext: ticks.map(share) },
   };
   return [[edge, ...groups.filter((group) => group.x.length), ring(data.recommended), ring(data.active)], layout, (point) => location.assign(point.customdata)];
 };

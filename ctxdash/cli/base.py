@@ -77,6 +77,12 @@ def existing_project(name: str) -> Project | None:
     return project
 
 
+def check_model(project: Project | None, model: str) -> None:
+    if project and model and not project.calls.filter(model=model).exists():
+        known = project.calls.order_by("model").values_list("model", flat=True).distinct()[:20]
+        raise CommandError(f"No call is to {model!r}. Models: {', '.join(known) or 'none'}.")
+
+
 def project_for_traffic(name: str) -> Project:
     project = ensure_project(name)
     if project.synthetic:

@@ -10,7 +10,7 @@ from ctxdash.replay.engine import Replayed, dollars, replay
 from ctxdash.replay.tally import Tally
 from ctxdash.replay.trace import Trace
 from ctxdash.trim.policy import PINNING, STRATEGIES, Policy
-from ctxdash.wording import count, money, percent
+from ctxdash.wording import count, kept, money, percent
 
 _Z_95 = 1.96
 _FEW_FACTS = 30
@@ -114,6 +114,13 @@ class Report:
         return _interval(pairs, self.population, 1) if self.is_sample else None
 
     @property
+    def top_share_of_saving(self) -> float | None:
+        """That of the one conversation which gains most."""
+        if not self.saving or self.saving < 0 or len(self.parts) < 2:
+            return None
+        return float(max(saving_of(part.tally) for part in self.parts) / self.saving)
+
+    @property
     def lack(self) -> str:
         """What the traffic is missing, if this policy can't be replayed over any of it."""
         total = self.total
@@ -150,9 +157,10 @@ class Report:
         facts = "No reply repeats a fact from its history, so these logs can't show what it would forget."
         if total.facts_needed:
             needed = count(total.facts_needed, "reused fact")
-            facts = f"It keeps {self.facts_kept:,} of {needed} ({percent(self.recall)})."
+            facts = f"It keeps {self.facts_kept:,} of {needed} ({kept(self.recall)})."
         opening = f" {total.lost_opening:,} of {count(total.calls, 'call')} would lose the opening request."
-        return facts + (opening if total.lost_opening else "")
+        over = f" {total.over_budget:,} would still be over the caps."
+        return facts + opening * bool(total.lost_opening) + over * bool(total.over_budget)
 
     @property
     def recall_notes(self) -> list[str]:
@@ -218,6 +226,7 @@ class Report:
             "over_budget_calls": total.over_budget,
             "saved_on_tokens_usd": float(self.saved_on_tokens) if is_priced else None,
             "cache_lost_usd": float(self.cache_lost) if is_priced else None,
+            "top_share_of_saving": self.top_share_of_saving,
             "summaries": {
                 "model": self.summary_model or None,
                 "calls": total.summary_calls,
@@ -260,6 +269,14 @@ def losses_in(trace: Trace, results: Iterable[Replayed]) -> Iterator[Loss]:
                 need.key,
                 call.reply or 0,
             )
+
+
+def grouped(losses: Iterable[Loss]) -> list[tuple[Loss, int]]:
+    """Each fact's first loss in a conversation, and how many calls would lose it."""
+    groups: dict[tuple[int, str], list[Loss]] = {}
+    for loss in losses:
+        groups.setdefault((loss.conversation_key, loss.fact), []).append(loss)
+    return [(group[0], len(group)) for group in groups.values()]
 
 
 def _side(input_tokens: int, cache_read_tokens: int, cost: Decimal | None) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from ctxdash.replay.trace import Trace
 from ctxdash.trim.policy import Policy
-from ctxdash.wording import money, percent
+from ctxdash.wording import count, kept, money, percent
 
 Point = dict[str, Any]
 
@@ -21,6 +21,7 @@ DEFAULT_MIN_RECALL = 0.99
 MAX_TURNS = (1, 2, 4, 8, 12, 16)
 SUMMARY_AT = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 _OFTEN = 0.1  # Of the calls.
+_MOSTLY = 0.5
 _PIN_CAPS = (500, 1000, 2000, 4000, 8000)
 
 
@@ -129,7 +130,21 @@ class Tuning:
             return f"Full history is best: no policy tried costs less and keeps {floor} of reused facts."
         saving = Decimal(str(best["before"]["cost_usd"])) - Decimal(str(best["after"]["cost_usd"]))
         amount = "" if best["sample"] else f" ({money(saving)})"
-        kept = f"keeps {percent(recall_of(best))} of reused facts"
-        kept = kept if best["facts_needed"] else "no reply here reuses a fact"
+        recall = f"keeps {kept(recall_of(best))} of reused facts"
+        recall = recall if best["facts_needed"] else "no reply here reuses a fact"
         cut = percent(1 - (self.share(best) or 0))
-        return f"Use {policy_of(best).brief}: it cuts the bill by {cut}{amount} and {kept}."
+        return f"Use {policy_of(best).brief}: it cuts the bill by {cut}{amount} and {recall}."
+
+    @property
+    def caveats(self) -> list[str]:
+        """What could make the sentence mislead."""
+        best, caveats = self.recommended, []
+        if (best["top_share_of_saving"] or 0) > _MOSTLY:
+            share = percent(min(1, best["top_share_of_saving"]))
+            caveats.append(f"One conversation makes {share} of that saving.")
+        if self.is_priced and best["unpriced_calls"]:
+            caveats.append(f"The bill leaves out {count(best['unpriced_calls'], 'unpriced call')}.")
+        if best["estimated_calls"]:
+            calls = count(best["estimated_calls"], "call")
+            caveats.append(f"The usage of {calls} is estimated, with no caching.")
+        return caveats

@@ -202,8 +202,7 @@ def test_a_list_of_records_keeps_each_value_with_its_record():
     orders = [{"id": f"ORD-10{n}", "status": s, "shop": "north"} for n, s in enumerate(statuses)]
     notes = returned(json.dumps({"orders": orders}))
     assert (
-        "shop: north\norders (id status):\nORD-100 shipped\nORD-101 shipped\nORD-102 lost"
-        in notes
+        "shop: north\norders (id status):\nORD-100 shipped\nORD-101 shipped\nORD-102 lost" in notes
     )
 
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from django.core.management import CommandError
 from django.utils import timezone
 
 from ctxdash.replay import Report
@@ -12,6 +13,7 @@ from ctxdash.services import sweeps
 from ctxdash.services.traffic import Selection, load_traffic
 from ctxdash.store.models import Message, Project, Sweep, SweepPoint
 from ctxdash.trim import Policy
+from ctxdash.wording import kept
 from tests.builders import assistant, calls_tool, result, sized, textbook_chat, user
 
 
@@ -181,3 +183,22 @@ def test_stored_text_is_embedded_once_and_only_redacted(record, project, embedde
     assert Message.objects.filter(embedding_model="small").count() == 10
     selection = Selection(project)
     assert load_traffic(selection, selection.sample()).traces[0].has_vectors
+
+
+@pytest.mark.parametrize(("share", "shown"), [(0.9896, "98.9%"), (0.99, "99%"), (1, "100%")])
+def test_recall_is_never_rounded_up_to_the_floor(share, shown):
+    assert kept(share) == shown
+
+
+def test_it_says_when_one_conversation_makes_the_saving(record, command):
+    record(support_chat(), textbook_chat(2))
+    assert "One conversation makes 100% of that saving" in command("tune").out
+
+
+@pytest.mark.parametrize("name", ["tune", "replay"])
+def test_a_model_narrows_the_calls_and_an_unknown_one_is_named(record, command, name):
+    record(support_chat(), textbook_chat(2, model="gpt-4o-mini"))
+    answer = json.loads(command(name, "--model", "gpt-4o-mini", "--json").out)
+    assert answer.get("recommended", answer)["calls"] == 2
+    with pytest.raises(CommandError, match="Models: gpt-4o, gpt-4o-mini"):
+        command(name, "--model", "nope")

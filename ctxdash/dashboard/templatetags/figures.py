@@ -10,6 +10,7 @@ from ctxdash.services.projects import project_flag
 register = template.Library()
 register.filter("money", wording.money)
 register.filter("percent", wording.percent)
+register.filter("kept", wording.kept)
 register.filter("counted", wording.count)
 register.filter("project_flag", project_flag)
 
@@ -44,6 +45,11 @@ def size(amount: Decimal) -> Decimal:
 @register.filter
 def interval(ends: Sequence[float]) -> str:
     return " to ".join(map(wording.percent, ends))
+
+
+@register.filter
+def kept_interval(ends: Sequence[float]) -> str:
+    return " to ".join(map(wording.kept, ends))
 
 
 @register.filter

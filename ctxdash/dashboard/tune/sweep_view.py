@@ -15,6 +15,7 @@ class Cell:
     objection: str
     link: str
     is_active: bool
+    is_recommended: bool
 
     @property
     def strength(self) -> int:
@@ -55,9 +56,8 @@ def heat_map(tuning: Tuning, strategy: str, active: Policy, query: str) -> dict[
             return None
         below_floor = "below the floor" if recall_of(point) < tuning.min_recall else ""
         objection = tuning.objection(point) or below_floor
-        return Cell(
-            share, recall_of(point), objection, link_to(policy, query), str(policy) == str(active)
-        )
+        marks = str(policy) == str(active), point is tuning.recommended
+        return Cell(share, recall_of(point), objection, link_to(policy, query), *marks)
 
     rows = [(turns, [cell(turns, at) for at in SUMMARY_AT]) for turns in MAX_TURNS]
     return {"strategy": strategy, "columns": SUMMARY_AT, "rows": rows}

@@ -12,13 +12,13 @@ from django.utils import timezone
 
 from ctxdash.embeddings import configured_model
 from ctxdash.replay import Report
-from ctxdash.replay.report import saving_of
+from ctxdash.replay.report import grouped, saving_of
 from ctxdash.services.fact_names import named
 from ctxdash.services.traffic import Selection, Traffic, load_traffic
 from ctxdash.store.models import ModelAlias, ModelPrice
 from ctxdash.trim import Policy
 
-_LOSSES_SHOWN = 8
+_LOSSES_READ, _LOSSES_SHOWN = 500, 8
 _MOVERS_SHOWN = 5
 _DAYS_A_MONTH = 30
 _REUSE_SECONDS = 600
@@ -39,7 +39,7 @@ class BillRow:
 def try_policy(selection: Selection, policy: Policy) -> dict[str, Any]:
     whole = selection.calls.aggregate(calls=Count("id"), bill=Sum("cost_usd"))
     traffic = _traffic(selection, whole["calls"], whole["bill"])
-    report = traffic.report(policy, losses=_LOSSES_SHOWN)
+    report = traffic.report(policy, losses=_LOSSES_READ)
     sizes: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for trace in traffic.traces:
         for result in report.add(trace):
@@ -50,15 +50,19 @@ def try_policy(selection: Selection, policy: Policy) -> dict[str, Any]:
     movers = sorted(
         ((saving_of(part.tally), part) for part in report.parts), key=lambda mover: mover[0]
     )
+    repeats = dict(grouped(report.losses)[:_LOSSES_SHOWN])
     return {
         "report": report,
         "token_share": report.total.tokens_after / (report.total.tokens_before or 1) - 1,
         "curves": _curves(sizes),
+        "longest": max(sizes, default=0),
         "bill": _bill(report),
         "monthly": _monthly(selection, report, whole["bill"]),
         "gainers": [m for m in movers[::-1][:_MOVERS_SHOWN] if m[0] > 0],
         "losers": [(-amount, part) for amount, part in movers[:_MOVERS_SHOWN] if amount < 0],
-        "losses": named(selection.project, report.losses),
+        "losses": [
+            (loss, value, repeats[loss] - 1) for loss, value in named(selection.project, repeats)
+        ],
         "ranks_by_words_alone": not all(trace.has_vectors for trace in traffic.traces),
     }
 
@@ -130,8 +134,9 @@ def _monthly(selection: Selection, report: Report, bill: Decimal | None) -> dict
     """At the pace of the calendar days that the dated calls span, from their own bill."""
     dated = selection.calls.filter(is_dated=True)
     span = dated.aggregate(first=Min("timestamp"), last=Max("timestamp"), bill=Sum("cost_usd"))
-    if report.saving is None or not report.cost_before or span["bill"] != bill:
+    if report.saving is None or not report.cost_before or not span["bill"]:
         return None
     days = (timezone.localdate(span["last"]) - timezone.localdate(span["first"])).days + 1
     before = span["bill"] * _DAYS_A_MONTH / days
-    return {"days": days, "before": before, "saving": before * report.saving / report.cost_before}
+    saving = before * report.saving / report.cost_before
+    return {"days": days, "before": before, "saving": saving, "is_partial": span["bill"] != bill}

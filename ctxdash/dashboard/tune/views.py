@@ -35,11 +35,12 @@ def page(request: HttpRequest) -> HttpResponse:
     context |= {
         "query": query,
         "floor": floor,
+        "is_filtered": bool(_scope(filters)),
         "floors": sorted({floor, *controls.FLOORS}, reverse=True),
     }
     wants_trial = request.headers.get("HX-Target") == "trial"
     if not wants_trial:
-        context |= _sweep_context(request, filters, floor, query)
+        context |= _sweep_context(filters, floor, query)
     try:
         policy = controls.read_policy(request.GET, active) or context.get("best") or active
     except PolicyError as error:
@@ -69,9 +70,7 @@ def _scope(filters: Filters) -> str:
     return urlencode([pair for pair in chosen if pair != ("period", "all")])
 
 
-def _sweep_context(
-    request: HttpRequest, filters: Filters, floor: float, query: str
-) -> dict[str, Any]:
+def _sweep_context(filters: Filters, floor: float, query: str) -> dict[str, Any]:
     found = Sweep.objects.filter(project=filters.project, scope=_scope(filters))
     latest, done = found.first(), found.filter(state=Sweep.State.DONE).first()
     context = _progress(latest) if latest else {}
@@ -79,7 +78,6 @@ def _sweep_context(
         return context
     tuning = Tuning(list(done.points.values_list("report", flat=True)), floor)
     active, best = done.project.active, policy_of(tuning.recommended)
-    strategy = "summary" if request.GET.get("map") == "summary" else "layered"
     return context | {
         "done": done,
         "tuning": tuning,
@@ -89,7 +87,9 @@ def _sweep_context(
         "best_is_live": str(best) == str(active.policy) and active.rollout_pct == 100,
         "newer_calls": _selection(filters).calls.filter(pk__gt=done.last_call).count(),
         "scatter": sweep_view.scatter(tuning, active.policy, query),
-        "heat": sweep_view.heat_map(tuning, strategy, active.policy, query),
+        "heat_maps": [
+            sweep_view.heat_map(tuning, s, active.policy, query) for s in ("layered", "summary")
+        ],
     }
 
 

@@ -6,9 +6,10 @@ from django.core.management import CommandError
 
 from ctxdash.cli import base
 from ctxdash.replay import Report
-from ctxdash.replay.report import Loss
+from ctxdash.replay.report import Loss, grouped
 from ctxdash.services.embedding import Embedder
 from ctxdash.services.replays import Tracer
+from ctxdash.services.traffic import Selection
 from ctxdash.store.models import Conversation
 from ctxdash.trim import Policy
 from ctxdash.wording import count, money
@@ -26,11 +27,14 @@ class Command(base.Command):
             metavar="MODEL",
             help="charge for summaries at this model's price (default: CTXDASH_SUMMARY_MODEL)",
         )
+        parser.add_argument("--model", default="", help="only the calls to this model")
         parser.add_argument("--json", action="store_true")
 
     def handle(self, *args: Any, **options: Any) -> None:
         policy = base.policy_from(options)
         project = base.existing_project(options["project"])
+        base.check_model(project, options["model"])
+        only = Selection(project, options["model"]).calls if project and options["model"] else None
         policy = policy or (project.active.policy if project else Policy())
         tracer = Tracer(
             with_text=policy.strategy == "selective", summary_model=options["summary_model"]
@@ -38,11 +42,13 @@ class Command(base.Command):
         report = Report(policy, tracer.summary_model, losses=_LOSSES_LISTED)
         embedder = Embedder() if policy.strategy == "selective" else None
         conversations = Conversation.objects.filter(project__name=options["project"])
+        if only is not None:
+            conversations = conversations.filter(pk__in=only.values("conversation"))
         with base.progress(iterable=list(conversations.only("name"))) as each:
             for conversation in each:
                 if embedder:
                     embedder.embed(conversation)
-                report.add(tracer.trace(conversation))
+                report.add(tracer.trace(conversation, only))
         if embedder and embedder.fault:
             base.notice(embedder.fault)
         if report.total.without_text == report.total.calls > 0:
@@ -79,9 +85,11 @@ def _table(report: Report) -> str:
     lines = [f"{report.policy} over {count(total.calls, 'call')}", ""]
     lines += [f"{name:<14}{logged:>16}{replayed:>16}" for name, logged, replayed in rows]
     lines += ["", report.verdict, report.recall_verdict]
-    for loss in report.losses[:_LOSSES_SHOWN]:
-        where = f"{loss.conversation!r}, call {loss.call_number}"
-        lines.append(f"  {where}: lost a fact ({loss.kind}) from turn {loss.stated_in_turn}")
-    if total.facts_lost > _LOSSES_SHOWN:
-        lines.append(f"  and {total.facts_lost - _LOSSES_SHOWN:,} more; --json lists them")
+    shown = grouped(report.losses)[:_LOSSES_SHOWN]
+    for loss, calls in shown:
+        fact = f"a fact ({loss.kind}, {loss.fact[:6]}) from turn {loss.stated_in_turn}"
+        again = f" and {calls - 1:,} more" * (calls > 1)
+        lines.append(f"  {loss.conversation!r}, call {loss.call_number}{again}: lost {fact}")
+    if unlisted := total.facts_lost - sum(calls for _, calls in shown):
+        lines.append(f"  and {unlisted:,} more; --json lists them")
     return "\n".join(lines)

@@ -17,7 +17,7 @@ from ctxdash.services.projects import project_flag
 from ctxdash.services.traffic import SAMPLE_CALLS, Selection, load_traffic
 from ctxdash.store.models import Project
 from ctxdash.trim import STRATEGIES, Policy
-from ctxdash.wording import percent
+from ctxdash.wording import kept, percent
 
 
 class Command(base.Command):
@@ -39,6 +39,7 @@ class Command(base.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         project = base.existing_project(options["project"])
+        base.check_model(project, options["model"])
         points = _sweep(project, options) if project else [Report(Policy("full")).as_dict()]
         tuning = Tuning(points, options["min_recall"])
         if options["json"]:
@@ -48,8 +49,6 @@ class Command(base.Command):
             self.stdout.write(_table(tuning, options["project"]))
             for note in tuning.recommended["notes"]:
                 base.notice(note)
-        elif project and options["model"]:
-            base.notice(tuning.sentence)
 
 
 def _sweep(project: Project, options: dict[str, Any]) -> list[Point]:
@@ -68,16 +67,17 @@ def _table(tuning: Tuning, project: str) -> str:
     lines = [f"{'bill' if tuning.is_priced else 'tokens':>8}{'facts':>8}  policy"]
     for point in tuning.frontier:
         mark = "  <- recommended" if point is tuning.recommended else ""
-        shares = f"{percent(tuning.share(point) or 0):>8}{percent(recall_of(point)):>8}"
+        shares = f"{percent(tuning.share(point) or 0):>8}{kept(recall_of(point)):>8}"
         lines.append(f"{shares}  {policy_of(point).brief}{mark}")
-    lines += ["", tuning.sentence]
+    lines += ["", tuning.sentence, *tuning.caveats]
     if (sample := tuning.recommended["sample"]) and sample["bill_share_95"]:
         low, high = map(percent, sample["bill_share_95"])
         drawn = f"{sample['conversations']:,} of {sample['of']:,} conversations"
         lines.append(f"Sampled {drawn}: its bill is {low} to {high} of today's, at 95% confidence.")
     if tuning.recommended is not tuning.full:
         flags = _flags(policy_of(tuning.recommended))
-        lines.append(f"To activate it: ctxdash policy set {flags}{project_flag(project)}")
+        lines.append("To activate it for all the project's traffic:")
+        lines.append(f"  ctxdash policy set {flags}{project_flag(project)}")
     return "\n".join(lines)
 
 
