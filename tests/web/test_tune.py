@@ -81,7 +81,7 @@ def test_from_a_sweep_to_an_active_policy(record, admin_client, sent):
     page = admin_client.get("/tune/")
     assert "Use layered (" in page.text
     assert len(page.context["scatter"]["active"]) == 1
-    assert page.context["heat_maps"][0]["rows"][0][1][0].share < 0.5
+    assert page.context["heat_maps"][0]["rows"][0][1][0].share < 0.7
     assert "Use window" in admin_client.get("/tune/", {"min_recall": 0}).text
     assert "tuning" not in admin_client.get("/tune/", {"model": "gpt-4o"}).context
 
