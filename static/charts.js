@@ -5,6 +5,15 @@
 
 const BARS_UP_TO = 80; // More calls than this read better as areas.
 
+const STRATEGY_LOOKS = {
+  layered: ["system", "circle"],
+  summary: ["summary", "square"],
+  window: ["history", "triangle-up"],
+  budget: ["tool_results", "triangle-down"],
+  selective: ["new", "pentagon"],
+  full: ["unattributed", "hexagon"],
+};
+
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const whole = (number) => Math.round(number).toLocaleString("en");
 const sum = (values) => values.reduce((total, value) => total + value, 0);

@@ -13,11 +13,6 @@ document.addEventListener("change", ({ target }) => {
   target.form.requestSubmit();
 });
 
-document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
-});
-
 // Keeps URLs short enough to share.
 document.addEventListener("htmx:configRequest", ({ detail: { parameters } }) => {
   const isCustom = parameters.period === "custom";

@@ -26,15 +26,6 @@ document.addEventListener("htmx:configRequest", ({ target, detail: { parameters 
   }
 });
 
-const STRATEGY_LOOKS = {
-  layered: ["system", "circle"],
-  summary: ["summary", "square"],
-  window: ["history", "triangle-up"],
-  budget: ["tool_results", "triangle-down"],
-  selective: ["new", "pentagon"],
-  full: ["unattributed", "hexagon"],
-};
-
 const share = (value) => `${Math.floor(1000 * value + 1e-9) / 10}%`;
 // Most policies keep over 95% of the facts, so the axis is the logarithm of what is lost.
 const height = (recall) => -Math.log10(1.002 - recall);

@@ -94,3 +94,15 @@ def write_lines(path, *records):
     lines = (r if isinstance(r, str) else json.dumps(r, ensure_ascii=False) for r in records)
     path.write_text("\n".join(lines) + "\n", encoding="utf-8")
     return path
+
+
+def scenario(**changes):
+    return {
+        "name": "account",
+        "language": "en",
+        "plant": "Our account ID is ACC-7731.",
+        "plant_at": 2,
+        "turns": 20,
+        "ask": "What is our account ID?",
+        "expect": ["ACC-7731"],
+    } | changes

@@ -10,6 +10,7 @@ from django.core.management import call_command
 from ctxdash.formats import Identities, read_entries
 from ctxdash.services.ingest import ingest
 from ctxdash.services.projects import ensure_project
+from tests.upstream import running_provider
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -58,3 +59,12 @@ def command(db, capsys):
         return capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """The default upstream. Ask for it before any fixture that starts a process."""
+    with running_provider() as server:
+        monkeypatch.setenv("CTXDASH_UPSTREAM_URL", server.url)
+        monkeypatch.setenv("CTXDASH_UPSTREAM_API_KEY", "sk-FAKE-123")
+        yield server

@@ -1,16 +1,20 @@
 """What the commands share."""
 
+import shutil
 import sys
+import tempfile
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 from tqdm import tqdm
 
 from ctxdash.labels import label
 from ctxdash.services.projects import DEFAULT_PROJECT, ensure_project
-from ctxdash.store.models import Project
+from ctxdash.store.models import PRODUCTION, Project
 from ctxdash.store.models.policies import POLICY_FIELDS
 from ctxdash.trim import STRATEGIES, Policy, PolicyError
 from ctxdash.trim.policy import LARGEST
@@ -45,11 +49,26 @@ class Command(BaseCommand):
 
 def notice(text: str) -> None:
     """To standard error, around any progress bar, with no control character of a user's."""
-    printable = "".join(c if c.isprintable() or c == "\n" else " " for c in text)
     if sys.stderr.isatty():
-        tqdm.write(printable, file=sys.stderr)
+        tqdm.write(printable(text), file=sys.stderr)
     else:
-        print(printable, file=sys.stderr)
+        print(printable(text), file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+
+
+@contextmanager
+def opened(name: str) -> Iterator[IO[bytes]]:
+    """A file, or standard input for -, as a stream that can seek."""
+    with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
+        if file.seekable():
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            yield copy
 
 
 def progress(**options: Any) -> "tqdm[Any]":
@@ -66,10 +85,14 @@ def short_name(text: str) -> str:
     return label(text)
 
 
+def model_name(text: str) -> str:
+    return short_name(text) if text else ""
+
+
 def existing_project(name: str) -> Project | None:
     project = Project.objects.filter(name=name).first()
-    if project is None or not project.calls.exists():
-        others = Project.objects.filter(conversations__isnull=False).distinct()
+    if project is None or not project.conversations.exists():
+        others = Project.objects.filter(conversations__is_test=False).distinct()
         hint = f" Projects with calls: {', '.join(map(str, others))}." if others else ""
         notice(f"The project {name!r} has no calls.{hint}")
     elif project.synthetic:
@@ -78,8 +101,12 @@ def existing_project(name: str) -> Project | None:
 
 
 def check_model(project: Project | None, model: str) -> None:
-    if project and model and not project.calls.filter(model=model).exists():
-        known = project.calls.order_by("model").values_list("model", flat=True).distinct()[:20]
+    if (
+        project
+        and model
+        and not (calls := project.calls.filter(PRODUCTION)).filter(model=model).exists()
+    ):
+        known = calls.order_by("model").values_list("model", flat=True).distinct()[:20]
         raise CommandError(f"No call is to {model!r}. Models: {', '.join(known) or 'none'}.")
 
 
@@ -118,3 +145,15 @@ def whole_number(text: str) -> int:
     if not digits.isdecimal() or int(digits) > LARGEST:
         raise ArgumentTypeError(f"{text!r} is not a whole number from 0 to {LARGEST:,}")
     return int(digits)
+
+
+def share(text: str) -> float:
+    try:
+        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        value = -1
+    if not 0 <= value <= 1:
+        raise ArgumentTypeError(
+            "give a share from 0 to 1, such as 0.99, or a percentage, such as 99%"
+        )
+    return value

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from ctxdash.dashboard import periods
 from ctxdash.dashboard.periods import Period
-from ctxdash.store.models import Call, Project
+from ctxdash.store.models import PRODUCTION, Call, Project
 
 _PLAUSIBLE_DATES = [MinValueValidator(date(1999, 1, 1)), MaxValueValidator(date(2101, 1, 1))]
 
@@ -44,7 +44,7 @@ class Filters:
     @property
     def calls(self) -> QuerySet[Call]:
         """At any time, since a page also looks outside its period."""
-        calls = Call.objects.filter(project=self.project).exclude(purpose=Call.Purpose.RECALL)
+        calls = Call.objects.filter(PRODUCTION, project=self.project)
         return (calls.filter(model=self.model) if self.model else calls).order_by()
 
     def calls_between(self, bounds: tuple[datetime, datetime]) -> QuerySet[Call]:
@@ -66,14 +66,16 @@ def read_filters(request: HttpRequest, default_period: str = "") -> Filters:
     problems = [f"{name}: {errors[0]}" for name, errors in form.errors.items()]
     asked = form.cleaned_data
     newest_call = (
-        Call.objects.filter(project=OuterRef("pk")).order_by("-timestamp").values("timestamp")
+        Call.objects.filter(PRODUCTION, project=OuterRef("pk"))
+        .order_by("-timestamp")
+        .values("timestamp")
     )
     projects = list(Project.objects.annotate(last_call_at=Subquery(newest_call[:1])))
     project = next((p for p in projects if p.name == asked.get("project")), None)
     if asked.get("project") and project is None:
         problems.append(f"There is no project named “{asked['project']}”.")
     project = project or max(projects, key=_interest, default=None)
-    calls = Call.objects.filter(project=project)
+    calls = Call.objects.filter(PRODUCTION, project=project)
     models = list(
         calls.exclude(model="").order_by("model").values_list("model", flat=True).distinct()
     )

@@ -1,6 +1,8 @@
 from django.contrib.auth import views as auth
 from django.urls import path
 
+from ctxdash.dashboard.recall import changes as recall_changes
+from ctxdash.dashboard.recall import views as recall
 from ctxdash.dashboard.tune import views as tune
 from ctxdash.dashboard.views import assets, conversation, conversations, overview
 
@@ -14,6 +16,20 @@ urlpatterns = [
     path("tune/sweeps/", tune.start, name="sweep_start"),
     path("tune/sweeps/<int:pk>/", tune.progress, name="sweep_progress"),
     path("tune/sweeps/<int:pk>/cancel/", tune.cancel, name="sweep_cancel"),
+    path("tune/suite/", tune.suite, name="tune_suite"),
+    path("recall/", recall.latest, name="recall"),
+    path("recall/new/", recall_changes.new, name="recall_new"),
+    path("recall/scenarios/", recall_changes.upload, name="recall_upload"),
+    path(
+        "recall/scenarios/<int:pk>/<int:reply>/<slug:fact>/",
+        recall_changes.from_lost_fact,
+        name="recall_from_fact",
+    ),
+    path("recall/<int:pk>/", recall.run_page, name="recall_run"),
+    path("recall/<int:pk>/progress/", recall.progress, name="recall_progress"),
+    path("recall/<int:pk>/cancel/", recall_changes.cancel, name="recall_cancel"),
+    path("recall/<int:pk>/resume/", recall_changes.resume, name="recall_resume"),
+    path("recall/<int:pk>/<int:scenario>/<int:policy>/", recall.cell_page, name="recall_cell"),
     path("messages/<int:pk>/", conversation.message_text, name="message"),
     path("login/", auth.LoginView.as_view(template_name="login.html"), name="login"),
     path("logout/", auth.LogoutView.as_view(), name="logout"),

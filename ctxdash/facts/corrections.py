@@ -16,7 +16,8 @@ from ctxdash.prose import sentences, terms
 _ADMITS_A_MISTAKE = re.compile(
     r"\b(?:correction|i meant|typo|mistyped|misread|misspoke|my (?:mistake|bad)|i made a mistake"
     r"|i (?:gave|got|had|typed|sent|wrote|said|read|told)\b.{0,30}\bwrong|scratch that"
-    r"|make (?:it|that)|sorry,? (?:it's|it is|it should|that should|wrong))"
+    r"|sorry,? (?:it's|it is|it should|that should|wrong))"
+    r"|(?:^|[,.:;!] |\b(?:please|let's|actually|better|you) )make (?:it|that)\b"
     r"|更正|纠正|(?<![你们])[说写记打看报]错",
     re.IGNORECASE,
 )
@@ -36,6 +37,12 @@ _DENIED = re.compile(
 _CHANGED_FROM = re.compile(
     r"(?:\b(?:chang|mov|updat|switch|rais|lower)\w* .{0,40}from |[从由把])$", re.IGNORECASE
 )
+# "Change order 5 to Friday" replaces a day, and leaves the order as it is.
+_LEADS_TO_THE_NEW = re.compile(
+    r"(?:\b(?:to|is|are|now|it's|be|use)|[成为到是了:：])(?: (?:the|on|at|next|for))? ?#?$",
+    re.IGNORECASE,
+)
+_MOST_NEW_VALUES = 4  # With more it is a listing, not a correction.
 _CLAUSE_END = re.compile(r"[,;，；]\s*|\b(?:and|but)\b")
 _CUE_WORDS = re.compile(
     r"(?i)\b(?:actually|sorry|new|number|id|chang\w+|updat\w+|mov\w+|switch\w*|resched\w+|rais\w+"
@@ -44,32 +51,35 @@ _CUE_WORDS = re.compile(
 )
 
 
-class _Mention(NamedTuple):
+class Mention(NamedTuple):
     value: Value
     topic: set[str]
     is_denied: bool
+    is_target: bool
 
 
-def retractions(text: str, earlier: Iterable[str]) -> tuple[str, ...]:
-    """`earlier` is what the user said before, newest first."""
+def retractions(text: str, earlier: Iterable[list[Mention]]) -> tuple[str, ...]:
+    """`earlier` holds the mentions of each thing that the user said before."""
     # A small number stands for too many things at once to be struck out everywhere.
     return tuple(key for key in _taken_back(text, earlier) if len(key) > 2 or not key.isdigit())
 
 
-def _taken_back(text: str, earlier: Iterable[str]) -> tuple[str, ...]:
+def _taken_back(text: str, earlier: Iterable[list[Mention]]) -> tuple[str, ...]:
     is_mistake = bool(_ADMITS_A_MISTAKE.search(text))
     is_change = is_mistake or _ANNOUNCES_A_CHANGE.search(text)
     if _ADDS.search(text) or not (is_change or ", not " in text or "不是" in text):
         return ()
-    mentions = list(_mentions(text))
+    mentions = list(mentions_in(text))
     new = [mention for mention in mentions if not mention.is_denied]
     denied = {mention.value.key for mention in mentions if mention.is_denied}
-    if not new or not (is_change or denied):
+    if not is_mistake and not denied:
+        new = [mention for mention in new if mention.is_target]
+    if not 0 < len(new) <= _MOST_NEW_VALUES or not (is_change or denied):
         return ()
     if len(new) == 1 and is_mistake:  # "I got the order number wrong. It's 7732."
         new = [new[0]._replace(topic=_topic(text))]
     stated = {mention.value.key for mention in new}
-    old = [m for said in earlier for m in _mentions(said) if not m.is_denied]
+    old = [m for said in earlier for m in said if not m.is_denied]
     old = [m for m in old if m.value.key not in stated and (not denied or m.value.key in denied)]
     # "Change the meeting from Tuesday to Friday" names its subject before the old value.
     subject = set().union(*(m.topic for m in mentions if m.is_denied))
@@ -87,7 +97,7 @@ def _topic(words: str) -> set[str]:
     }
 
 
-def _mentions(text: str) -> Iterator[_Mention]:
+def mentions_in(text: str) -> Iterator[Mention]:
     for sentence in sentences(text):
         if sentence[-1] in "?？" and not _ANNOUNCES_A_CHANGE.search(sentence):
             continue
@@ -97,10 +107,13 @@ def _mentions(text: str) -> Iterator[_Mention]:
             topic = _topic(_CLAUSE_END.split(sentence[stop : value.start])[-1][-60:])
             stop = value.start + len(value.text)
             is_denied = bool(_DENIED.search(before) or _CHANGED_FROM.search(before))
-            yield _Mention(value, topic, is_denied)
+            is_target = _LEADS_TO_THE_NEW.search(before[-20:]) or sentence[stop:].startswith(
+                " instead"
+            )
+            yield Mention(value, topic, is_denied, bool(is_target))
 
 
-def _replaced(new: _Mention, old: list[_Mention], is_mistake: bool, is_named: bool) -> str | None:
+def _replaced(new: Mention, old: list[Mention], is_mistake: bool, is_named: bool) -> str | None:
     """The one earlier value of the same sort and subject, if there is just one."""
     alike = [m for m in old if _sort(m.value) == _sort(new.value)]
     if is_mistake:

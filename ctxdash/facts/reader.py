@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ctxdash.facts import layout, notes, records
-from ctxdash.facts.corrections import retractions
-from ctxdash.facts.statements import is_decision, rank_of_statement
+from ctxdash.facts.corrections import Mention, mentions_in, retractions
+from ctxdash.facts.statements import is_assertion, is_decision, rank_of_statement
 from ctxdash.facts.types import FactKind, Facts, Note, Rank
 from ctxdash.facts.values import Value
 from ctxdash.messages import Kind, Message
@@ -13,6 +13,7 @@ from ctxdash.prose import sentences
 
 _SHORT_ANSWER = 30  # Characters. Such an answer means nothing without its question.
 _SHORT_DECISION = 80
+_BRIEF_MESSAGE = 300  # A longer one may be pasted, and only its cues and values are pinned.
 _SHORT_OUTCOME = 160  # A tool's result this short is pinned whole: it may say only that it failed.
 _EARLIER_MESSAGES = 200  # How far back a correction reaches.
 
@@ -24,6 +25,7 @@ class FactReader:
         self._messages = messages
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._read: dict[int, Facts] = {}
+        self._mentions: dict[int, list[Mention]] = {}
 
     def __call__(self, at: int) -> Facts:
         if at not in self._read:
@@ -42,14 +44,17 @@ class FactReader:
         before = self._messages[at - 1] if at else None
         asked = "\n".join(before.texts) if before and before.kind == Kind.ASSISTANT else ""
         prose, data = layout.split(text)
-        found += [*_user_notes(prose, asked), *notes.data_notes(data, Rank.SEEN)]
         is_output = len(data) > len(prose) or layout.asks_for_a_command(asked)
+        found += [*_user_notes(prose, asked, is_output), *notes.data_notes(data, Rank.SEEN)]
         return Facts(tuple(found), retractions(prose, self._said_before(at)), is_output)
 
-    def _said_before(self, at: int) -> Iterator[str]:
-        for message in reversed(self._messages[max(0, at - _EARLIER_MESSAGES) : at]):
-            if message.kind == Kind.USER:
-                yield layout.split("\n".join(message.texts))[0]
+    def _said_before(self, at: int) -> Iterator[list[Mention]]:
+        for before in range(max(0, at - _EARLIER_MESSAGES), at):
+            if (message := self._messages[before]).kind == Kind.USER:
+                if before not in self._mentions:
+                    prose = layout.split("\n".join(message.texts))[0]
+                    self._mentions[before] = list(mentions_in(prose))
+                yield self._mentions[before]
 
     def _by_pattern(self, message: Message) -> Iterator[Note]:
         for sentence in sentences(message.text) if self._patterns else ():
@@ -78,9 +83,9 @@ def _reported_notes(message: Message, text: str) -> Iterator[Note]:
     yield from notes.data_notes(data, rank)
 
 
-def _user_notes(prose: str, asked: str) -> Iterator[Note]:
+def _user_notes(prose: str, asked: str, is_output: bool) -> Iterator[Note]:
     said = list(sentences(prose))
-    question = ""
+    question, is_brief = "", not is_output and len(prose) <= _BRIEF_MESSAGE
     if len(prose) <= _SHORT_ANSWER:
         question = next((s for s in reversed([*sentences(asked)]) if s[-1] in "?？"), "")
     # An offer with a value in it is pinned, and would look settled without its answer.
@@ -91,6 +96,8 @@ def _user_notes(prose: str, asked: str) -> Iterator[Note]:
         values, rank = notes.values_of(sentence), rank_of_statement(sentence)
         if any(value.kind == FactKind.ID and not value.text.isalpha() for value in values):
             rank = Rank.VITAL
+        if rank is None and not values and is_brief and is_assertion(sentence):
+            rank = Rank.LEARNT
         if rank is not None or values or answers_an_offer:
             speaker = (
                 f"user, asked “{question}”" if question and (values or answers_an_offer) else "user"

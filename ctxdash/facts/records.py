@@ -9,6 +9,7 @@ from typing import Any
 from ctxdash.facts import layout, notes
 from ctxdash.facts.types import FactKind, Note, Rank
 from ctxdash.facts.values import Value, key_of, values_in_prose
+from ctxdash.labels import storable
 from ctxdash.messages import Kind
 
 SHORT_RESULT = 1500  # Characters. Longer text is a document, and only its values are pinned.
@@ -18,6 +19,7 @@ _MANY_ROWS = 30
 _MAX_DEPTH = 12
 _NUMERIC = re.compile(r"-?[\d.]{1,9}|\d\d:\d\d(?::\d\d)?(?:\+\d)?")
 _NAMES_AN_ID = re.compile(r"id$|no$|number|code|号", re.IGNORECASE)
+_BOOKKEEPING = re.compile(r"(?:created|updated|modified)_?at", re.IGNORECASE)
 _NAMES_AN_OUTCOME = re.compile(r"status|state|error|result|状态|错误|结果", re.IGNORECASE)
 
 Row = dict[str, list[str]]
@@ -62,12 +64,16 @@ def _row(record: Any, tables: list[tuple[str, list[Row]]] | None) -> Row:
             for name, item in value.items():
                 if _is_id(name):
                     visit(name, field, depth)
-                visit(item, field if _is_id(name) else " ".join(name.split())[:40], depth + 1)
+                visit(
+                    item,
+                    field if _is_id(name) else storable(" ".join(name.split())[:40]),
+                    depth + 1,
+                )
         elif isinstance(value, list):
             for item in value:
                 visit(item, field, depth + 1)
         elif text := str(value).lower() if isinstance(value, bool) else str(value).strip():
-            row[field or "values"].append(text)
+            row[field or "values"].append(storable(text))
 
     visit(record, "", 0)
     return dict(row)
@@ -117,7 +123,7 @@ def _field_notes(field: str, texts: list[str], code_rank: Rank, subject: str) ->
         yield notes.statement(Rank.LEARNT, f"{field}: {short[0]}", values, about=subject)
     elif values:
         yield notes.listing(
-            Rank.UNPINNED if _is_column(field, short) else Rank.LEARNT, field, values
+            Rank.UNPINNED if _is_unpinned(field, short) else Rank.LEARNT, field, values
         )
 
 
@@ -127,7 +133,7 @@ def _table_notes(name: str, rows: list[Row], *, is_whole: bool) -> Iterator[Note
     for row in rows:
         for field, texts in row.items():
             columns[field] += texts
-    kept = [field for field, texts in columns.items() if not _is_column(field, texts)]
+    kept = [field for field, texts in columns.items() if not _is_unpinned(field, texts)]
     for field in [field for field in columns if field not in kept]:
         if values := [_value(text) for text in columns[field] if _is_fact(text)]:
             yield notes.listing(Rank.UNPINNED, field, values)
@@ -145,7 +151,9 @@ def _table_notes(name: str, rows: list[Row], *, is_whole: bool) -> Iterator[Note
             yield (notes.statement if is_whole else notes.quote)(rank, line, values)
 
 
-def _is_column(field: str, texts: list[str]) -> bool:
+def _is_unpinned(field: str, texts: list[str]) -> bool:
+    if _BOOKKEEPING.fullmatch(field):
+        return True
     return len(set(filter(_NUMERIC.fullmatch, texts))) > _FEW_NUMBERS and not _NAMES_AN_ID.search(
         field
     )

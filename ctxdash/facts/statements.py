@@ -3,6 +3,7 @@
 import re
 
 from ctxdash.facts.types import Rank
+from ctxdash.prose import terms
 
 _FIRM = re.compile(
     r"allerg|intoleran|anaphyla|epipen|\b(?:vegan|vegetarian|pescatarian|halal|kosher|co?eliac"
@@ -49,6 +50,14 @@ _DECISION = re.compile(
     r"|^(?:不|别|先|就|可以|行|要|是的|确认|算了)|太.{1,3}了|换一|第[一二三四五\d]|取消",
     re.IGNORECASE,
 )
+_SAYS_NOTHING = re.compile(
+    r"\b(?:thanks?|appreciate\w*|grateful|hope|hoping|understand|understood|makes sense|sounds|bye|help\w*|assist\w*|let me know|proceed|go ahead)\b"
+    r"|^\W*(?:(?:ok|okay|alright|yes|sure|great|well|so|now|and|then|also|please|just|hi|hello)\b\W*)*"
+    r"(?:i(?:'d| would) (?:like|love)|i (?:just )?(?:want|need|see)\b|i(?:'m| am| was) (?:looking|wondering|trying)|that|let's|can|could|what|how|why"
+    r"|(?:tell|give|show|explain|describe|write|draft|list|suggest|summari[sz]e|translate|check|find|continue|go on|try|fix|run|compare|recommend)\b)"
+    r"|谢|再见|拜拜|明白|知道了|没问题|帮我|帮忙|给我|请问|麻烦|告诉我|[讲说]一?[讲说]|介绍|解释|推荐一|继续|我想(?:找|去|知道|问|了解)|什么|怎么|多少|哪|是否|吗|咋|啥",
+    re.IGNORECASE,
+)
 _QUESTION = re.compile(r"[?？]$|[吗呢][。！]?$")
 _OWN = re.compile(r"\b(?:i|i'm|my|me|we|our|please|you)\b|[我请]", re.IGNORECASE)
 
@@ -60,6 +69,14 @@ def rank_of_statement(sentence: str) -> Rank | None:
     if _FIRM.search(sentence) and (not is_question or _OWN.search(sentence)):
         return Rank.VITAL
     return Rank.STATED if not is_question and _SOFT.search(sentence) else None
+
+
+def is_assertion(sentence: str) -> bool:
+    """No list of cues covers all that matters, so what isn't a request or a courtesy is kept."""
+    if _QUESTION.search(sentence) or _SAYS_NOTHING.search(sentence.replace("’", "'")):
+        return False
+    # Two words; or, as Chinese gives pairs and singles, two characters about oneself or else four.
+    return len(set(terms(sentence))) >= (2 if sentence.isascii() else 3 if "我" in sentence else 6)
 
 
 def is_decision(reply: str) -> bool:

@@ -21,7 +21,7 @@ class Rank(IntEnum):
 
     VITAL = 0  # The user's IDs and firm constraints, and the admin's patterns.
     STATED = 1  # The user's other values and preferences.
-    LEARNT = 2  # What a tool returned or the assistant said.
+    LEARNT = 2  # What a tool returned, or the assistant or the user merely said.
     USED = 3  # Code and paths that the assistant worked with.
     SEEN = 4  # Code and paths that only went by in some output.
     UNPINNED = 5  # Meaningless out of its place, as one price in a table is.

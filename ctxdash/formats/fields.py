@@ -94,6 +94,6 @@ def cause_of(error: ValueError) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     return "; ".join(
-        f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}"
+        ": ".join([*map(str, fault["loc"][:1]), fault["msg"].removeprefix("Value error, ")])
         for fault in error.errors()[:3]
     )

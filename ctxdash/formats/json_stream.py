@@ -24,9 +24,11 @@ _LONE_BRACE = re.compile(r"\{[ \t]*\n")
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
-def read_values(stream: IO[bytes]) -> Iterator[tuple[int, Any] | Problem]:
+def read_values(
+    stream: IO[bytes], expected: str = "a call record or a transcript"
+) -> Iterator[tuple[int, Any] | Problem]:
     """Reads a seekable stream, in UTF-8 or any other encoding that JSON allows."""
-    cursor = _Cursor()
+    cursor = _Cursor(expected)
     try:
         encoding = json.detect_encoding(stream.read(4))
         stream.seek(0)
@@ -66,7 +68,8 @@ def _skipped(line: int, resumed: int, is_one_line_array: bool) -> str:
 
 
 class _Cursor:
-    def __init__(self) -> None:
+    def __init__(self, expected: str) -> None:
+        self.expected = expected
         self.source: IO[str] = io.StringIO()
         self.text, self.at = "", 0
         self.line, self.column = 1, 0
@@ -97,7 +100,7 @@ class _Cursor:
 
     def decode(self, *, in_array: bool) -> Any:
         if self.text[self.at] != "{":
-            raise ValueError("not a JSON object; expected a call record or a transcript")
+            raise ValueError(f"not a JSON object; expected {self.expected}")
         while True:
             try:
                 value, end = _DECODER.raw_decode(self.text, self.at)

@@ -44,6 +44,9 @@ class Report:
         self.policy, self.summary_model, self.population = policy, summary_model, population
         self.parts: list[Part] = []
         self.losses: list[Loss] = []
+        self.logged: tuple[int, int, Decimal | None] | None = (
+            None  # The population's input, reads and bill.
+        )
         self._most_losses = losses
 
     def add(self, trace: Trace) -> list[Replayed]:
@@ -170,6 +173,8 @@ class Report:
                 f"{strategy} pins facts with the same extractor that counts them, so it passes largely "
                 "by construction. Reasoning and plain words can still be lost."
             )
+        if strategy in PINNING and self.policy.pin_patterns:
+            notes.append("Your own patterns count only in calls logged while they were active.")
         if "summary_at" in STRATEGIES[strategy]:
             notes.append(
                 "What a summary would say can't be judged from logs, so it gets no credit for facts."
@@ -212,8 +217,10 @@ class Report:
         total, is_priced = self.total, self.saving is not None
         return {
             "policy": self.policy.as_dict(),
-            "before": _side(total.tokens_before, total.reads_before, self.cost_before),
-            "after": _side(total.tokens_after, total.reads_after, self.cost_after),
+            "before": self._scaled(
+                _side(total.tokens_before, total.reads_before, self.cost_before)
+            ),
+            "after": self._scaled(_side(total.tokens_after, total.reads_after, self.cost_after)),
             "facts_needed": total.facts_needed,
             "facts_kept": self.facts_kept,
             "calls": total.calls,
@@ -236,6 +243,18 @@ class Report:
             "sample": self._sample(),
             "notes": [*self.notes, *self.recall_notes],
         }
+
+    def _scaled(self, side: dict[str, Any]) -> dict[str, Any]:
+        """From a sample to all the calls, by each figure's logged total."""
+        if not self.is_sample or not self.logged:
+            return side
+        drawn = _side(self.total.tokens_before, self.total.reads_before, self.cost_before)
+        for name, whole in _side(*self.logged).items():
+            if side[name] and drawn[name]:
+                side[name] = round(
+                    side[name] * whole / drawn[name], 10 if name == "cost_usd" else None
+                )
+        return side
 
     def _sample(self) -> dict[str, Any] | None:
         if not self.is_sample:

@@ -34,7 +34,7 @@ def reprice(names: set[str]) -> int:
     affected = Call.objects.filter(model__in=models).order_by()
     for pk in list(affected.values_list("conversation", flat=True).distinct()):
         with transaction.atomic():
-            for conversation in Conversation.objects.select_for_update().filter(pk=pk):
+            for conversation in Conversation.with_tests.select_for_update().filter(pk=pk):
                 reprice_conversation(conversation, book)
     return affected.exclude(cost_source=Call.CostSource.REPORTED).count()
 
@@ -66,7 +66,8 @@ def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
         anchor = (first.breakdown.total, first.input_tokens)
         call.scale = scale_to_bill(estimates.total, call.input_tokens, anchor)
     resent = min(call.input_tokens, round(estimates.resent * call.scale))
-    call.resent_tokens = resent if call.runs or not call.input_tokens else None
+    is_known = call.runs or not call.input_tokens or call.purpose != Call.Purpose.CHAT
+    call.resent_tokens = resent if is_known else None
     tariff, source, _ = book.quote_call(call)
     if call.cost_source != Call.CostSource.REPORTED:
         call.cost_usd, call.cost_source = tariff.cost(call.usage) if tariff else None, source

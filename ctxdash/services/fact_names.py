@@ -12,12 +12,14 @@ _QUOTED = re.compile(r'"([^"\\]{2,60})"')
 
 def named(project: Project, losses: Iterable[Loss]) -> list[tuple[Loss, str]]:
     """Each loss with its value, as the reply that reused it wrote it; empty if that isn't kept."""
-    return [(loss, _name(project, loss) if project.keep_text else "") for loss in losses]
+    return [
+        (loss, value_of(project, loss.conversation_key, loss.reply, loss.fact)) for loss in losses
+    ]
 
 
-def _name(project: Project, loss: Loss) -> str:
-    reply = Message.objects.filter(conversation=loss.conversation_key, position=loss.reply)
+def value_of(project: Project, conversation: int, position: int, fact: str) -> str:
+    reply = Message.objects.filter(conversation=conversation, position=position)
     text = reply.values_list("text", flat=True).first() or ""
     spellings = [(value.key, value.text) for value in values_in_prose(text.replace("\\n", " "))]
     spellings += [(quoted.lower(), quoted) for quoted in _QUOTED.findall(text)]
-    return next((value for key, value in spellings if project.fact_digest(key) == loss.fact), "")
+    return next((value for key, value in spellings if project.fact_digest(key) == fact), "")

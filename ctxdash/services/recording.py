@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import asdict, replace
 from datetime import datetime
 
+from django.db.models import F
 from django.utils import timezone
 
 from ctxdash import runs
@@ -60,7 +61,22 @@ class Recorder:
         self.completed["usage"] += len(outdated)
         return [call for call in calls if call.key not in outdated]
 
+    def record_aside(self, conversation: Conversation, entry: Entry, purpose: str) -> Call:
+        """One of our own calls. It is charged to a conversation, and its messages aren't kept."""
+        [logged] = entry.calls
+        sizes = list(breakdowns(entry.messages, entry.tool_tokens))[logged.sent]
+        call = self._row(logged, entry, sizes, timezone.now())
+        call.key, call.conversation = self.project.call_key(logged.identity), conversation
+        call.purpose, call.turn, call.estimates = purpose, conversation.turns, []
+        cost_new_calls(conversation, [call], self._book)
+        call.save()
+        if not conversation.is_test:
+            refresh_totals(conversation)
+        return call
+
     def finish(self) -> None:
+        if self.completed.total():
+            Project.objects.filter(pk=self.project.pk).update(revision=F("revision") + 1)
         for conversation in Conversation.objects.filter(pk__in=self._changed):
             refresh_totals(conversation)
 

@@ -4,13 +4,14 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Sum
 
 from ctxdash.replay import Report, Trace
 from ctxdash.services.embedding import Embedder
 from ctxdash.services.replays import Tracer
-from ctxdash.store.models import Call, Conversation, Project
+from ctxdash.store.models import PRODUCTION, Call, Conversation, Project
 from ctxdash.trim import Policy
 
 SAMPLE_CALLS = 6000
@@ -29,7 +30,7 @@ class Selection:
     def calls(self) -> QuerySet[Call]:
         where = {"model": self.model, "timestamp__gte": self.since, "timestamp__lt": self.until}
         chosen = {name: value for name, value in where.items() if value}
-        return self.project.calls.filter(**chosen).exclude(purpose=Call.Purpose.RECALL).order_by()
+        return self.project.calls.filter(PRODUCTION, **chosen).order_by()
 
     @property
     def is_everything(self) -> bool:
@@ -57,10 +58,13 @@ class Traffic:
     population: int
     summary_model: str
     notices: list[str]
+    logged: tuple[int, int, Decimal | None] | None = None
 
     def report(self, policy: Policy, losses: int = 0) -> Report:
         """An empty one, to add the traces to."""
-        return Report(policy, self.summary_model, population=self.population, losses=losses)
+        report = Report(policy, self.summary_model, population=self.population, losses=losses)
+        report.logged = self.logged
+        return report
 
     def replay(self, policy: Policy) -> Report:
         return self.report(policy).add_all(self.traces)
@@ -91,4 +95,9 @@ def load_traffic(
         notices.append(
             "selective wasn't tried: it ranks turns by their words, and no text was kept."
         )
-    return Traffic(traces, sample[1], tracer.summary_model, notices)
+    traffic = Traffic(traces, sample[1], tracer.summary_model, notices)
+    if len(traces) < traffic.population:
+        sums = Sum("input_tokens"), Sum("cache_read_tokens"), Sum("cost_usd")
+        tokens, reads, bill = (selection.calls if only is None else only).aggregate(*sums).values()
+        traffic.logged = (tokens or 0, reads or 0, bill)
+    return traffic

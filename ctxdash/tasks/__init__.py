@@ -1,11 +1,16 @@
 """Thin Celery wrappers. A message carries only an id; a job's state is in the database."""
 
 import logging
+from collections.abc import Callable
 
 from celery import Celery
 from django.db import close_old_connections
 
-from ctxdash.services import sweeps
+from ctxdash.services.recall.runs import run_recall
+from ctxdash.services.sweeps import run_sweep
+from ctxdash.store.models import Job, RecallRun, Sweep
+
+RUNNERS: dict[type[Job], Callable[[int], None]] = {Sweep: run_sweep, RecallRun: run_recall}
 
 logger = logging.getLogger(__name__)
 
@@ -13,17 +18,17 @@ app = Celery("ctxdash")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
 
-@app.task(name="ctxdash.sweep")
-def sweep(pk: int) -> None:
+@app.task(name="ctxdash.job")
+def run_job(kind: str, pk: int) -> None:
     try:
-        sweeps.run_sweep(pk)
+        next(run for model, run in RUNNERS.items() if model.__name__ == kind)(pk)
     finally:
         close_old_connections()
 
 
-def send_sweep(pk: int) -> None:
-    """If the broker is down, the sweep waits in the database until a worker looks for it."""
+def send(job: Job) -> None:
+    """If the broker is down, the job waits in the database until a worker looks for it."""
     try:
-        sweep.apply_async((pk,), retry=False)
+        run_job.apply_async((type(job).__name__, job.pk), retry=False)
     except Exception as error:
-        logger.warning("Sweep %s is waiting for the broker: %s", pk, type(error).__name__)
+        logger.warning("Job %s is waiting for the broker: %s", job.pk, type(error).__name__)

@@ -12,11 +12,12 @@ from django.conf import settings
 from django.db import close_old_connections
 from kombu.transport.sqlalchemy import Transport
 
-from ctxdash.services.sweeps import waiting_sweeps
-from ctxdash.tasks import app, send_sweep
+from ctxdash.services.jobs import waiting
+from ctxdash.tasks import RUNNERS, app, send
 
 _WATCH_SECONDS = 3
-_THREADS = 2
+_SENT_AT_ONCE = 50
+_THREADS = 6  # Most jobs only wait for a model.
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +39,9 @@ def _watch() -> None:
     while True:
         time.sleep(_WATCH_SECONDS)
         try:
-            for pk in list(waiting_sweeps().values_list("pk", flat=True)):
-                send_sweep(pk)
+            for kind in RUNNERS:
+                for job in list(waiting(kind).only("pk")[:_SENT_AT_ONCE]):
+                    send(job)
             _prune_embedded_broker()
         except Exception as error:
             logger.warning("Couldn't look for waiting jobs: %s", error)

@@ -9,12 +9,12 @@ from typing import Any
 
 from ctxdash.catalog import find_listing
 from ctxdash.embeddings import Embed
-from ctxdash.facts import FactReader
 from ctxdash.messages import Kind, Message, read_messages
 from ctxdash.tokens import count_text, truncate
 from ctxdash.tool_schemas import count_tools
 from ctxdash.trim.caps import Caps
 from ctxdash.trim.extractive import allowance, summarize_extractively
+from ctxdash.trim.history import History
 from ctxdash.trim.memory import Memory
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
@@ -60,15 +60,32 @@ def trim(
     that budget % is a share of, unless `input_limit` does. `task_finished` says that the
     current turn begins a new task.
     """
-    messages = list(messages)
-    parsed = read_messages(messages)
-    memory = Memory(state, policy, parsed)
-    facts_at = FactReader(parsed, policy.pin_patterns)
-    outline = Outline(parsed, facts_at, partial(memory.vectors, embed))
-    used = STRATEGIES[policy.strategy]
-    if "budget_pct" in used and model and not input_limit:
+    if model and not input_limit and "budget_pct" in STRATEGIES[policy.strategy]:
         listing = find_listing(model)
         input_limit = listing.input_limit if listing else None
+    return trim_history(
+        History.read(messages, policy.pin_patterns), policy, state, tools, summarize, embed,
+        input_limit=input_limit, task_finished=task_finished, now=now,
+    )  # fmt: skip
+
+
+def trim_history(
+    history: History,
+    policy: Policy,
+    state: Mapping[str, Any] | None,
+    tools: Sequence[Any] | None,
+    summarize: Summarize | None,
+    embed: Embed | None,
+    *,
+    input_limit: int | None,
+    task_finished: bool = False,
+    now: datetime | None = None,
+) -> Result:
+    """`trim`, for messages that have been read already."""
+    messages, parsed, facts_at = history
+    memory = Memory(state, policy, parsed)
+    outline = Outline(parsed, facts_at, partial(memory.vectors, embed))
+    used = STRATEGIES[policy.strategy]
     request = Request.of(outline, len(parsed), count_tools(tools))
     request.task_finished = task_finished
     if "max_age_minutes" in used and policy.max_age_minutes is not None:

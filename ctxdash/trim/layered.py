@@ -131,8 +131,9 @@ class _Cutting:
 
     def _release_task(self, state: State) -> State:
         old = self.outline.turn_starts[state.task_turn]
+        skipped = [old] if state.task_turn < state.folded_turns else []
         state = state._replace(task_turn=self.turn)
-        return self._cut(state, self.request.opening, pins=self._pinning(state, [old]))
+        return self._cut(state, self.request.opening, pins=self._pinning(state, skipped))
 
     def _fold(self, state: State, folded: int) -> State:
         if folded <= state.folded_turns:

@@ -49,7 +49,8 @@ class Pins(NamedTuple):
                 pins, added = Pins.of([_without(line, key) for line in lines], ()), []
                 known.add(key)
             if not known.issuperset(facts.kinds):
-                added += _new_lines(facts, turn, known, retracted)
+                is_late = any(line.turn > turn for line in pins.lines[-1:])  # A finished task.
+                added += _new_lines(facts, turn, known, retracted, is_late)
         new = Pins.of(added, ())
         return Pins(
             pins.lines + new.lines,
@@ -85,7 +86,7 @@ class Pins(NamedTuple):
 
 
 def _new_lines(
-    facts: Facts, turn: int, known: set[str], retracted: dict[str, str]
+    facts: Facts, turn: int, known: set[str], retracted: dict[str, str], is_late: bool
 ) -> Iterator[Line]:
     """Notes their keys in `known`, and takes a value that the user returns to out of `retracted`."""
     headings: list[Line] = []
@@ -99,7 +100,7 @@ def _new_lines(
             ]
         elif note.rank != Rank.UNPINNED and (line := _line(note, turn, known)):
             for key in retracted.keys() & line.values.keys() if retracted else ():
-                if note.rank > Rank.STATED:
+                if note.rank > Rank.STATED or is_late:
                     line = _without(line, key)
                 elif key not in facts.retracts:
                     del retracted[key]

@@ -93,7 +93,7 @@ class Plan:
 
     @property
     def is_trimmed(self) -> bool:
-        return bool(self.cuts or self.cleared)
+        return bool(self.cuts or self.cleared or self.notes)
 
     def drop(self, start: int, stop: int, reason: Reason) -> None:
         outline = self.request.outline

@@ -10,7 +10,8 @@ import statistics
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate
+from functools import lru_cache
+from itertools import accumulate, chain
 from operator import mul
 
 from ctxdash.prose import terms
@@ -26,6 +27,13 @@ _NEIGHBOUR_WEIGHTS = (0.3, 0.1, 0.05)
 _LONGEST_TEXT = 8000  # Characters of a message that are read.
 
 
+@lru_cache(maxsize=2000)  # A live conversation is indexed anew on every turn.
+def _indexed_terms(text: str) -> list[str]:
+    words = terms(text)
+    long_words = (word for word in words if len(word) >= _PREFIX_LETTERS and word.isalpha())
+    return words + [f"{word[:_PREFIX_LETTERS]}-" for word in long_words]
+
+
 class Index:
     def __init__(
         self,
@@ -35,7 +43,7 @@ class Index:
     ) -> None:
         """`turns` holds each turn's positions, the user's message first."""
         self._turns, self._text_at, self._vectors_of = turns, text_at, vectors_of
-        self._documents = [Counter(t for at in turn for t in self._terms(at)) for turn in turns]
+        self._documents = [Counter(chain(*map(self._terms, turn))) for turn in turns]
         self._lengths_before = [0, *accumulate(d.total() for d in self._documents)]
         self._postings: defaultdict[str, list[int]] = defaultdict(list)
         for turn, document in enumerate(self._documents):
@@ -50,9 +58,7 @@ class Index:
         return self._scores[turn]
 
     def _terms(self, at: int) -> list[str]:
-        words = terms(self._text_at(at)[:_LONGEST_TEXT])
-        long_words = (word for word in words if len(word) >= _PREFIX_LETTERS and word.isalpha())
-        return words + [f"{word[:_PREFIX_LETTERS]}-" for word in long_words]
+        return _indexed_terms(self._text_at(at)[:_LONGEST_TEXT])
 
     def _own_scores(self, turn: int) -> list[float]:
         asked = self._terms(self._turns[turn][0])

@@ -71,7 +71,8 @@ class _Selecting:
         if not self.request.task_finished or state.task_turn == self.turn:
             return state
         old, new = self.outline.turn_starts[state.task_turn], self.request.opening
-        pins = retire(state.pins, self.outline, [old], new, self.policy.pin_max_tokens)
+        skipped = [old] if state.task_turn < state.folded_turns else []
+        pins = retire(state.pins, self.outline, skipped, new, self.policy.pin_max_tokens)
         return state.cut(self.outline, self.turn, new, pins=pins, task_turn=self.turn)
 
     def _pinned(self, state: State, turns: int) -> State:

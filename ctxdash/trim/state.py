@@ -33,7 +33,8 @@ class State(NamedTuple):
 
     def holds_for(self, outline: Outline, end: int) -> bool:
         is_within = self.horizon < outline.history_count_before[end]
-        return is_within and self.digest == outline.digests[self.horizon]
+        has_its_turns = max(self.folded_turns, self.task_turn) <= outline.turn_at(end - 1)
+        return is_within and has_its_turns and self.digest == outline.digests[self.horizon]
 
     def cut(self, outline: Outline, turn: int, reach: int, **changes: Any) -> "State":
         """After a cut made in `turn`, which depends on the messages before position `reach`."""

@@ -19,8 +19,10 @@ def make_plan(request: Request, policy: Policy, caps: Caps, state: State, fold: 
     if was_edited:
         state = State()
     strategy = _STRATEGIES[policy.strategy] if request.turn >= 0 else _plan_budget
-    if request.outline.signed and between(request.outline.signed, request.opening, request.end):
-        plan = _extend(strategy(_at_opening(request), policy, caps, state, fold), request, caps)
+    signed = request.outline.signed
+    if signed and (in_turn := between(signed, request.opening, request.end)):
+        first = _up_to(request, in_turn[0])
+        plan = _extend(strategy(first, policy, caps, state, fold), request, caps)
     else:
         plan = strategy(request, policy, caps, state, fold)
     if was_edited:
@@ -29,8 +31,7 @@ def make_plan(request: Request, policy: Policy, caps: Caps, state: State, fold: 
     return plan
 
 
-def _at_opening(request: Request) -> Request:
-    end = request.opening + 1
+def _up_to(request: Request, end: int) -> Request:
     sizes = request.outline.tokens_before
     return replace(request, end=end, tokens=request.tokens - sizes[request.end] + sizes[end])
 
@@ -38,7 +39,7 @@ def _at_opening(request: Request) -> Request:
 def _extend(plan: Plan, request: Request, caps: Caps) -> Plan:
     """A tool loop must send back its signed thinking, which is bound to all before it.
 
-    So the loop keeps the plan that its turn began with.
+    So the loop keeps the plan under which it first thought.
     """
     plan.tokens += request.tokens - plan.request.tokens
     plan.message_count += request.end - plan.request.end

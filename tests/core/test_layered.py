@@ -64,7 +64,11 @@ def test_one_long_turn_stays_within_its_cap_by_rare_cuts_and_forgets_no_fact():
 
 @pytest.mark.parametrize("strategy", ["layered", "selective"])
 def test_a_finished_task_gives_way_to_the_next_and_leaves_its_facts(strategy):
-    history = [user("Tidy the shed. The lock code is 4821."), *chat(20)[2:], assistant("ok")]
+    history = [
+        user("Can you tidy the shed? The lock code is 4821."),
+        *chat(20)[2:],
+        assistant("ok"),
+    ]
     history[8] = user("Now paint the fence.")
     policy = Policy(strategy, 2, 4, summary_max_tokens=1, top_k=0)
     state = trim(history[:9], policy, task_finished=True).state
@@ -134,3 +138,24 @@ def test_a_tool_loop_with_signed_thinking_is_never_cut_midway():
     assert cuts(results) == 0
     assert results[-1].messages == history[2:]
     assert results[-1].over_budget
+
+
+def test_thinking_that_starts_late_in_a_loop_keeps_the_prefix_that_it_signed():
+    policy, steps = Policy("budget", max_input_tokens=300), [user("Go.")]
+    for n in range(20):
+        steps += [calls_tool(f"c{n}"), result(f"c{n}", sized(50, n))]
+    before = trim(steps, policy).messages
+    thought = calls_tool("last") | {"thinking_blocks": [THINKING]}
+    assert trim([*steps, thought, result("last")], policy).messages[:-2] == before
+
+
+def test_finishing_a_task_that_is_still_sent_adds_nothing():
+    said = [user("Refund order 55501."), assistant("Done."), user("Another thing.")]
+    assert trim(said, Policy("selective"), task_finished=True).messages == said
+
+
+@pytest.mark.parametrize("strategy", ["layered", "summary"])
+def test_state_for_a_turn_that_was_edited_away_is_discarded(strategy):
+    policy, said = Policy(strategy, 0, 1), chat(3)
+    edited = trim([*said[:-1], assistant("More.")], policy, trim(said, policy).state)
+    assert "edited" in edited.reasons[-1]

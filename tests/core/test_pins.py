@@ -145,8 +145,8 @@ def test_a_user_can_go_back_to_a_value():
 
 
 def test_an_admins_pattern_pins_more():
-    assert "teal" not in notes_after("Paint it teal.")
-    assert "user: Paint it teal." in notes_after("Paint it teal.", patterns=["teal|mauve"])
+    assert "teal" not in notes_after("Is it teal?")
+    assert "user: Is it teal?" in notes_after("Is it teal?", patterns=["teal|mauve"])
 
 
 def test_when_pins_give_way_the_users_own_go_last():
@@ -211,3 +211,40 @@ def test_a_tools_outcome_is_pinned_even_with_no_new_value():
     notes = returned(*results, "Error: payment declined. Nothing was booked.")
     assert notes.count("status: shipped") == 2
     assert "lookup: Error: payment declined. Nothing was booked." in notes
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    ["Coriander tastes like soap to me.", "The loft never got painted.", "阁楼的墙一直没刷。"],
+)
+def test_a_plain_statement_needs_no_cue(sentence):
+    assert sentence in notes_after(sentence)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("Please cancel reservation XK4P92.", "Next, I want to change reservation ZF7Q31."),
+        ("My order 55501 arrived damaged.", "Can you update me on order 55502?"),
+        ("I paid $450 for the flight.", "I can't make it, so I lose the $200 deposit."),
+        ("The delivery is on Tuesday.", "I can't make it on Friday."),
+        ("订单88231要退款。", "我想调整订单99417。"),
+    ],
+)
+def test_asking_to_change_something_else_corrects_nothing(first, second):
+    assert first in notes_after(first, second)
+
+
+@pytest.mark.parametrize("strategy", ["layered", "selective"])
+def test_a_finished_task_does_not_bring_back_what_was_corrected(strategy):
+    policy = Policy(strategy, 1, 2, top_k=0)
+    said = [user("Refund my order 55501."), assistant("OK")]
+    said += [user("Sorry, typo: the order is 55510."), assistant("OK"), *FILLER * 4, user("So?")]
+    state = trim(said, policy).state
+    sent = trim([*said, assistant("Done."), user("New job.")], policy, state, task_finished=True)
+    assert "55510" in str(sent.messages)
+    assert "55501" not in str(sent.messages)
+
+
+def test_half_an_emoji_in_a_result_can_still_be_sent():
+    assert "nice \ufffd" in returned('{"id": "AB1234", "preview": "nice \\ud83d"}')

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from ctxdash.replay import Report
 from ctxdash.replay.tuning import recall_of
-from ctxdash.services import sweeps
+from ctxdash.services import jobs, sweeps
 from ctxdash.services.traffic import Selection, load_traffic
 from ctxdash.store.models import Message, Project, Sweep, SweepPoint
 from ctxdash.trim import Policy
@@ -123,7 +123,7 @@ def test_a_sweep_gives_what_the_command_gives_and_is_safe_to_run_twice(sweep, pr
 
 
 def test_a_cancelled_sweep_stops(sweep, at_the_tenth_policy):
-    at_the_tenth_policy(lambda: sweeps.cancel_sweep(sweep.pk))
+    at_the_tenth_policy(lambda: jobs.cancel(Sweep, sweep.pk))
     sweeps.run_sweep(sweep.pk)
     assert (Sweep.objects.get().state, SweepPoint.objects.count()) == ("cancelled", 9)
 
@@ -131,7 +131,7 @@ def test_a_cancelled_sweep_stops(sweep, at_the_tenth_policy):
 def test_a_sweep_that_is_taken_over_resumes_on_the_same_calls(sweep, record, at_the_tenth_policy):
     def another_worker():
         record(support_chat(turns=9))
-        assert not sweeps.waiting_sweeps().exists()
+        assert not jobs.waiting(Sweep).exists()
         Sweep.objects.update(heartbeat=timezone.now() - timedelta(minutes=1))
         sweeps.run_sweep(sweep.pk)
 
@@ -202,3 +202,10 @@ def test_a_model_narrows_the_calls_and_an_unknown_one_is_named(record, command, 
     assert answer.get("recommended", answer)["calls"] == 2
     with pytest.raises(CommandError, match="Models: gpt-4o, gpt-4o-mini"):
         command(name, "--model", "nope")
+
+
+def test_a_sample_is_scaled_to_the_whole_bill(record, tune, command):
+    record(*(textbook_chat(3 + n % 2, name=f"c{n}") for n in range(40)))
+    sampled = tune("--sample", "10")["recommended"]
+    assert sampled["sample"]["conversations"] == 30
+    assert sampled["before"] == json.loads(command("replay", "--json").out)["before"]

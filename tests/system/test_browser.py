@@ -1,15 +1,17 @@
 import re
+import threading
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.builders import textbook_chat, write_lines
+from tests.upstream import repeats_ids
 
 AFTER_CURVE = "document.querySelector('[data-chart=tokensAfter]')?.data?.[1].y"
 
 
 @pytest.fixture
-def page(chromium_path, ctxdash, tmp_path):
+def page(chromium_path, provider, ctxdash, tmp_path):
     """Logged in, on the overview. Fails on a script error or a request to another host."""
     chats = textbook_chat(20, reported=True), textbook_chat(3, name="short", model="gpt-4o-mini")
     ctxdash.run("import", "--keep-text", write_lines(tmp_path / "log.jsonl", *chats))
@@ -94,6 +96,29 @@ def test_tuning_from_a_slider_through_a_sweep_to_an_active_policy(page):
     expect(page.locator("h1")).to_contain_text("Use window (MAX_TURNS 1)", timeout=60_000)
     expect(page.locator("[data-chart=frontier]")).to_contain_text("Recommended")
     page.locator(".heat a").first.click()
-    expect(page.get_by_label("layered")).to_be_checked()
+    expect(page.locator("#sliders").get_by_label("layered")).to_be_checked()
     page.get_by_role("button", name="Activate it for all traffic").click()
     expect(page.locator(".notice")).to_contain_text("window (MAX_TURNS 1) is now active")
+
+
+def test_a_recall_run_from_its_estimate_to_a_cell(page, provider):
+    may_answer = threading.Event()
+    provider.answer = lambda request: may_answer.wait(60) and repeats_ids(request)
+    page.get_by_role("link", name="Recall", exact=True).click()
+    page.get_by_role("link", name="New run").click()
+    page.get_by_role("button", name="None").click()
+    page.get_by_label("corrected-booking").check()
+    page.get_by_label("window").check()
+    page.get_by_label("Model", exact=True).fill("gpt-4o")
+    expect(page.locator("#estimate")).to_contain_text(
+        "1 scenario under 4 policies: 12 calls", timeout=30_000
+    )
+    page.get_by_role("button", name="Start").click()
+
+    expect(page.get_by_role("status")).to_contain_text("4 of 16 steps", timeout=60_000)
+    may_answer.set()
+    expect(page.locator("h1")).to_contain_text("1 of 1", timeout=60_000)
+    expect(page.locator("[data-chart=inContext] .scatterlayer .trace")).to_have_count(4)
+    page.get_by_role("link", name="lost at turn 18").click()
+    expect(page.locator("h1")).to_have_text("window dropped the fact at turn 18.")
+    expect(page.locator(".answer").first).to_contain_text("You never told me.")

@@ -35,7 +35,7 @@ def test_manage_py_imports_from_a_pipe_and_exits_with_the_verdict(ctxdash):
     ctxdash.command = [sys.executable, str(ROOT / "manage.py")]
     run = ctxdash.run("import", "-", stdin=json.dumps(textbook_chat(2)) + "\nbad")
     assert (run.status, run.out) == (1, "")
-    assert "-:2: not valid JSON" in run.err
+    assert "-:2: not a JSON object" in run.err
     assert len(ctxdash.run("export").out.splitlines()) == 2
 
 

@@ -12,8 +12,8 @@ from tests.builders import textbook_chat, write_lines
 
 START_A_SWEEP = """
 from ctxdash.services import sweeps, traffic
-from ctxdash.tasks import send_sweep
-send_sweep(sweeps.start_sweep(traffic.Selection(Project.objects.get()), "").pk)
+from ctxdash.tasks import send
+send(sweeps.start_sweep(traffic.Selection(Project.objects.get()), ""))
 """
 PROGRESS = """
 SELECT state, attempts, (SELECT count(*) FROM store_sweeppoint), json_array_length(policies)

@@ -11,7 +11,7 @@ from tests.services.test_tuning import support_chat
 def sent(monkeypatch):
     """The sweeps that were handed to the broker."""
     ids = []
-    monkeypatch.setattr("ctxdash.dashboard.tune.views.send_sweep", ids.append)
+    monkeypatch.setattr("ctxdash.dashboard.tune.views.send", lambda job: ids.append(job.pk))
     return ids
 
 

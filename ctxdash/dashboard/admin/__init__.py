@@ -1,8 +1,8 @@
 from django.contrib import admin
 
-from ctxdash.dashboard.admin import policies, prices, projects
+from ctxdash.dashboard.admin import policies, prices, projects, scenarios, upstreams
 
-__all__ = ["policies", "prices", "projects"]
+__all__ = ["policies", "prices", "projects", "scenarios", "upstreams"]
 
 admin.site.site_header = admin.site.site_title = "ctxdash admin"
 admin.site.site_url = None  # Our own link to the dashboard keeps the project.

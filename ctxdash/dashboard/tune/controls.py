@@ -46,6 +46,14 @@ def read_policy(values: Mapping[str, Any], active: Policy) -> Policy | None:
     return replace(policy, pin_patterns=active.pin_patterns)
 
 
+def tried_policy(values: Mapping[str, Any], active: Policy) -> Policy | None:
+    """A link from the Tune page brings the policy that was on trial there."""
+    try:
+        return read_policy(values, active)
+    except PolicyError:
+        return None
+
+
 def read_floor(values: Mapping[str, Any]) -> float:
     try:
         return float(forms.FloatField(min_value=0, max_value=1).clean(values.get("min_recall")))

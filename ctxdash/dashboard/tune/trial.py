@@ -77,6 +77,7 @@ def _traffic(selection: Selection, calls: int, bill: Decimal | None) -> Traffic:
     key = (
         selection,
         project.salt,
+        project.revision,
         project.keep_text,
         f"{calls:.3g} {bill or 0:.3g}",
         prices,

@@ -4,24 +4,23 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from django.contrib import messages
-from django.contrib.auth.decorators import login_required, permission_required
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
-from django.utils import timezone
-from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
 from ctxdash.dashboard.filters import Filters, read_filters
 from ctxdash.dashboard.tune import controls, sweep_view
+from ctxdash.dashboard.tune.activation import warnings_for
 from ctxdash.dashboard.tune.trial import try_policy
-from ctxdash.dashboard.views.access import private_page
+from ctxdash.dashboard.views.access import action, private_page
 from ctxdash.replay.tuning import Tuning, policy_of, recall_of
-from ctxdash.services import policies, sweeps
+from ctxdash.services import jobs, policies, sweeps
+from ctxdash.services.recall.checks import compare_with_active
 from ctxdash.services.traffic import Selection
 from ctxdash.store.models import Sweep
-from ctxdash.tasks import send_sweep
-from ctxdash.trim import STRATEGIES, Policy, PolicyError
+from ctxdash.tasks import send
+from ctxdash.trim import STRATEGIES, PolicyError
 
 
 @private_page
@@ -35,7 +34,6 @@ def page(request: HttpRequest) -> HttpResponse:
     context |= {
         "query": query,
         "floor": floor,
-        "is_filtered": bool(_scope(filters)),
         "floors": sorted({floor, *controls.FLOORS}, reverse=True),
     }
     wants_trial = request.headers.get("HX-Target") == "trial"
@@ -94,12 +92,11 @@ def _sweep_context(filters: Filters, floor: float, query: str) -> dict[str, Any]
 
 
 def _progress(sweep: Sweep) -> dict[str, Any]:
-    is_running = sweep.state in Sweep.UNFINISHED
     return {
         "sweep": sweep,
-        "is_running": is_running,
+        "is_running": sweep.is_unfinished,
         "points_done": sweep.points.count(),
-        "has_no_worker": is_running and sweep.heartbeat < timezone.now() - sweeps.STALE_AFTER,
+        "has_no_worker": jobs.has_no_worker(sweep),
     }
 
 
@@ -111,43 +108,54 @@ def progress(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "tune/progress.html", context)
 
 
-def _action(change: Callable[..., None]) -> Callable[..., HttpResponse]:
+@private_page
+def suite(request: HttpRequest) -> HttpResponse:
+    project = _selection(read_filters(request)).project
+    policy = controls.tried_policy(request.GET, project.active.policy) or project.active.policy
+    return render(request, "tune/suite.html", {"suite": compare_with_active(project, policy)})
+
+
+def _action(change: Callable[..., HttpResponse | None]) -> Callable[..., HttpResponse]:
     """A change by someone who may edit policies, who is then sent back to the same view."""
 
-    @require_POST
-    @login_required
-    @permission_required("store.change_projectpolicy", raise_exception=True)
+    @action("store.change_projectpolicy")
     @wraps(change)
     def view(request: HttpRequest, **kwargs: Any) -> HttpResponse:
         filters = read_filters(request, default_period="all")
         if filters.problems:  # Or else it would act on other traffic than was meant.
             raise Http404
-        change(request, filters, **kwargs)
-        return redirect(f"{reverse('tune')}?{request.GET.urlencode()}")
+        back = f"{reverse('tune')}?{request.GET.urlencode()}"
+        return change(request, filters, **kwargs) or redirect(back)
 
     return view
 
 
 @_action
 def start(request: HttpRequest, filters: Filters) -> None:
-    send_sweep(sweeps.start_sweep(_selection(filters), _scope(filters)).pk)
+    send(sweeps.start_sweep(_selection(filters), _scope(filters)))
 
 
 @_action
 def cancel(request: HttpRequest, filters: Filters, pk: int) -> None:
-    sweeps.cancel_sweep(pk)
+    jobs.cancel(Sweep, pk)
 
 
 @_action
-def activate(request: HttpRequest, filters: Filters) -> None:
+def activate(request: HttpRequest, filters: Filters) -> HttpResponse | None:
     project = _selection(filters).project
     try:
-        policy: Policy | None = controls.read_policy(request.POST, project.active.policy)
+        policy = controls.read_policy(request.POST, project.active.policy)
     except PolicyError as error:
         messages.error(request, str(error))
-        return
-    if policy:
-        active = policies.activate(project, policy, 100, request.user.get_username(), "From Tune")
-        messages.success(
-            request, f"{policy.brief} is now active for all traffic, as version {active.version}."
-        )
+        return None
+    if policy is None:
+        return None
+    warnings = warnings_for(project, policy, is_filtered=bool(_scope(filters)))
+    if "anyway" not in request.POST and (found := list(warnings)):
+        context = {"project": project, "policy": policy, "fields": controls.policy_fields(policy)}
+        return render(request, "tune/confirm.html", context | {"warnings": found})
+    active = policies.activate(project, policy, 100, request.user.get_username(), "From Tune")
+    messages.success(
+        request, f"{policy.brief} is now active for all traffic, as version {active.version}."
+    )
+    return None

@@ -2,10 +2,11 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from django.contrib.auth.decorators import login_required, permission_required
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 
@@ -23,6 +24,12 @@ def private_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespons
         return redirect_to_login(request.get_full_path())
 
     return guarded
+
+
+def action(permission: str) -> Callable[[Callable[..., HttpResponse]], Callable[..., HttpResponse]]:
+    """A change, for people who have that permission."""
+    allowed = permission_required(permission, raise_exception=True)
+    return lambda view: require_POST(login_required(allowed(view)))
 
 
 def is_fragment(request: Any) -> bool:

@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, render
 
 from ctxdash.dashboard import curves
 from ctxdash.dashboard.inspector import inspect_call
-from ctxdash.dashboard.tune.controls import policy_fields, read_policy
+from ctxdash.dashboard.tune.controls import policy_fields, tried_policy
 from ctxdash.dashboard.views.access import is_fragment, private_page
 from ctxdash.replay import Report
 from ctxdash.services.price_book import PriceBook
@@ -16,7 +16,6 @@ from ctxdash.services.replays import Tracer, billed_calls
 from ctxdash.services.totals import known_sum, main_line
 from ctxdash.store import queries
 from ctxdash.store.models import Conversation, Message
-from ctxdash.trim import Policy, PolicyError
 
 _FAILURES_LISTED = 10
 
@@ -26,7 +25,7 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
     conversation = get_object_or_404(Conversation.objects.select_related("project__active"), pk=pk)
     active = conversation.project.active
     calls = list(billed_calls(conversation))
-    tried = _tried_policy(request, active.policy)
+    tried = tried_policy(request.GET, active.policy)
     policy = tried or active.policy
     tracer = Tracer(with_text=policy.strategy == "selective")
     trace, report = tracer.trace_calls(conversation, calls), Report(policy, tracer.summary_model)
@@ -64,14 +63,6 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
 @private_page
 def message_text(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "conversation/text.html", {"message": get_object_or_404(Message, pk=pk)})
-
-
-def _tried_policy(request: HttpRequest, active: Policy) -> Policy | None:
-    """A link from the Tune page brings the policy that was on trial there."""
-    try:
-        return read_policy(request.GET, active)
-    except PolicyError:
-        return None
 
 
 def _call_number(request: HttpRequest, last: int) -> int:

@@ -1,20 +1,30 @@
+from ctxdash.store.models.jobs import Job
 from ctxdash.store.models.policies import PolicyVersion, ProjectPolicy
 from ctxdash.store.models.prices import ModelAlias, ModelPrice
 from ctxdash.store.models.projects import ApiKey, Project
+from ctxdash.store.models.recall import OwnScenario, RecallRun, Reply, Trial
 from ctxdash.store.models.sweeps import Sweep, SweepPoint
-from ctxdash.store.models.traffic import BILLED, Call, Conversation, Message
+from ctxdash.store.models.traffic import BILLED, PRODUCTION, Call, Conversation, Message
+from ctxdash.store.models.upstreams import Upstream
 
 __all__ = [
     "BILLED",
+    "PRODUCTION",
     "ApiKey",
     "Call",
     "Conversation",
+    "Job",
     "Message",
     "ModelAlias",
     "ModelPrice",
+    "OwnScenario",
     "PolicyVersion",
     "Project",
     "ProjectPolicy",
+    "RecallRun",
+    "Reply",
     "Sweep",
     "SweepPoint",
+    "Trial",
+    "Upstream",
 ]

@@ -19,6 +19,7 @@ class Project(models.Model):
     )
     synthetic = models.BooleanField(default=False, editable=False)
     salt = models.CharField(max_length=32, default=new_salt, editable=False)
+    revision = models.PositiveIntegerField(default=0, editable=False)  # Rises when old rows change.
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

@@ -15,6 +15,7 @@ USAGE_FIELDS = [field.name for field in fields(Usage)]
 # A refused call used nothing and cost nothing. Counted, it would read as a dip in every
 # curve, and would make unpriced traffic look free.
 BILLED = ~models.Q(input_tokens=0, output_tokens=0, cost_usd=0)
+PRODUCTION = ~models.Q(purpose="recall")
 
 
 def _dollars() -> Any:
@@ -22,9 +23,15 @@ def _dollars() -> Any:
     return models.DecimalField(max_digits=20, decimal_places=10, null=True)
 
 
+class _WithoutTests(models.Manager["Conversation"]):
+    def get_queryset(self) -> models.QuerySet["Conversation"]:
+        return super().get_queryset().filter(is_test=False)
+
+
 class Conversation(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="conversations")
     name = models.CharField(max_length=MAX_LABEL)  # The caller's id, or one that we made.
+    is_test = models.BooleanField(default=False)  # It holds a recall run's calls.
 
     # The rest is derived from the calls whenever they change.
     user = models.CharField(max_length=MAX_LABEL, blank=True)
@@ -41,6 +48,9 @@ class Conversation(models.Model):
     cost_usd = _dollars()
     resent_cost_usd = _dollars()
     sparkline = models.JSONField(default=list)
+
+    objects = _WithoutTests()
+    with_tests = models.Manager["Conversation"]()
 
     class Meta:
         constraints = [models.UniqueConstraint("project", "name", name="one_conversation_a_name")]

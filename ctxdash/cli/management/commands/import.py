@@ -1,10 +1,6 @@
 import gzip
-import shutil
-import sys
-import tempfile
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -61,7 +57,7 @@ class Command(base.Command):
 
 
 def _import(project: Project, name: str, model: str) -> Tally:
-    with _open(name) as file:
+    with base.opened(name) as file:
         size, is_gzip = file.seek(0, 2), file.seek(0) == 0 and file.read(2) == _GZIP_MAGIC
         file.seek(0)
         stream = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb")) if is_gzip else file
@@ -75,17 +71,6 @@ def _import(project: Project, name: str, model: str) -> Tally:
             return ingest(
                 project, entries(), lambda p: base.notice(f"{name}:{p.line}: {p.cause}"), model
             )
-
-
-@contextmanager
-def _open(name: str) -> Iterator[IO[bytes]]:
-    with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
-        if file.seekable():
-            yield file
-            return
-        with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(file, copy)
-            yield copy
 
 
 def _report(name: str, tally: Tally) -> None:

@@ -12,10 +12,8 @@ from django.db import connection
 
 from ctxdash.cli import base
 from ctxdash.cli.supervisor import keep_a_worker_running
-from ctxdash.services.demo import demo_project, load_demo
+from ctxdash.services.demo import demo_project, load_demo, start_demo_jobs
 from ctxdash.services.projects import DEFAULT_PROJECT, ensure_project
-from ctxdash.services.sweeps import start_sweep
-from ctxdash.services.traffic import Selection
 
 _EVERY_INTERFACE = ("0.0.0.0", "::")
 
@@ -36,7 +34,7 @@ class Command(base.Command):
         project = ensure_project(options["project"])
         if options["demo"] and not demo_project():
             base.notice("Generating demo data...")
-            start_sweep(Selection(load_demo()), scope="")
+            start_demo_jobs(load_demo())
         _ensure_admin()
         connection.close()
         host = _allow(options["host"])

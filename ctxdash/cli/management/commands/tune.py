@@ -1,6 +1,6 @@
 import json
 import shlex
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser
 from typing import Any
 
 from ctxdash.cli import base
@@ -26,7 +26,7 @@ class Command(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
             "--min-recall",
-            type=_share,
+            type=base.share,
             default=DEFAULT_MIN_RECALL,
             help="0 to 1 (default: %(default)s)",
         )
@@ -85,15 +85,3 @@ def _flags(policy: Policy) -> str:
     values = {name: getattr(policy, name) for name in ("strategy", *STRATEGIES[policy.strategy])}
     flags = [f"--{n.replace('_', '-')} {v}" for n, v in values.items() if v != getattr(Policy, n)]
     return " ".join([*flags, *(f"--pin-pattern={shlex.quote(p)}" for p in policy.pin_patterns)])
-
-
-def _share(text: str) -> float:
-    try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        share = -1
-    if not 0 <= share <= 1:
-        raise ArgumentTypeError(
-            "give a share from 0 to 1, such as 0.99, or a percentage, such as 99%"
-        )
-    return share

@@ -8,7 +8,7 @@ from ctxdash.cli import base
 
 
 class Command(base.Command):
-    help = "Run sweeps. `serve` starts one worker by itself."
+    help = "Run background jobs. `serve` starts one worker by itself."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--until-stdin-closes", action="store_true", help=SUPPRESS)

@@ -1,0 +1,89 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest
+
+from ctxdash.formats.fields import cause_of
+from ctxdash.recall import Scenario
+from ctxdash.store.models import OwnScenario
+
+_AS_TYPED = ("language", "plant", "plant_at", "turns", "ask")
+
+
+def _text(help_text: str, *, required: bool = True) -> forms.CharField:
+    return forms.CharField(
+        widget=forms.Textarea({"rows": 2, "cols": 70}), help_text=help_text, required=required
+    )
+
+
+class ScenarioForm(forms.ModelForm):
+    language = forms.ChoiceField(
+        choices=[("en", "English"), ("zh", "Chinese")], help_text="Of the turns in between."
+    )
+    plant = _text("What the user says. Empty for something never said.", required=False)
+    plant_at = forms.IntegerField(initial=2, min_value=1, help_text="The turn, from 1.")
+    turns = forms.IntegerField(
+        initial=40, min_value=1, help_text="How many come before the question."
+    )
+    ask = _text("The question.")
+    expect = _text(
+        "What a right answer holds, a value a line; | parts spellings of which any will do. "
+        "Empty if the model should say that it was never told.",
+        required=False,
+    )
+    forbid = _text("What makes an answer wrong, a value a line.", required=False)
+    more = forms.JSONField(
+        required=False,
+        widget=forms.Textarea({"rows": 3, "cols": 70}),
+        help_text="Optional JSON with kind, reply, tool, later or evidence, as in a scenario file.",
+    )
+
+    class Meta:
+        model = OwnScenario
+        fields = ["project", "name"]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk:
+            saved = self.instance.scenario
+            self.initial = {
+                **self.initial,
+                **{name: getattr(saved, name) for name in _AS_TYPED},
+                "expect": "\n".join(" | ".join(spellings) for spellings in saved.expect),
+                "forbid": "\n".join(saved.forbid),
+                "more": {k: v for k, v in saved.as_dict().items() if k not in self.fields} or None,
+            }
+
+    def clean(self) -> None:
+        given = self.cleaned_data
+        super().clean()
+        if not isinstance(more := given.get("more") or {}, dict):
+            self.add_error("more", "Give a JSON object.")
+        if self.errors:
+            return
+        typed = {name: given[name] for name in ("name", *_AS_TYPED)}
+        typed["expect"] = [line.split("|") for line in _lines(given["expect"])]
+        typed["forbid"] = _lines(given["forbid"])
+        try:
+            self.instance.definition = Scenario.model_validate(more | typed).as_dict()
+        except ValueError as error:
+            raise forms.ValidationError(cause_of(error)) from None
+
+
+def _lines(text: str) -> list[str]:
+    return [line for line in text.splitlines() if line.strip()]
+
+
+@admin.register(OwnScenario)
+class ScenarioAdmin(admin.ModelAdmin):
+    form = ScenarioForm
+    list_display = ["name", "project", "question"]
+    list_filter = ["project"]
+    search_fields = ["name"]
+
+    def question(self, row: OwnScenario) -> str:
+        return row.scenario.ask[:120]
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        return {"project": request.GET.get("project")}

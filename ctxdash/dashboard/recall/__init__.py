@@ -1,0 +1,1 @@
+"""The Recall pages: does the bot still know what it was told?"""

@@ -1,0 +1,104 @@
+"""Starting and stopping runs, and adding scenarios."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required, permission_required
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.cache import never_cache
+
+from ctxdash.dashboard.filters import read_filters
+from ctxdash.dashboard.recall.forms import RunForm, cap_field
+from ctxdash.dashboard.tune.controls import tried_policy
+from ctxdash.dashboard.views.access import action, is_fragment
+from ctxdash.services import jobs
+from ctxdash.services.recall import runs
+from ctxdash.services.recall.lost_facts import scenario_from
+from ctxdash.services.recall.scenarios import BadScenarios, read_scenarios, save_scenarios
+from ctxdash.services.upstreams import Upstreams
+from ctxdash.store.models import Conversation, Project, RecallRun
+from ctxdash.tasks import send
+from ctxdash.wording import count
+
+_MAY_RUN, _MAY_ADD = "store.add_recallrun", "store.add_ownscenario"
+
+
+@never_cache
+@login_required
+@permission_required(_MAY_RUN, raise_exception=True)
+def new(request: HttpRequest) -> HttpResponse:
+    project = _project(request)
+    form = RunForm(project, tried_policy(request.GET, project.active.policy), request.POST)
+    context: dict[str, Any] = {"project": project, "form": form}
+    if form.is_valid():
+        run = form.run(request.user.get_username())
+        if request.POST.get("start") == form.signature:
+            send(runs.start_run(run))
+            return redirect(run)
+        context |= {"run": run, "estimate": runs.estimate(run)}
+    if is_fragment(request):
+        return render(request, "recall/estimate.html", context)
+    context |= {
+        "has_upstream": bool(Upstreams(project).all),
+        "models": read_filters(request).models,
+    }
+    return render(request, "recall/new.html", context)
+
+
+@action(_MAY_RUN)
+def cancel(request: HttpRequest, pk: int) -> HttpResponse:
+    jobs.cancel(RecallRun, pk)
+    return redirect("recall_run", pk)
+
+
+@action(_MAY_RUN)
+def resume(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(RecallRun, pk=pk)
+    try:
+        runs.resume_run(run, cap_field().clean(request.POST.get("cap", run.cap_usd or 0)))
+    except forms.ValidationError as error:
+        messages.error(request, f"The spending cap: {error.messages[0]}")
+    else:
+        send(run)
+    return redirect(run)
+
+
+@action(_MAY_ADD)
+def upload(request: HttpRequest) -> HttpResponse:
+    project, file = _project(request), request.FILES.get("file")
+    try:
+        if file is None or file.file is None:
+            raise BadScenarios(["no file was chosen"])
+        scenarios = read_scenarios(file.file)
+    except BadScenarios as error:
+        messages.error(request, f"Nothing was added: {'; '.join(error.problems)}.")
+    else:
+        save_scenarios(project, scenarios)
+        messages.success(request, f"Saved {count(len(scenarios), 'scenario')}.")
+    return redirect(f"{reverse('recall_new')}?{urlencode({'project': project.name})}")
+
+
+@action(_MAY_ADD)
+def from_lost_fact(request: HttpRequest, pk: int, reply: int, fact: str) -> HttpResponse:
+    conversation = get_object_or_404(Conversation, pk=pk)
+    if (saved := scenario_from(conversation, reply, fact)) is None:
+        messages.error(request, "The text that held this fact wasn't kept.")
+        return redirect(conversation)
+    messages.success(
+        request, f"“{saved.name}” is now in the suite, and can be edited in the admin."
+    )
+    return redirect(f"{reverse('recall_new')}?{urlencode({'project': conversation.project.name})}")
+
+
+def _project(request: HttpRequest) -> Project:
+    filters = read_filters(request)
+    if (
+        filters.project is None
+        or request.GET.get("project", filters.project.name) != filters.project.name
+    ):
+        raise Http404
+    return filters.project

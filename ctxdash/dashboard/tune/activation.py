@@ -1,0 +1,27 @@
+"""What a person should know before a policy replaces the active one."""
+
+from collections.abc import Iterator
+
+from ctxdash.services.recall.checks import compare_with_active
+from ctxdash.store.models import Project
+from ctxdash.trim import STRATEGIES, Policy
+
+_NAMED = 6
+
+
+def warnings_for(project: Project, policy: Policy, *, is_filtered: bool) -> Iterator[str]:
+    active, suite = project.active.policy, compare_with_active(project, policy)
+    if suite.is_worse:
+        lost = ", ".join(suite.newly_lost[:_NAMED]) + "…" * (len(suite.newly_lost) > _NAMED)
+        yield (
+            f"It does worse on the recall suite: {suite.tried.kept} of {suite.tried.total} facts stay "
+            f"in context, against {suite.active.kept} under the active policy. It loses {lost}"
+        )
+    for name in ("max_input_tokens", "max_messages"):
+        old, new = (
+            getattr(p, name) if name in STRATEGIES[p.strategy] else None for p in (active, policy)
+        )
+        if old and not new:
+            yield f"It removes the cap {name.upper()}, which is {old:,} now."
+    if is_filtered:
+        yield "It was replayed over some of the project's calls, but would apply to all of them."

@@ -1,0 +1,144 @@
+"""What a recall test plants, asks and expects."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from ctxdash.labels import storable
+from ctxdash.recall.matching import holds, plain
+
+MOST_TURNS = 300
+_LANGUAGES = {"en": r"en([-_].+)?|english|英[文语]", "zh": r"zh([-_].+)?|cn|chinese|中文|汉语"}
+
+
+def _text(value: object) -> object:
+    is_text = isinstance(value, str | int | float) and not isinstance(value, bool)
+    return storable(str(value)).strip() if is_text else value
+
+
+def _language(value: object) -> object:
+    spelt = str(value).strip().lower()
+    return next((code for code, names in _LANGUAGES.items() if re.fullmatch(names, spelt)), value)
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Text = Annotated[str, BeforeValidator(_text), Field(max_length=20_000)]
+Words = Annotated[str, BeforeValidator(_text), Field(min_length=1, max_length=200)]
+Values = Annotated[tuple[Words, ...], BeforeValidator(_listed), Field(max_length=50)]
+Spellings = Annotated[Values, Field(min_length=1)]  # Any one of them will do.
+Turn = Annotated[int, Field(ge=1, le=MOST_TURNS)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="ignore")
+
+
+class ToolUse(_Part):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    result: Annotated[
+        Text,
+        BeforeValidator(lambda v: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)),
+    ]
+
+
+class Exchange(_Part):
+    at: Turn
+    user: Annotated[Text, Field(min_length=1)]
+    reply: Text = ""
+    tool: ToolUse | None = None
+
+
+class Scenario(_Part):
+    """Turns count from 1, and the question follows turn `turns`."""
+
+    name: Words
+    language: Annotated[Literal["en", "zh"], BeforeValidator(_language)] = "en"
+    kind: Annotated[Text, Field(max_length=60)] = ""
+    plant: Text
+    plant_at: Annotated[Turn, BeforeValidator(lambda turn: 1 if turn == 0 else turn)] = 1
+    turns: Turn
+    ask: Annotated[Text, Field(min_length=1)]
+    expect: Annotated[tuple[Spellings, ...], BeforeValidator(_listed), Field(max_length=50)]
+    forbid: Values = ()
+    reply: Text = ""
+    tool: ToolUse | None = None
+    later: Annotated[tuple[Exchange, ...], Field(max_length=MOST_TURNS)] = ()
+    evidence: Values = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {name.strip().lower(): v for name, v in given.items() if v is not None}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        turns = [self.plant_at, *(exchange.at for exchange in self.later)]
+        if max(turns) > self.turns:
+            raise ValueError(f"turn {max(turns)} is past the scenario's {self.turns} turns")
+        if turns != sorted(set(turns)):
+            raise ValueError("each later turn must come after the one before it")
+        if not self.plant and (self.expect or self.tool or self.reply):
+            raise ValueError("plant is empty; for something never said, expect nothing")
+        for value in self.evidence:
+            if not holds(self._planted, value):
+                raise ValueError(f"the evidence {value!r} is in none of the planted turns")
+        for value in self.forbid:
+            if any(all(holds(plain(s), value) for s in wanted) for wanted in self.expect):
+                raise ValueError(f"{value!r} is both expected and forbidden")
+        return self
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        if not self.plant:
+            return list(self.later)
+        first = Exchange(at=self.plant_at, user=self.plant, reply=self.reply, tool=self.tool)
+        return [first, *self.later]
+
+    @property
+    def settled_at(self) -> int:
+        """The turn by which all of the fact has been said."""
+        return self.later[-1].at if self.later else self.plant_at
+
+    @property
+    def distance(self) -> int:
+        return self.turns + 1 - self.settled_at
+
+    @cached_property
+    def needed(self) -> tuple[tuple[str, ...], ...]:
+        """What must reach the prompt. An answer that has to be inferred needs the plant itself."""
+        if self.evidence:
+            return tuple((value,) for value in self.evidence)
+        said = tuple(s for s in self.expect if any(holds(self._planted, value) for value in s))
+        return said or (((self.plant,),) if self.expect else ())
+
+    @property
+    def _planted(self) -> str:
+        return plain("\n.\n".join(self._planted_texts()))
+
+    def _planted_texts(self) -> Iterator[str]:
+        for exchange in self.exchanges:
+            yield from (
+                exchange.user,
+                exchange.reply,
+                exchange.tool.result if exchange.tool else "",
+            )
+
+    def as_dict(self) -> dict[str, Any]:
+        whole = self.model_dump(mode="json")
+        whole["expect"] = [s[0] if len(s) == 1 else s for s in whole["expect"]]
+        return {name: v for name, v in whole.items() if v or name in ("plant", "expect")}
+
+
+@cache
+def shipped_suite() -> tuple[Scenario, ...]:
+    lines = (files("ctxdash.recall") / "data" / "suite.jsonl").read_bytes().splitlines()
+    return tuple(Scenario.model_validate(json.loads(line)) for line in lines)

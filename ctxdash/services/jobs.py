@@ -1,0 +1,106 @@
+"""Claiming a job, holding it, and ending it. Any job is safe to be sent twice."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Generic, TypeVar
+
+from django.db import Error, OperationalError, connection, transaction
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from ctxdash.store.models import Job
+
+STALE_AFTER = timedelta(seconds=15)
+_BEAT_SECONDS = 3
+_CHECK_SECONDS = 0.5
+
+J = TypeVar("J", bound=Job)
+
+logger = logging.getLogger(__name__)
+
+
+# Neither is an Exception, so that they pass through the trimmer's guard around a summariser.
+class Stopped(BaseException):
+    """The job was cancelled, or another worker has taken it over."""
+
+
+class GaveUp(BaseException):
+    """Its message tells a person why."""
+
+
+class Lease(Generic[J]):
+    def __init__(self, job: J) -> None:
+        self.job, self._checked = job, time.monotonic()
+        self._own = type(job)._default_manager.filter(
+            pk=job.pk, attempts=job.attempts, state=Job.State.RUNNING
+        )
+
+    def write(self, **fields: object) -> None:
+        self._checked = time.monotonic()
+        if not self._own.update(**{"heartbeat": timezone.now(), **fields}):
+            raise Stopped
+
+    def check(self) -> None:
+        """Cheap enough for an inner loop."""
+        if time.monotonic() - self._checked > _CHECK_SECONDS:
+            self.write()
+
+    def sleep(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(min(left, _CHECK_SECONDS))
+            self.check()
+
+    def carry_out(self, work: Callable[["Lease[J]"], None]) -> None:
+        ended = threading.Event()
+        threading.Thread(target=self._beat, args=[ended], daemon=True).start()
+        try:
+            work(self)
+            self._own.update(state=Job.State.DONE)
+        except Stopped:
+            pass
+        except GaveUp as reason:
+            self._own.update(state=Job.State.FAILED, notices=[str(reason)])
+        except OperationalError:
+            logger.warning("The database is busy; %s will resume.", self.job)
+        except Exception as error:
+            logger.exception("%s failed.", self.job)
+            notice = f"{type(error).__name__}. The server's log has the details."
+            self._own.update(state=Job.State.FAILED, notices=[notice])
+        finally:
+            ended.set()
+
+    def _beat(self, ended: threading.Event) -> None:
+        """From a thread, as one call to a model can outlast STALE_AFTER."""
+        while not ended.wait(_BEAT_SECONDS):
+            with suppress(Error):
+                self._own.update(heartbeat=timezone.now())
+        connection.close()
+
+
+def waiting(kind: type[J]) -> QuerySet[J]:
+    """Those that are due, and those whose worker has fallen silent."""
+    now = timezone.now()
+    silent = Q(state=Job.State.RUNNING, heartbeat__lt=now - STALE_AFTER)
+    return kind._default_manager.filter(Q(state=Job.State.QUEUED, heartbeat__lte=now) | silent)
+
+
+def has_no_worker(job: Job) -> bool:
+    return job.is_unfinished and job.heartbeat < timezone.now() - STALE_AFTER
+
+
+@transaction.atomic
+def claim(kind: type[J], pk: int) -> Lease[J] | None:
+    taken = {"state": Job.State.RUNNING, "attempts": F("attempts") + 1, "heartbeat": timezone.now()}
+    if not waiting(kind).filter(pk=pk).update(**taken):
+        return None
+    return Lease(kind._default_manager.get(pk=pk))
+
+
+def cancel(kind: type[Job], pk: int) -> None:
+    unfinished = kind._default_manager.filter(pk=pk, state__in=Job.UNFINISHED)
+    unfinished.update(state=Job.State.CANCELLED)

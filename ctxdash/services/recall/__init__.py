@@ -1,0 +1,1 @@
+"""Recall tests: their scenarios, their runs, and what the runs show."""

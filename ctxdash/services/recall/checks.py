@@ -1,0 +1,47 @@
+"""The free check of a policy against a project's suite, quick enough for a page."""
+
+import json
+from functools import lru_cache
+from typing import NamedTuple
+
+from ctxdash.recall import Scenario, play
+from ctxdash.services.recall.scenarios import suite_of
+from ctxdash.store.models import Project
+from ctxdash.trim import Policy
+
+
+class Check(NamedTuple):
+    kept: int
+    lost: list[str]  # Scenarios, by name.
+
+    @property
+    def total(self) -> int:
+        return self.kept + len(self.lost)
+
+
+class Comparison(NamedTuple):
+    tried: Check
+    active: Check
+
+    @property
+    def newly_lost(self) -> list[str]:
+        return [name for name in self.tried.lost if name not in self.active.lost]
+
+    @property
+    def is_worse(self) -> bool:
+        return self.tried.kept < self.active.kept
+
+
+def compare_with_active(project: Project, policy: Policy) -> Comparison:
+    suite = [scenario for scenario in suite_of(project) if scenario.needed]
+    return Comparison(_check(suite, policy), _check(suite, project.active.policy))
+
+
+def _check(suite: list[Scenario], policy: Policy) -> Check:
+    lost = [s.name for s in suite if not _in_context(json.dumps(s.as_dict()), policy)]
+    return Check(len(suite) - len(lost), lost)
+
+
+@lru_cache(maxsize=5000)
+def _in_context(scenario: str, policy: Policy) -> bool:
+    return play(Scenario.model_validate_json(scenario), policy, probes=False).in_context

@@ -1,0 +1,170 @@
+"""Recall runs: planned, priced beforehand, and carried out by a worker or the command."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from decimal import Decimal
+from functools import partial
+from itertools import count, product
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from ctxdash.embeddings import configured_embedder
+from ctxdash.messages import read_messages
+from ctxdash.recall import Played, Scenario, play
+from ctxdash.services import jobs
+from ctxdash.services.jobs import Lease
+from ctxdash.services.own_calls import THINKING_TOKENS
+from ctxdash.services.price_book import PriceBook
+from ctxdash.services.recall.paying import Purse, tariff_of
+from ctxdash.store.models import Project, RecallRun, Trial
+from ctxdash.tokens import count_text
+from ctxdash.trim import Policy
+from ctxdash.trim.apply import Summarize
+from ctxdash.trim.model_summary import summary_request, transcript_of
+from ctxdash.usage import Usage
+
+DEFAULT_REPEATS, MOST_REPEATS = 3, 20
+DEFAULT_CAP = Decimal(5)
+_ANSWER_TOKENS, _USUAL_ANSWER_TOKENS = 300, 50
+_FREE_RUNS_KEPT = 20
+
+
+def new_run(
+    project: Project, scenarios: Sequence[Scenario], policies: Sequence[Policy], **fields: Any
+) -> RecallRun:
+    """Not yet saved. Full history is always there, as the control."""
+    by_effect = {(str(p), tuple(p.pin_patterns)): p for p in policies if p.strategy != "full"}
+    return RecallRun(
+        project=project,
+        scenario_definitions=[scenario.as_dict() for scenario in scenarios],
+        policy_definitions=[policy.as_dict() for policy in (Policy("full"), *by_effect.values())],
+        **{"repeats": DEFAULT_REPEATS, **fields},
+    )
+
+
+@transaction.atomic
+def start_run(run: RecallRun) -> RecallRun:
+    free = run.project.recall_runs.filter(model="", summary_model="")
+    old = free.exclude(state__in=RecallRun.UNFINISHED).values_list("pk", flat=True)
+    free.filter(pk__in=list(old[_FREE_RUNS_KEPT:])).delete()
+    run.heartbeat = timezone.now()
+    run.save()
+    return run
+
+
+@transaction.atomic
+def resume_run(run: RecallRun, cap: Decimal | None) -> None:
+    """Calls that failed are made again; those that were answered are not."""
+    ended = RecallRun.objects.filter(pk=run.pk).exclude(state__in=RecallRun.UNFINISHED)
+    if not ended.update(
+        state=RecallRun.State.QUEUED, notices=[], cap_usd=cap, heartbeat=timezone.now()
+    ):
+        return
+    failed = run.replies.exclude(fault="")
+    for reply in failed.filter(is_summary=True):  # All that followed it was played without it.
+        cell = {"scenario": reply.scenario, "policy": reply.policy}
+        run.trials.filter(**cell).delete()
+        run.replies.filter(Q(is_summary=False) | Q(number__gt=reply.number), **cell).delete()
+    failed.delete()
+
+
+@dataclass
+class Estimate:
+    calls: int = 0
+    input_tokens: int = 0
+    cost: Decimal = Decimal(0)
+    unpriced: tuple[str, ...] = ()
+
+    def add(self, model: str, usages: Sequence[Usage]) -> None:
+        self.calls += len(usages)
+        self.input_tokens += sum(usage.input_tokens for usage in usages)
+        if tariff := tariff_of(model) if usages else None:
+            self.cost += sum(map(tariff.cost, usages))
+        elif usages and model not in self.unpriced:
+            self.unpriced += (model,)
+
+
+def estimate(run: RecallRun) -> Estimate:
+    """With no caching, and with summaries as long as they may be."""
+    answers: list[Usage] = []
+    summaries: list[Usage] = []
+
+    def stand_in(policy: Policy, previous: str, messages: list[Any]) -> str:
+        request = _summary_request(policy, previous, messages)
+        summaries.append(
+            Usage(sum(count_text(m["content"]) for m in request), policy.summary_max_tokens)
+        )
+        return "word " * min(policy.summary_max_tokens, 4000)
+
+    limit = PriceBook().input_limit(run.model)
+    for scenario, policy in (
+        product(run.scenarios, run.policies) if run.model or run.summary_model else ()
+    ):
+        summarize = partial(stand_in, policy) if run.summary_model else None
+        tokens = play(scenario, policy, summarize, input_limit=limit, probes=False).input_tokens
+        answers += [Usage(tokens, _USUAL_ANSWER_TOKENS)] * run.repeats * bool(run.model)
+    total = Estimate()
+    total.add(run.model, answers)
+    total.add(run.summary_model, summaries)
+    return total
+
+
+def steps_of(run: RecallRun) -> tuple[int, int]:
+    """Done, and in all."""
+    cells = len(run.scenario_definitions) * len(run.policy_definitions)
+    done = run.trials.count() + run.replies.filter(is_summary=False).count()
+    return done, cells * (1 + run.repeats * bool(run.model))
+
+
+def run_recall(pk: int) -> None:
+    if lease := jobs.claim(RecallRun, pk):
+        lease.carry_out(carry_on)
+
+
+def carry_on(lease: Lease[RecallRun], on_step: Callable[[], object] = lambda: None) -> None:
+    """Every scenario is played before any is asked, so a run that stops has the free results."""
+    run, purse = lease.job, Purse(lease)
+    played = set(run.trials.values_list("scenario", "policy"))
+    for scenario, policy in product(range(len(run.scenarios)), range(len(run.policies))):
+        if (scenario, policy) not in played:
+            result = _play(run, purse, scenario, policy)
+            with transaction.atomic():
+                lease.write()
+                run.trials.create(scenario=scenario, policy=policy, **asdict(result))
+            on_step()
+    for pk in list(run.trials.values_list("pk", flat=True)) if run.model else ():
+        trial = Trial.objects.get(pk=pk)
+        for number in range(run.repeats):
+            place = {"scenario": trial.scenario, "policy": trial.policy, "is_summary": False}
+            request = {"model": run.model, "messages": trial.prompt}
+            purse.reply(place | {"number": number}, request, _ANSWER_TOKENS + THINKING_TOKENS)
+            on_step()
+
+
+def _play(run: RecallRun, purse: Purse, scenario: int, policy: int) -> Played:
+    numbers, thresholds = count(), run.policies[policy]
+
+    def by_model(previous: str, messages: list[Any]) -> str:
+        place = {
+            "scenario": scenario,
+            "policy": policy,
+            "is_summary": True,
+            "number": next(numbers),
+        }
+        request = {
+            "model": run.summary_model,
+            "messages": _summary_request(thresholds, previous, messages),
+        }
+        return purse.reply(place, request, thresholds.summary_max_tokens + THINKING_TOKENS).text
+
+    summarize: Summarize | None = by_model if run.summary_model else None
+    limit = PriceBook().input_limit(run.model)
+    return play(run.scenarios[scenario], thresholds, summarize, configured_embedder(), limit)
+
+
+def _summary_request(policy: Policy, previous: str, messages: list[Any]) -> list[dict[str, str]]:
+    transcript = transcript_of(read_messages(messages))
+    return summary_request(previous, transcript, policy.summary_max_tokens)

@@ -1,0 +1,28 @@
+from django.db import models
+from django.utils import timezone
+
+
+class Job(models.Model):
+    """Work for a worker. All its state is in the database, so any worker can resume it."""
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        DONE = "done"
+        CANCELLED = "cancelled"
+        FAILED = "failed"
+
+    UNFINISHED = (State.QUEUED, State.RUNNING)
+
+    state = models.CharField(max_length=12, choices=State, default=State.QUEUED)
+    notices = models.JSONField(default=list)
+    attempts = models.PositiveIntegerField(default=0)  # Only the latest may write.
+    created_at = models.DateTimeField(auto_now_add=True)
+    heartbeat = models.DateTimeField(default=timezone.now)  # While queued: when it is due.
+
+    class Meta:
+        abstract = True
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.state in self.UNFINISHED

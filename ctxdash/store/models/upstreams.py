@@ -1,0 +1,62 @@
+from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ValidationError
+from django.core.validators import RegexValidator
+from django.db import models
+
+from ctxdash.store.models.projects import Project
+
+
+def validate_base_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_address = False
+    if not is_address or not url.isascii() or " " in url:
+        raise ValidationError("Give an address such as https://api.openai.com/v1.")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValidationError("No login or query here: keys belong in the environment.")
+    if parts.path.rstrip("/").endswith("/chat/completions"):
+        raise ValidationError("Leave out /chat/completions.")
+
+
+class Upstream(models.Model):
+    """An OpenAI-compatible provider. Its key stays in the environment."""
+
+    name = models.CharField(max_length=100, unique=True)
+    base_url = models.CharField(
+        "base URL",
+        max_length=500,
+        validators=[validate_base_url],
+        help_text="Such as https://api.openai.com/v1.",
+    )
+    key_variable = models.CharField(
+        max_length=100,
+        blank=True,
+        # Or else an admin could send any secret of the server's to a host of their own.
+        validators=[
+            RegexValidator(r"\A[A-Z][A-Z0-9_]*_API_KEY\Z", "Name a variable that ends in _API_KEY.")
+        ],
+        help_text="The name of the server's environment variable that holds the key, such as "
+        "OPENAI_API_KEY; never the key itself. Empty for a server that needs none.",
+    )
+    model_patterns = models.TextField(
+        "models",
+        blank=True,
+        help_text="The models that it serves, one a line; * stands for anything. Empty means all.",
+    )
+    project = models.ForeignKey(
+        Project, models.CASCADE, null=True, blank=True, help_text="Empty means every project."
+    )
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def serves(self, model: str) -> bool:
+        patterns = self.model_patterns.lower().replace(",", " ").split() or ["*"]
+        return any(fnmatchcase(model.lower(), pattern) for pattern in patterns)

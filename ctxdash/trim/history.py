@@ -1,0 +1,28 @@
+"""Messages as the caller gave them, beside what we read from them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ctxdash.facts import FactReader, Facts
+from ctxdash.messages import Message, read_messages
+
+
+class History(NamedTuple):
+    raw: list[Any]
+    parsed: list[Message]
+    facts_at: Callable[[int], Facts]
+
+    @classmethod
+    def read(cls, messages: Sequence[Any], pin_patterns: Iterable[str] = ()) -> "History":
+        raw = list(messages)
+        parsed = read_messages(raw)
+        return cls(raw, parsed, FactReader(parsed, pin_patterns))
+
+    def first(self, count: int) -> "History":
+        return History(self.raw[:count], self.parsed[:count], self.facts_at)
+
+    def followed_by_last_of(self, other: "History") -> "History":
+        def facts_at(at: int) -> Facts:
+            return self.facts_at(at) if at < len(self.raw) else other.facts_at(len(other.raw) - 1)
+
+        return History([*self.raw, other.raw[-1]], [*self.parsed, other.parsed[-1]], facts_at)

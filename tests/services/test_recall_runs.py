@@ -1,0 +1,184 @@
+import json
+from decimal import Decimal
+
+import pytest
+from django.core.management import CommandError
+
+from ctxdash.services import jobs
+from ctxdash.services.recall import runs
+from ctxdash.services.recall.scenarios import suite_of
+from ctxdash.store.models import Call, RecallRun, Reply, Upstream
+from ctxdash.trim import Policy
+from tests.builders import scenario, textbook_chat, write_lines
+from tests.upstream import Raw, completion, refusal, repeats_ids
+
+ASKING = ("--strategies", "window", "--model", "gpt-4o")
+A_CALL = Decimal("0.0035")
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    seconds = []
+    monkeypatch.setattr(jobs.Lease, "sleep", lambda self, wait: seconds.append(wait))
+    return seconds
+
+
+@pytest.fixture
+def recall(command, tmp_path):
+    def run(*flags, scenarios=None):
+        file = write_lines(tmp_path / "scenarios.jsonl", *(scenarios or [scenario()]))
+        answer = json.loads(command("recall", "--json", "--scenarios", file, *flags).out)
+        return {row["strategy"]: row for row in answer["results"]}
+
+    return run
+
+
+def test_with_no_model_nothing_is_answered_and_nothing_is_called(recall, provider):
+    rows = recall("--strategies", "window,layered")
+    assert {name: (row["in_context"], row["answered"]) for name, row in rows.items()} == {
+        "full": (True, None),
+        "window": (False, None),
+        "layered": (True, None),
+    }
+    assert provider.requests == []
+
+
+def test_the_mark_judges_the_chosen_policies_or_else_the_active_one(recall, command):
+    recall("--strategies", "window", "--max-turns", "30", "--min-pass", "1")
+    command("policy", "set", "--strategy", "window")
+    with pytest.raises(CommandError, match=r"window .* in context 0/1"):
+        recall("--min-pass", "90%")
+
+
+def test_each_outcome_is_kept_apart(recall, provider):
+    provider.script = ["ACC-7731", "ACC-7731", "ACC-7731", "ACC-77310", "No idea.", refusal(500)]
+    rows = recall(*ASKING)
+    assert [a["outcome"] for a in rows["window"]["answers"]] == ["wrong", "not_told", "failed"]
+    assert (rows["full"]["answered"], rows["window"]["answered"]) == (1, 0)
+    assert rows["window"]["answers"][2] == {"outcome": "failed", "text": None, "fault": "HTTP 500"}
+    assert provider.headers[0]["Authorization"] == "Bearer sk-FAKE-123"
+    assert "FAKE" not in str([*Reply.objects.values(), *Call.objects.values()])
+
+
+def test_what_the_control_fails_is_not_held_against_a_policy(recall, provider):
+    hard = scenario(name="hard", plant="I like teal.", ask="Which colour?", expect=["teal"])
+    flags = ("--strategies", "layered", "--model", "gpt-4o", "--min-pass", "1")
+    row = recall(*flags, scenarios=[scenario(), hard])["layered"]
+    assert (row["in_context"], row["answered"], row["control_failed"]) == (True, 0, True)
+    with pytest.raises(CommandError, match="even with full history"):
+        recall(*flags, scenarios=[hard])
+
+
+def test_summaries_roll_through_the_model_and_are_charged(recall, provider):
+    row = recall("--strategies", "summary", "--model", "gpt-4o", "--summary-model", "gpt-4o")[
+        "summary"
+    ]
+    first, second = (request["messages"][1]["content"] for request in provider.requests[:2])
+    assert "Our account ID" in first
+    assert second.startswith("<previous_summary>\nACC-7731\n")
+    assert "Our account ID" not in second
+    assert row["cost_per_message_usd"] == pytest.approx(float(A_CALL + 2 * A_CALL / 21))
+
+
+def test_test_calls_stay_out_of_production_figures(recall, provider, record, command, admin_client):
+    record(textbook_chat(3, model="gpt-4o-mini"))
+    before = command("replay", "--json").out
+    recall(*ASKING)
+    purposes = [json.loads(line)["purpose"] for line in command("export").out.splitlines()]
+    assert (purposes.count("chat"), purposes.count("recall")) == (3, 6)
+    assert command("replay", "--json").out == before
+    assert "recall-" not in admin_client.get("/conversations/?period=all").text
+    assert admin_client.get("/").context["filters"].models == ["gpt-4o-mini"]
+
+
+def test_a_rate_limit_is_waited_out(recall, provider, waits):
+    provider.script = [refusal(429), refusal(429, Retry_After="7"), refusal(429)]
+    assert recall(*ASKING)["full"]["answered"] == 1
+    assert (waits, len(provider.requests)) == ([1, 7, 4], 9)
+
+
+@pytest.mark.parametrize(
+    ("response", "reason"),
+    [
+        (refusal(401), "the key was refused"),
+        (refusal(429), "rate limit"),
+        (refusal(429, code="insufficient_quota"), "insufficient_quota"),
+        (Raw(["<html>"]), "not a chat completion"),
+        (Raw(completion("gpt-4o", None)), "gave no text"),
+    ],
+)
+def test_a_hopeless_endpoint_stops_the_run_and_invents_nothing(
+    recall, provider, capsys, response, reason
+):
+    provider.answer = lambda request: response
+    with pytest.raises(CommandError, match=reason):
+        recall(*ASKING)
+    rows = json.loads(capsys.readouterr().out)["results"]
+    assert [(row["in_context"], row["answered"]) for row in rows] == [(True, None), (False, None)]
+    assert len(provider.requests) <= 7
+
+
+def test_the_cap_holds_and_a_resumed_run_pays_only_for_the_rest(recall, provider):
+    with pytest.raises(CommandError, match=r"spending cap of \$0.0350"):
+        recall(*ASKING, "--repeats", "6", "--max-cost", "0.035")
+    assert 0 < len(provider.requests) * A_CALL <= Decimal("0.035")
+    assert (
+        recall("--resume", RecallRun.objects.get().pk, "--max-cost", "1")["window"]["answered"] == 0
+    )
+    assert len(provider.requests) == 12
+
+
+def test_a_cancelled_run_keeps_the_summary_that_was_on_its_way(project, provider, monkeypatch):
+    fields = {"summary_model": "gpt-4o", "author": "test"}
+    run = runs.start_run(runs.new_run(project, suite_of(project)[:1], [Policy()], **fields))
+    expected = runs.estimate(run).calls
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "ctxdash.services.recall.paying.Purse._check_cap",
+            lambda *_: jobs.cancel(RecallRun, run.pk),
+        )
+        runs.run_recall(run.pk)
+    assert (len(provider.requests), RecallRun.objects.get().state) == (1, "cancelled")
+    runs.resume_run(run, None)
+    runs.run_recall(run.pk)
+    assert (len(provider.requests), RecallRun.objects.get().state) == (expected, "done")
+
+
+def test_a_reasoning_model_is_asked_in_its_own_words(recall, provider):
+    wrong_name = refusal(400, "Use 'max_completion_tokens' instead.")
+    provider.answer = lambda request: (
+        wrong_name if "max_tokens" in request else repeats_ids(request)
+    )
+    assert recall(*ASKING)["full"]["answered"] == 1
+
+
+def test_a_model_needs_an_upstream_and_its_key(recall):
+    with pytest.raises(CommandError, match="No upstream serves 'gpt-4o'"):
+        recall(*ASKING)
+    Upstream.objects.create(name="x", base_url="http://127.0.0.1:9/v1", key_variable="NO_API_KEY")
+    with pytest.raises(CommandError, match="needs a key in the variable NO_API_KEY"):
+        recall(*ASKING)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("{oops", "line 2: not valid JSON"),
+        (scenario(), "used twice"),
+        (scenario(name="b", plant_at=21), "turn 21 is past"),
+        (scenario(name="b", turns=10**9), "turns: .* 300"),
+        (scenario(name="b", expect=[""]), "expect: "),
+        (scenario(name="b", expect=None), "expect: Field required"),
+        (scenario(name="b", language="fr"), "language: "),
+        (scenario(name="b", forbid=["7731"]), "both expected and forbidden"),
+    ],
+)
+def test_a_bad_scenario_is_named_and_nothing_runs(recall, line, cause):
+    with pytest.raises(CommandError, match=cause):
+        recall(scenarios=[scenario(), line])
+    assert not RecallRun.objects.exists()
+
+
+def test_a_scenario_as_people_type_it(recall):
+    typed = scenario(language="English", turns="20", expect=7731, forbid=None)
+    assert recall("--strategies", "window", scenarios=[typed]) == recall("--strategies", "window")
