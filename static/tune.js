@@ -54,7 +54,7 @@ FIGURES.frontier = (data) => {
   const layout = {
     hovermode: "closest",
     shapes: [floor],
-    annotations: [...data.recommended.map((p) => callout(p, "Recommended", 0, -26)), ...data.active.map((p) => callout(p, "Active", 34, -22))],
+    annotations: [...data.recommended.map((p) => callout(p, "Recommended", -52, -22)), ...data.active.map((p) => callout(p, "Active", 34, -22))],
     xaxis: axis(`Share of today's ${data.measure}`),
     yaxis: { ...axis("Reused facts kept"), range: [height(lowest) - 0.15, height(1) + 0.35], tickvals: ticks.map(height), ticktext: ticks.map(share) },
   };

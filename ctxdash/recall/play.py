@@ -14,8 +14,6 @@ from ctxdash.trim import Policy, Result
 from ctxdash.trim.apply import Summarize, trim_history
 from ctxdash.trim.history import History
 
-_SAME_IF_JOINED_LATE = ("full", "window", "budget")  # They carry nothing from turn to turn.
-
 
 @dataclass(frozen=True)
 class Played:
@@ -52,7 +50,7 @@ def play(
     state, presence = None, []
     openings = [at for at, message in enumerate(history.parsed) if message.kind == Kind.USER]
     for turn, opening in enumerate(openings, 1):
-        if turn <= scenario.turns and not probes and policy.strategy in _SAME_IF_JOINED_LATE:
+        if turn <= scenario.turns and not probes and _is_the_same_if_joined_late(policy):
             continue
         result = send(history.first(opening + 1), state)
         state = result.state
@@ -67,6 +65,12 @@ def play(
     return Played(
         result.messages, result.tokens_after, summary, result.reasons, presence, dropped_at
     )
+
+
+def _is_the_same_if_joined_late(policy: Policy) -> bool:
+    if policy.strategy == "selective":  # Pins only pile up, until a cap evicts some.
+        return policy.pin_max_tokens is None
+    return policy.strategy in ("full", "window", "budget")
 
 
 def _is_summary(message: dict[str, Any]) -> bool:

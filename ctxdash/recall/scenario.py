@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from functools import cache, cached_property
 from importlib.resources import files
 from typing import Annotated, Any, Literal, Self
@@ -34,6 +35,7 @@ Text = Annotated[str, BeforeValidator(_text), Field(max_length=20_000)]
 Words = Annotated[str, BeforeValidator(_text), Field(min_length=1, max_length=200)]
 Values = Annotated[tuple[Words, ...], BeforeValidator(_listed), Field(max_length=50)]
 Spellings = Annotated[Values, Field(min_length=1)]  # Any one of them will do.
+Alternatives = Annotated[tuple[Spellings, ...], BeforeValidator(_listed), Field(max_length=50)]
 Turn = Annotated[int, Field(ge=1, le=MOST_TURNS)]
 
 
@@ -67,17 +69,21 @@ class Scenario(_Part):
     plant_at: Annotated[Turn, BeforeValidator(lambda turn: 1 if turn == 0 else turn)] = 1
     turns: Turn
     ask: Annotated[Text, Field(min_length=1)]
-    expect: Annotated[tuple[Spellings, ...], BeforeValidator(_listed), Field(max_length=50)]
+    expect: Alternatives
     forbid: Values = ()
     reply: Text = ""
     tool: ToolUse | None = None
     later: Annotated[tuple[Exchange, ...], Field(max_length=MOST_TURNS)] = ()
-    evidence: Values = ()
+    evidence: Alternatives = ()
 
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {name.strip().lower(): v for name, v in given.items() if v is not None}
+        named = {name.strip().lower(): v for name, v in given.items() if v is not None}
+        for name in named.keys() - cls.model_fields.keys():
+            for meant in get_close_matches(name, cls.model_fields.keys() - named.keys(), 1, 0.8):
+                raise ValueError(f"there is no field {name!r}; is it {meant!r}?")
+        return named
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -88,9 +94,9 @@ class Scenario(_Part):
             raise ValueError("each later turn must come after the one before it")
         if not self.plant and (self.expect or self.tool or self.reply):
             raise ValueError("plant is empty; for something never said, expect nothing")
-        for value in self.evidence:
-            if not holds(self._planted, value):
-                raise ValueError(f"the evidence {value!r} is in none of the planted turns")
+        for spellings in self.evidence:
+            if not self._is_planted(spellings):
+                raise ValueError(f"the evidence {spellings[0]!r} is in none of the planted turns")
         for value in self.forbid:
             if any(all(holds(plain(s), value) for s in wanted) for wanted in self.expect):
                 raise ValueError(f"{value!r} is both expected and forbidden")
@@ -115,10 +121,19 @@ class Scenario(_Part):
     @cached_property
     def needed(self) -> tuple[tuple[str, ...], ...]:
         """What must reach the prompt. An answer that has to be inferred needs the plant itself."""
-        if self.evidence:
-            return tuple((value,) for value in self.evidence)
-        said = tuple(s for s in self.expect if any(holds(self._planted, value) for value in s))
-        return said or (((self.plant,),) if self.expect else ())
+        if self.evidence or all(map(self._is_planted, self.expect)):
+            return self.evidence or self.expect
+        said = tuple(filter(self._is_planted, self.expect))
+        return (*said, (self.plant,))
+
+    def doubts(self) -> Iterator[str]:
+        """What may be a slip of the pen, or may be meant."""
+        for spellings in () if self.evidence else self.expect:
+            if not self._is_planted(spellings):
+                yield f"{spellings[0]!r} is in no planted turn, so the whole plant must stay in context."
+
+    def _is_planted(self, spellings: tuple[str, ...]) -> bool:
+        return any(holds(self._planted, value) for value in spellings)
 
     @property
     def _planted(self) -> str:
@@ -134,7 +149,8 @@ class Scenario(_Part):
 
     def as_dict(self) -> dict[str, Any]:
         whole = self.model_dump(mode="json")
-        whole["expect"] = [s[0] if len(s) == 1 else s for s in whole["expect"]]
+        for name in ("expect", "evidence"):
+            whole[name] = [s[0] if len(s) == 1 else s for s in whole[name]]
         return {name: v for name, v in whole.items() if v or name in ("plant", "expect")}
 
 

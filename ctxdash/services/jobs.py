@@ -35,9 +35,8 @@ class GaveUp(BaseException):
 class Lease(Generic[J]):
     def __init__(self, job: J) -> None:
         self.job, self._checked = job, time.monotonic()
-        self._own = type(job)._default_manager.filter(
-            pk=job.pk, attempts=job.attempts, state=Job.State.RUNNING
-        )
+        self._held = type(job)._default_manager.filter(pk=job.pk, attempts=job.attempts)
+        self._own = self._held.filter(state=Job.State.RUNNING)
 
     def write(self, **fields: object) -> None:
         self._checked = time.monotonic()
@@ -73,20 +72,23 @@ class Lease(Generic[J]):
             self._own.update(state=Job.State.FAILED, notices=[notice])
         finally:
             ended.set()
+            with suppress(Error):
+                self._held.update(is_held=False)
 
     def _beat(self, ended: threading.Event) -> None:
         """From a thread, as one call to a model can outlast STALE_AFTER."""
         while not ended.wait(_BEAT_SECONDS):
             with suppress(Error):
-                self._own.update(heartbeat=timezone.now())
+                self._held.filter(is_held=True).update(heartbeat=timezone.now())
         connection.close()
 
 
 def waiting(kind: type[J]) -> QuerySet[J]:
     """Those that are due, and those whose worker has fallen silent."""
     now = timezone.now()
-    silent = Q(state=Job.State.RUNNING, heartbeat__lt=now - STALE_AFTER)
-    return kind._default_manager.filter(Q(state=Job.State.QUEUED, heartbeat__lte=now) | silent)
+    due = Q(state=Job.State.QUEUED, is_held=False, heartbeat__lte=now)
+    silent = Q(state__in=Job.UNFINISHED, heartbeat__lt=now - STALE_AFTER)
+    return kind._default_manager.filter(due | silent)
 
 
 def has_no_worker(job: Job) -> bool:
@@ -96,7 +98,7 @@ def has_no_worker(job: Job) -> bool:
 @transaction.atomic
 def claim(kind: type[J], pk: int) -> Lease[J] | None:
     taken = {"state": Job.State.RUNNING, "attempts": F("attempts") + 1, "heartbeat": timezone.now()}
-    if not waiting(kind).filter(pk=pk).update(**taken):
+    if not waiting(kind).filter(pk=pk).update(is_held=True, **taken):
         return None
     return Lease(kind._default_manager.get(pk=pk))
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 from ctxdash.chat import CallFailed, Endpoint, ask
 from ctxdash.formats import Entry, Identities, read_entry
 from ctxdash.labels import storable
+from ctxdash.services.price_book import PriceBook
 from ctxdash.services.recording import Recorder
 from ctxdash.store.models import Call, Conversation
 from ctxdash.usage import Status
@@ -44,7 +45,10 @@ def make_call(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> O
         return OwnCall(_read(record | refused | {"response": error}), failure=failure)
     [call] = entry.calls
     said = "\n".join(call.reply.texts) if call.reply and call.status == Status.OK else ""
-    if text := storable(said.rpartition("</think>")[2]).strip():
+    book, now = PriceBook(), timezone.now()
+    if not book.quote(call.model, call.provider, now).tariff:  # Or else a cap couldn't count it.
+        call.model = request["model"]
+    if text := storable(said.rpartition("</think>")[2].partition("<think>")[0]).strip():
         return OwnCall(entry, text)
     return OwnCall(entry, failure=CallFailed("the model gave no text"))
 

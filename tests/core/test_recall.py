@@ -32,6 +32,12 @@ def made(**changes):
         ("peanut", "Peanuts!", True),
         ("月结45天", "月结 45 天", True),
         ("a.b", "axb", False),
+        ("TW90417", "TW90417X", False),
+        ("五天", "十五天", False),
+        ("45", "4\n5", False),
+        ("Tim", "times", False),
+        ("12.5", "12.50", True),
+        ("1200", "１，２００", True),
     ],
 )
 def test_matching(value, text, found):
@@ -45,7 +51,15 @@ def test_matching(value, text, found):
         ({}, "It's ACC-77310.", "wrong"),
         ({}, "You haven’t told me your account ID.", "not_told"),
         ({}, "抱歉，您没有告诉过我。", "not_told"),
-        ({}, "<think>ACC-7731?</think> ", "failed"),
+        ({}, "It's ACC-7731. I don't have your terms.", "right"),
+        ({}, "It's ACC-9999. Please tell me if that is wrong.", "wrong"),
+        ({"expect": ["aisle"]}, "You haven't told me. Do you prefer window or aisle?", "not_told"),
+        ({"expect": ["下铺"]}, "您没有告诉我偏好。卧铺分上铺、中铺和下铺。", "not_told"),
+        ({"expect": []}, "It's Dr Patel. Please tell me if you need more.", "wrong"),
+        ({"expect": []}, "I'm not sure, but I think it's Dr Patel.", "wrong"),
+        ({"expect": []}, "没问题，根据记录，班主任姓王。", "wrong"),
+        ({"expect": []}, "I don't think you've told me that.", "right"),
+        ({"expect": []}, "我没有您的车牌号。", "right"),
         ({"forbid": ["ACC-1000"]}, "ACC-7731 or ACC-1000", "wrong"),
         ({"expect": ["ACC-7731", "net 45"]}, "ACC-7731, net 30", "wrong"),
         ({"expect": []}, "I don't have that information.", "right"),
@@ -113,3 +127,9 @@ def test_neither_the_question_nor_the_other_talk_can_stand_in_for_the_plant():
 def test_an_answer_that_must_be_inferred_needs_the_plant_itself():
     inferred = made(plant="I'm a vegan.", ask="May I have the omelette?", expect=["no"])
     assert [play(inferred, Policy(s)).in_context for s in ("full", "window")] == [True, False]
+
+
+def test_a_slip_of_the_pen_is_pointed_out():
+    assert "'ACC-7713' is in no planted turn" in next(made(expect=["ACC-7713"]).doubts())
+    with pytest.raises(ValueError, match="is it 'forbid'"):
+        made(forbidden=["x"])

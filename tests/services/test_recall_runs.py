@@ -182,3 +182,34 @@ def test_a_bad_scenario_is_named_and_nothing_runs(recall, line, cause):
 def test_a_scenario_as_people_type_it(recall):
     typed = scenario(language="English", turns="20", expect=7731, forbid=None)
     assert recall("--strategies", "window", scenarios=[typed]) == recall("--strategies", "window")
+
+
+def test_a_thought_that_is_cut_off_is_no_answer(recall, provider):
+    provider.answer = lambda request: "<think>The user said ACC-7731, or was it"
+    rows = recall(*ASKING, "--repeats", "1")
+    assert rows["full"]["answers"][0]["outcome"] == "failed"
+
+
+def test_repeats_served_from_the_cache_do_not_lower_the_cost_a_message(recall, provider):
+    cached = {"prompt_tokens": 1000, "completion_tokens": 100, "cached_tokens": 1000}
+    provider.script = ["ACC-7731", *[Raw(completion("gpt-4o", "ACC-7731", cached))] * 2]
+    assert recall(*ASKING)["full"]["cost_per_message_usd"] == float(A_CALL)
+
+
+def test_a_control_that_overflows_does_not_stop_the_run(recall, provider):
+    provider.script = [refusal(400, code="context_length_exceeded")] * 6
+    assert recall(*ASKING, "--repeats", "6")["window"]["answered"] == 0
+
+
+def test_a_run_is_not_resumed_while_its_worker_is_still_in_a_call(project):
+    run = runs.start_run(runs.new_run(project, suite_of(project)[:1], [], author="a"))
+
+    def cancel_and_resume(lease):
+        jobs.cancel(RecallRun, run.pk)
+        runs.resume_run(run, None)
+        claims.append(jobs.claim(RecallRun, run.pk))
+
+    claims = []
+    jobs.claim(RecallRun, run.pk).carry_out(cancel_and_resume)
+    assert claims == [None]
+    assert jobs.claim(RecallRun, run.pk)

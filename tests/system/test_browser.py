@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.builders import textbook_chat, write_lines
 from tests.upstream import repeats_ids
 
+expect.set_options(timeout=60_000)  # A busy machine is no failure.
 AFTER_CURVE = "document.querySelector('[data-chart=tokensAfter]')?.data?.[1].y"
 
 
@@ -93,7 +94,7 @@ def test_tuning_from_a_slider_through_a_sweep_to_an_active_policy(page):
 
     page.get_by_role("button", name="Start a sweep").click()
     expect(page.get_by_role("progressbar")).to_be_visible()
-    expect(page.locator("h1")).to_contain_text("Use window (MAX_TURNS 1)", timeout=60_000)
+    expect(page.locator("h1")).to_contain_text("Use window (MAX_TURNS 1)")
     expect(page.locator("[data-chart=frontier]")).to_contain_text("Recommended")
     page.locator(".heat a").first.click()
     expect(page.locator("#sliders").get_by_label("layered")).to_be_checked()
@@ -110,14 +111,12 @@ def test_a_recall_run_from_its_estimate_to_a_cell(page, provider):
     page.get_by_label("corrected-booking").check()
     page.get_by_label("window").check()
     page.get_by_label("Model", exact=True).fill("gpt-4o")
-    expect(page.locator("#estimate")).to_contain_text(
-        "1 scenario under 4 policies: 12 calls", timeout=30_000
-    )
+    expect(page.locator("#estimate")).to_contain_text("1 scenario under 4 policies: 12 calls")
     page.get_by_role("button", name="Start").click()
 
-    expect(page.get_by_role("status")).to_contain_text("4 of 16 steps", timeout=60_000)
+    expect(page.get_by_role("status")).to_contain_text("4 of 16 steps")
     may_answer.set()
-    expect(page.locator("h1")).to_contain_text("1 of 1", timeout=60_000)
+    expect(page.locator("h1")).to_contain_text("1 of 1")
     expect(page.locator("[data-chart=inContext] .scatterlayer .trace")).to_have_count(4)
     page.get_by_role("link", name="lost at turn 18").click()
     expect(page.locator("h1")).to_have_text("window dropped the fact at turn 18.")

@@ -112,7 +112,11 @@ def progress(request: HttpRequest, pk: int) -> HttpResponse:
 def suite(request: HttpRequest) -> HttpResponse:
     project = _selection(read_filters(request)).project
     policy = controls.tried_policy(request.GET, project.active.policy) or project.active.policy
-    return render(request, "tune/suite.html", {"suite": compare_with_active(project, policy)})
+    context = {
+        "suite": compare_with_active(project, policy),
+        "is_budget": policy.strategy == "budget",
+    }
+    return render(request, "tune/suite.html", context)
 
 
 def _action(change: Callable[..., HttpResponse | None]) -> Callable[..., HttpResponse]:

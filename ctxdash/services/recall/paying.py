@@ -39,7 +39,6 @@ class Purse:
         self._lease, self._run = lease, lease.job
         self._upstreams = Upstreams(self._run.project)
         self._failures = 0
-        self._unpriced = Decimal(0)  # Calls that came back under a name with no price.
 
     def reply(self, place: dict[str, Any], request: dict[str, Any], max_tokens: int) -> Reply:
         """`place` holds the fields that tell one of the run's replies from another."""
@@ -50,8 +49,10 @@ class Purse:
             if wait is None or not call.failure or not call.failure.may_pass:
                 break
             self._lease.sleep(min(_LONGEST_WAIT, max(wait, call.failure.retry_after)))
-        reply = self._keep(place, call, request["model"])
-        self._failures = self._failures + 1 if reply.fault else 0
+        reply = self._keep(place, call)
+        # A prompt that is refused, as too long, says nothing of the next cell's.
+        is_refused_again = call.failure and call.failure.status == 400 and place["number"]
+        self._failures = self._failures + (not is_refused_again) if reply.fault else 0
         is_hopeless = call.failure and (call.failure.may_pass or call.failure.status in (401, 404))
         if is_hopeless or self._failures >= _FAILURES_IN_A_ROW:
             raise GaveUp(f"Calls to {request['model']} keep failing: {reply.fault}.")
@@ -71,15 +72,13 @@ class Purse:
         messages, tool_tokens = read_request(request)
         tokens = (tool_tokens + sum(message.tokens for message in messages)) * _TOKENIZER_MARGIN
         most = tariff.cost(Usage(int(tokens), max_tokens))
-        if spent_on(self._run) + self._unpriced + most > cap:
+        if spent_on(self._run) + most > cap:
             raise GaveUp(f"The next call could have passed the spending cap of {money(cap)}.")
 
     @transaction.atomic
-    def _keep(self, place: dict[str, Any], call: OwnCall, model: str) -> Reply:
+    def _keep(self, place: dict[str, Any], call: OwnCall) -> Reply:
         """Even if the run was cancelled meanwhile: the call has been paid for."""
         row = call.log(self._log(), Call.Purpose.RECALL)
-        if row.cost_usd is None and (tariff := tariff_of(model)):
-            self._unpriced += tariff.cost(row.usage)
         fields: dict[str, Any] = {"call": row, "text": call.text, "fault": str(call.failure or "")}
         if not place["is_summary"]:
             scenario = self._run.scenarios[place["scenario"]]
@@ -88,6 +87,7 @@ class Purse:
 
     def _log(self) -> Conversation:
         run, now = self._run, timezone.now()
+        run.refresh_from_db(fields=["log"])
         if run.log is None:
             run.log = Conversation.with_tests.create(
                 project=run.project,

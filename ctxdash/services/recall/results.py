@@ -51,12 +51,18 @@ class Cell:
         return share is not None and share <= 0.5
 
     @property
+    def is_untested(self) -> bool:
+        """Every summary failed, so the policy sent the whole history."""
+        return bool(self.summaries) and all(summary.fault for summary in self.summaries)
+
+    @property
     def failed_calls(self) -> int:
         return sum(bool(reply.fault) for reply in (*self.answers, *self.summaries))
 
     @property
     def calls(self) -> list[Call]:
-        return [answer.call for answer in self.answers if answer.call and not answer.fault]
+        """The first answer's only: a repeat gets a cache discount that real traffic wouldn't."""
+        return [answer.call for answer in self.answers if answer.call and not answer.fault][:1]
 
     @property
     def cost_a_message(self) -> Decimal | None:
@@ -74,7 +80,8 @@ class Cell:
             return 0
         moves: list[float] = [self.trial.in_context - self.earlier.trial.in_context]
         now, then = self.answered.share, self.earlier.answered.share
-        moves += [] if now is None or then is None else [now - then]
+        if now is not None and then is not None and not self.is_models_fault:
+            moves.append(now - then)
         return -1 if min(moves) < 0 else int(max(moves) > 0)
 
     def as_dict(self) -> dict[str, Any]:
@@ -103,7 +110,7 @@ class Column:
     @property
     def planted(self) -> list[Cell]:
         """What was never said can't be lost, so it would only flatter a policy."""
-        return [cell for cell in self.cells if cell.scenario.needed]
+        return [cell for cell in self.cells if cell.scenario.needed and not cell.is_untested]
 
     @property
     def in_context(self) -> Rate:
@@ -111,7 +118,7 @@ class Column:
 
     @property
     def answered(self) -> Rate:
-        return _pooled(self.cells)
+        return _pooled([cell for cell in self.cells if not cell.is_untested])
 
     @property
     def input_tokens(self) -> float:
@@ -133,11 +140,12 @@ class Column:
         return statistics.median(times) if times else None
 
     def in_context_by_distance(self) -> list[Rate]:
-        """From one turn after the planting, while at least a quarter of the scenarios go on."""
+        """From one turn after the planting. A scenario that has ended counts as it ended."""
         curves = [cell.trial.presence for cell in self.planted]
-        longest = max(map(len, curves), default=0)
-        steps = ([curve[at] for curve in curves if at < len(curve)] for at in range(longest))
-        return [Rate(sum(step), len(step)) for step in steps if len(step) * 4 >= len(curves)]
+        return [
+            Rate(sum(curve[min(at, len(curve) - 1)] for curve in curves), len(curves))
+            for at in range(max(map(len, curves), default=0))
+        ]
 
     def answered_by_distance(self, width: int) -> dict[int, Rate]:
         """Keyed by the middle of each stretch of `width` turns."""

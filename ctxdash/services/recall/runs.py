@@ -7,7 +7,7 @@ from functools import partial
 from itertools import count, product
 from typing import Any
 
-from django.db import transaction
+from django.db import OperationalError, transaction
 from django.db.models import Q
 from django.utils import timezone
 
@@ -158,7 +158,10 @@ def _play(run: RecallRun, purse: Purse, scenario: int, policy: int) -> Played:
             "model": run.summary_model,
             "messages": _summary_request(thresholds, previous, messages),
         }
-        return purse.reply(place, request, thresholds.summary_max_tokens + THINKING_TOKENS).text
+        try:
+            return purse.reply(place, request, thresholds.summary_max_tokens + THINKING_TOKENS).text
+        except OperationalError:  # The trimmer would take it for the summariser's failure.
+            raise jobs.Stopped from None
 
     summarize: Summarize | None = by_model if run.summary_model else None
     limit = PriceBook().input_limit(run.model)

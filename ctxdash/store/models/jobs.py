@@ -17,6 +17,7 @@ class Job(models.Model):
     state = models.CharField(max_length=12, choices=State, default=State.QUEUED)
     notices = models.JSONField(default=list)
     attempts = models.PositiveIntegerField(default=0)  # Only the latest may write.
+    is_held = models.BooleanField(default=False)  # Even if cancelled, a worker is still in it.
     created_at = models.DateTimeField(auto_now_add=True)
     heartbeat = models.DateTimeField(default=timezone.now)  # While queued: when it is due.
 

@@ -58,7 +58,10 @@ class Command(base.Command):
         if results.run.state != RecallRun.State.DONE or results.failed_calls:
             why = " ".join(results.run.notices) or f"{count(results.failed_calls, 'call')} failed."
             if results.run.state != RecallRun.State.DONE or options["min_pass"] is not None:
-                raise CommandError(f"The run is incomplete. {why} To go on: --resume {run.pk}")
+                higher = " with a higher --max-cost" * ("spending cap" in why)
+                raise CommandError(
+                    f"The run is incomplete. {why} To go on: --resume {run.pk}{higher}"
+                )
             base.notice(f"{why} To make them again: --resume {run.pk}")
         if options["min_pass"] is not None:
             _judge(results.columns[1:] or results.columns, run, options["min_pass"])
@@ -71,6 +74,9 @@ def _policies(options: dict[str, Any]) -> list[Policy]:
 
 def _planned(project: Project, chosen: list[Policy], options: dict[str, Any]) -> RecallRun:
     scenarios = _read(options["scenarios"]) if options["scenarios"] else suite_of(project)
+    for scenario in scenarios:
+        for doubt in scenario.doubts():
+            base.notice(f"{scenario.name}: {doubt}")
     policies = chosen or [project.active.policy]
     if not (
         chosen or options["model"] or options["summary_model"] or options["min_pass"] is not None
@@ -99,6 +105,8 @@ def _planned(project: Project, chosen: list[Policy], options: dict[str, Any]) ->
 
 
 def _resumed(project: Project, options: dict[str, Any]) -> RecallRun:
+    if _policies(options) or any(options[n] for n in ("scenarios", "model", "summary_model")):
+        base.notice("A resumed run keeps its own scenarios, policies and models.")
     run = project.recall_runs.filter(pk=options["resume"]).first()
     if run is None:
         raise CommandError(f"{project} has no run {options['resume']}.", returncode=2)
@@ -161,7 +169,9 @@ def _table(results: Results) -> Iterator[str]:
     yield ""
     yield line([column.in_context for column in columns], "in context")
     if results.run.model:
-        yield line([column.answered for column in columns], "answered, where full history was")
+        yield line(
+            [column.answered for column in columns], "answered, of those that full history passed"
+        )
     yield line(
         [f"{c.input_tokens:,.0f} ({percent(c.token_share)})" for c in columns], "input tokens"
     )
@@ -174,6 +184,8 @@ def _table(results: Results) -> Iterator[str]:
             [f"{c.latency_ms:,.0f} ms" if c.latency_ms else "-" for c in columns], "median latency"
         )
     yield from ("", *(str(column.policy) for column in columns[1:]))
+    if results.failed_calls:
+        yield "! marks a cell with failed calls, which count neither way."
     if spent := spent_on(results.run):
         yield f"Spent {money(spent)}."
 
@@ -182,6 +194,8 @@ def _shown(cell: Cell | None) -> str:
     if cell is None:
         return ""
     context = "-" if not cell.scenario.needed else "kept" if cell.trial.in_context else "LOST"
+    if cell.is_untested:
+        return "no summary"
     return f"{context} {cell.answered}" + "!" * bool(cell.failed_calls) if cell.answers else context
 
 
