@@ -1,5 +1,6 @@
 """What a prompt is made of, and how its estimated sizes are scaled to the bill."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
@@ -64,6 +65,10 @@ def breakdowns(messages: Iterable[Sized], tool_tokens: int) -> Iterator[Breakdow
             system, tool_tokens, summary, history, results,
             new + REQUEST_OVERHEAD, resent, fresh + REQUEST_OVERHEAD,
         )  # fmt: skip
+
+
+def breakdown_of(messages: Iterable[Sized], tool_tokens: int) -> Breakdown:
+    return deque(breakdowns(messages, tool_tokens), maxlen=1)[0]
 
 
 def scale_to_bill(estimated: int, billed: int, first: tuple[int, int]) -> float:

@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
 _TIMEOUT_SECONDS = 300  # A local model on a CPU takes minutes over a long prompt.
 _ERROR_CODE = re.compile(r"[a-z_]{1,60}")
@@ -21,6 +22,16 @@ _ADVICE = {
 class Endpoint:
     url: str = field(repr=False)  # It can hold a key too.
     key: str = field(default="", repr=False)
+
+    def url_of(self, path: str) -> str:
+        base, mark, query = self.url.partition("?")
+        return f"{base.rstrip('/')}/{path}{mark}{query}"
+
+    def masked(self, data: bytes) -> bytes:
+        """Providers quote the key in their errors."""
+        for secret in (self.key, *dict(parse_qsl(self.url.partition("?")[2])).values()):
+            data = data.replace(secret.encode(), b"[key]") if len(secret) >= 8 else data
+        return data
 
 
 class Answer(NamedTuple):
@@ -84,8 +95,10 @@ def _refusal(status: int, code: object, headers: Any) -> CallFailed:
 def _client(endpoint: Endpoint) -> Any:
     from openai import OpenAI
 
+    base, _, query = endpoint.url.partition("?")
     return OpenAI(
-        base_url=endpoint.url,
+        base_url=base,
+        default_query=dict(parse_qsl(query)),
         api_key=endpoint.key or "none",
         timeout=_TIMEOUT_SECONDS,
         max_retries=0,

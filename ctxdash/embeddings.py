@@ -44,6 +44,7 @@ def unit_vector(packed: bytes) -> list[float]:
     return [x / length for x in vector]
 
 
+@cache
 def _endpoint(url: str, model: str, key: str) -> Embed:
     from openai import OpenAI  # Takes a second to import, and most runs never need it.
 

@@ -7,8 +7,13 @@ stays linear in the text.
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+
+Namer = Callable[[str, str], str]  # From a label and a value to what stands in the brackets.
+
+_PLACEHOLDER = re.compile(r"\[[A-Z_]+(?:_[0-9a-f]{6})?\]")
 
 
 @dataclass(frozen=True)
@@ -17,11 +22,14 @@ class _Rule:
     pattern: re.Pattern[str]
     is_real: Callable[[str], bool]
 
-    def replace(self, match: re.Match[str]) -> str:
-        if not self.is_real(match["value"]):
+    def replace(self, name: Namer, match: re.Match[str]) -> str:
+        value = match["value"]
+        if not self.is_real(value) or _PLACEHOLDER.fullmatch(value):
             return match[0]
         start, stop = (at - match.start() for at in match.span("value"))
-        return f"{match[0][:start]}[{self.label}]{match[0][stop:]}"
+        return (
+            f"{match[0][:start]}[{name(self.label, value.replace(_BOUNDARY, ''))}]{match[0][stop:]}"
+        )
 
 
 def _rule(label: str, value: str, after: str = "", check: Callable[[str], bool] = bool) -> _Rule:
@@ -157,10 +165,26 @@ _WIDE = "".join(map(chr, [*range(0xFF10, 0xFF1A), *range(0xFF21, 0xFF3B), *range
 _TO_NARROW = {ord(wide): ord(wide) - 0xFEE0 for wide in _WIDE + "＠"}
 
 
-def redact(text: str) -> str:
-    """Tool calls and results are JSON, whose escapes would hide where a value starts."""
+def redact(
+    text: str, patterns: Sequence[str] = (), name: Namer = lambda label, value: label
+) -> str:
+    """`patterns` are the admin's own."""
+    # Tool calls and results are JSON, whose escapes would hide where a value starts.
     text = _UNICODE_ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"'), text)
-    text = _LETTER_ESCAPE.sub(rf"\g<0>{_BOUNDARY}", text.translate(_TO_NARROW))
+    text = text.translate(_TO_NARROW)
+    text = _redact_own(text, patterns, name) if patterns else text
+    text = _LETTER_ESCAPE.sub(rf"\g<0>{_BOUNDARY}", text)
     for rule in _RULES:
-        text = rule.pattern.sub(rule.replace, text)
+        text = rule.pattern.sub(partial(rule.replace, name), text)
     return text.replace(_BOUNDARY, "")
+
+
+def _redact_own(text: str, patterns: Sequence[str], name: Namer) -> str:
+    """In one pass, so that no pattern matches inside another's placeholder."""
+    spans = sorted(m.span() for pattern in patterns for m in re.finditer(pattern, text) if m[0])
+    pieces, at = [], 0
+    for start, stop in spans:
+        if stop > at:
+            pieces += [text[at:start], f"[{name('PRIVATE', text[max(at, start) : stop])}]"]
+            at = stop
+    return "".join(pieces) + text[at:]

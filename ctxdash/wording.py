@@ -1,6 +1,19 @@
-"""Numbers as people read them, the same in commands and on pages."""
+"""Numbers and sentences as people read them, the same in commands and on pages."""
 
+from collections.abc import Callable
 from decimal import Decimal
+
+translate: Callable[[str], str] = str  # The dashboard puts Django's gettext here.
+
+
+def _(message: str, *values: object) -> str:
+    """In the viewer's language, with `values` in place of {0}, {1} and so on."""
+    return translate(message).format(*values)
+
+
+def gettext_noop(message: str) -> str:
+    """Marks a constant that is translated where it is shown."""
+    return message
 
 
 def money(amount: Decimal | None) -> str:

@@ -64,16 +64,16 @@ function limitLine(data) {
   return { shapes: [{ ...rule, line: { color: colour("bad"), width: 1, dash: "dash" } }] };
 }
 
-function beforeAndAfter(x, before, after, format) {
+function beforeAndAfter(x, before, after, format, isRebuilt) {
   return [
-    line("As logged", x, before, format, { color: colour("rest"), width: 3 }),
+    line(isRebuilt ? "Full history" : "As logged", x, before, format, { color: colour("rest"), width: 3 }),
     line("Under the policy", x, after, format, { color: colour("ink"), width: 1.5 }),
   ];
 }
 
 function replayed(data, before, after, format, yaxis) {
   const [x, xaxis] = callAxis(data);
-  return [beforeAndAfter(x, before, after, format), { xaxis, yaxis }];
+  return [beforeAndAfter(x, before, after, format, data.is_rebuilt), { xaxis, yaxis }];
 }
 
 const FIGURES = {
@@ -107,6 +107,7 @@ const FIGURES = {
       const marker = asBars ? { symbol: "line-ew", size: 8, line: { width: 2, color: colour("ink") } } : { size: 2.5, color: colour("ink") };
       traces.push(series("Read from cache", x, data.cached.map((tokens) => tokens || null), share, { type: "scatter", mode: "markers", marker }));
     }
+    if (data.is_rebuilt) traces.push(line("Full history, estimated", x, data.input_before, whole, { color: colour("muted"), width: 1.5, dash: "dot" }));
     const total = (tokens, at) => `${whole(tokens)} in turn ${data.turns[at]}`;
     traces.push(line("Input", x, data.input, total, { width: 0, color: "#0000" }, { showlegend: false, mode: "lines" }));
     return [traces, { xaxis, ...limitLine(data) }];
@@ -127,8 +128,8 @@ const FIGURES = {
     return [traces, { xaxis, yaxis: dollarAxis(data.cost), bargap: x.length > BARS_UP_TO ? 0 : 0.2 }];
   },
 
-  tokensAfter: (data) => replayed(data, data.input, data.input_after, whole, {}),
-  billAfter: (data) => replayed(data, runningTotal(data.cost), runningTotal(data.cost_after), dollars, dollarAxis([sum(data.cost)])),
+  tokensAfter: (data) => replayed(data, data.input_before, data.input_after, whole, {}),
+  billAfter: (data) => replayed(data, runningTotal(data.cost_before), runningTotal(data.cost_after), dollars, dollarAxis([sum(data.cost_before)])),
 };
 
 function themed({ xaxis, yaxis, ...layout }) {

@@ -61,7 +61,7 @@ FIGURES.frontier = (data) => {
   return [[edge, ...groups.filter((group) => group.x.length), ring(data.recommended), ring(data.active)], layout, (point) => location.assign(point.customdata)];
 };
 
-FIGURES.trial = ({ calls, before, after }) => {
+FIGURES.trial = ({ calls, before, after, is_rebuilt }) => {
   const xaxis = { ...countingAxis("Call", calls), unifiedhovertitle: { text: "Call %{x}" } };
-  return [beforeAndAfter(calls, before, after, whole), { xaxis }];
+  return [beforeAndAfter(calls, before, after, whole, is_rebuilt), { xaxis }];
 };

@@ -15,3 +15,5 @@ atexit.register(shutil.rmtree, os.environ["CTXDASH_HOME"], ignore_errors=True)
 from ctxdash.settings import *  # noqa: E402, F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# A file, as in production: threads that share one in memory lock each other out.
+DATABASES["default"]["TEST"] = {"NAME": HOME / "test.sqlite3"}  # noqa: F405

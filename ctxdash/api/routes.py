@@ -11,7 +11,10 @@ from ninja import NinjaAPI
 from ninja.security import HttpBearer
 
 from ctxdash.formats import Identities, Problem, read_entries
+from ctxdash.labels import storable
 from ctxdash.services.ingest import ingest
+from ctxdash.services.live.sides import side_of
+from ctxdash.services.live.trimming import Saved
 from ctxdash.services.projects import project_of_key
 from ctxdash.store.models import Project
 
@@ -48,10 +51,13 @@ def post_calls(request: Any) -> HttpResponse:
 
 
 @api.get("/policy")
-def get_policy(request: Any) -> dict[str, Any]:
-    active = request.auth.active
+def get_policy(request: Any, conversation_id: str = "") -> dict[str, Any]:
+    """With a conversation's id, `side` says whether to trim it."""
+    project, name = request.auth, storable(conversation_id).strip()
+    active = project.active
     rollout = "shadow" if active.rollout_pct is None else active.rollout_pct
-    return {**active.policy.as_dict(), "version": active.version, "rollout": rollout}
+    answer = {**active.policy.as_dict(), "version": active.version, "rollout": rollout}
+    return answer | ({"side": side_of(project, name, Saved.of(project, name).side)} if name else {})
 
 
 @api.exception_handler(RequestDataTooBig)

@@ -84,6 +84,9 @@ def chart_data(
         "misses": [at + 1 for at in cache_misses(calls)],
         "cost": [_dollars(call.cost_usd) for call in calls],
         "resent_cost": [_dollars(call.resent_cost_usd) for call in calls],
+        "is_rebuilt": any(result.step.call.as_billed for result in results),
+        "input_before": [result.step.call.usage.input_tokens for result in results],
+        "cost_before": [_dollars(result.step.call.cost) for result in results],
         "input_after": [result.input_tokens for result in results],
         "cost_after": [_dollars(result.cost, result.summary_cost) for result in results],
     }

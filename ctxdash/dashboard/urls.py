@@ -4,7 +4,7 @@ from django.urls import path
 from ctxdash.dashboard.recall import changes as recall_changes
 from ctxdash.dashboard.recall import views as recall
 from ctxdash.dashboard.tune import views as tune
-from ctxdash.dashboard.views import assets, conversation, conversations, overview
+from ctxdash.dashboard.views import assets, conversation, conversations, live, overview, savings
 
 urlpatterns = [
     path("", overview.page, name="overview"),
@@ -30,6 +30,11 @@ urlpatterns = [
     path("recall/<int:pk>/cancel/", recall_changes.cancel, name="recall_cancel"),
     path("recall/<int:pk>/resume/", recall_changes.resume, name="recall_resume"),
     path("recall/<int:pk>/<int:scenario>/<int:policy>/", recall.cell_page, name="recall_cell"),
+    path("savings/", savings.page, name="savings"),
+    path("savings/prediction/", savings.prediction, name="savings_prediction"),
+    path("summaries/<int:pk>/restore/", live.restore_summary, name="summary_restore"),
+    path("conversations/<int:pk>/retry-summary/", live.retry_summary, name="summary_retry"),
+    path("faults/<int:pk>/dismiss/", live.dismiss_fault, name="fault_dismiss"),
     path("messages/<int:pk>/", conversation.message_text, name="message"),
     path("login/", auth.LoginView.as_view(template_name="login.html"), name="login"),
     path("logout/", auth.LogoutView.as_view(), name="logout"),

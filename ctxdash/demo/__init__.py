@@ -3,24 +3,33 @@
 import random
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import cycle
 from typing import Any
 
 from ctxdash.demo.agent import agent_run
 from ctxdash.demo.billing import bill
 from ctxdash.demo.chats import handbook_chat, support_chat_en, support_chat_zh
+from ctxdash.trim import Policy
 
+POLICY, ROLLED_OUT = Policy("layered", max_turns=2, summary_at=6), timedelta(days=21)
 _DAYS = 63
 _APPS = {support_chat_en: 38, support_chat_zh: 30, handbook_chat: 18, agent_run: 14}
 _WEEKEND_SHARE = 0.55
 
 
 def generate_transcripts(now: datetime, conversations: int) -> Iterator[dict[str, Any]]:
-    """The same conversations every time, over the nine weeks before `now`."""
-    dice = random.Random(1)
+    """The same conversations every time, over the nine weeks before `now`.
+
+    Those of the last weeks have `is_trimmed`: true under POLICY, and false in its holdout.
+    """
+    dice, sides = random.Random(1), {app: cycle((True, False)) for app in _APPS}
     for number, start in enumerate(sorted(_starts(dice, now, conversations)), 1001):
-        transcript = dice.choices(list(_APPS), list(_APPS.values()))[0](dice)
+        app = dice.choices(list(_APPS), list(_APPS.values()))[0]
+        transcript = app(dice)
         transcript["id"] = f"{transcript['tags'][0]}-{number}"
-        bill(transcript, start, dice)
+        if start > now - ROLLED_OUT:
+            transcript["is_trimmed"] = next(sides[app])
+        bill(transcript, start, dice, POLICY if transcript.get("is_trimmed") else Policy("full"))
         yield transcript
 
 

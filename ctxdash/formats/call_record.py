@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
+from ctxdash.breakdown import breakdown_of
 from ctxdash.catalog import provider_at
 from ctxdash.formats import anthropic, openai_chat
 from ctxdash.formats.entry import Entry, Identities, LoggedCall, Outcome, identity_of
@@ -21,9 +22,11 @@ from ctxdash.formats.fields import (
     mapping,
     objects,
 )
+from ctxdash.formats.overflow import read_overflow
 from ctxdash.formats.provider_usage import read_usage
 from ctxdash.formats.request import read_request
 from ctxdash.formats.streams import sse_events
+from ctxdash.formats.trimming import TrimField
 from ctxdash.labels import label
 from ctxdash.messages import read_messages
 from ctxdash.usage import Status
@@ -52,6 +55,7 @@ class _Record(Fields):
     response: Body = None
     response_sse: str | None = None
     response_events: list[Any] | None = None
+    trim: TrimField | None = None
 
     @property
     def failed(self) -> bool:
@@ -65,6 +69,10 @@ def read_call_record(value: dict[str, Any], identities: Identities) -> Entry:
     request = mapping(record.request)
     outcome = _read_response(record)
     messages, tool_tokens = read_request(request)
+    trimming = record.trim.as_trimming() if record.trim else None
+    if trimming and record.trim and record.trim.history:
+        trimming.sent = breakdown_of(messages, tool_tokens)
+        messages, _ = read_request({**request, "messages": record.trim.history})
     reply = read_messages([outcome.reply])[0] if outcome.reply else None
     call = LoggedCall(
         identity=_identity(value, record, outcome, identities),
@@ -82,6 +90,8 @@ def read_call_record(value: dict[str, Any], identities: Identities) -> Entry:
         raw_usage=outcome.raw_usage,
         latency_ms=None if record.latency_ms is None else int(record.latency_ms),
         ttft_ms=None if record.ttft_ms is None else int(record.ttft_ms),
+        overflow=read_overflow(outcome.error or (record.failed and record.response)),
+        trimming=trimming,
     )
     if reply and call.status != Status.ERROR:
         messages.append(reply)

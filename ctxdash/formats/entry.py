@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from ctxdash.formats.overflow import Overflow
 from ctxdash.formats.provider_usage import ReportedUsage
+from ctxdash.formats.trimming import Trimming
 from ctxdash.messages import Message
 from ctxdash.usage import Status
 
@@ -49,6 +51,8 @@ class LoggedCall:
     raw_usage: Any = None
     latency_ms: int | None = None
     ttft_ms: int | None = None
+    overflow: Overflow | None = None
+    trimming: Trimming | None = None
 
 
 @dataclass

@@ -86,6 +86,8 @@ class Fields(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, data: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(data, dict):
+            raise ValueError("should be an object")
         return {name: data[name] for name in cls.model_fields if data.get(name) not in (None, "")}
 
 

@@ -11,7 +11,7 @@ from ctxdash.recall.matching import holds, plain
 from ctxdash.recall.scenario import Scenario
 from ctxdash.recall.script import Chat, script_of
 from ctxdash.trim import Policy, Result
-from ctxdash.trim.apply import Summarize, trim_history
+from ctxdash.trim.apply import Summarize, Trimmer
 from ctxdash.trim.history import History
 
 
@@ -45,7 +45,7 @@ def play(
     )
 
     def send(request: History, state: dict[str, Any] | None) -> Result:
-        return trim_history(request, policy, state, None, summarize, embed, input_limit=input_limit)
+        return Trimmer(request, policy, state, None, embed, input_limit).result(summarize)
 
     state, presence = None, []
     openings = [at for at, message in enumerate(history.parsed) if message.kind == Kind.USER]

@@ -187,6 +187,11 @@ class Report:
     def notes(self) -> list[str]:
         total = self.total
         caveats = (
+            (
+                total.rebuilt,
+                "trimmed live: the starting point is an estimate of their full history",
+            ),
+            (total.without_history, "trimmed by the app, which posted no history: taken as sent"),
             (total.unpriced, "unpriced: in the tokens, but not in the bill"),
             (total.estimated, "without reported usage: tokens are estimated, with no caching"),
             (total.without_rates, "with a reported cost but no known rates: cost left as it was"),
@@ -248,7 +253,7 @@ class Report:
         """From a sample to all the calls, by each figure's logged total."""
         if not self.is_sample or not self.logged:
             return side
-        drawn = _side(self.total.tokens_before, self.total.reads_before, self.cost_before)
+        drawn = _side(self.total.billed_tokens, self.total.billed_reads, self.total.billed_cost)
         for name, whole in _side(*self.logged).items():
             if side[name] and drawn[name]:
                 side[name] = round(

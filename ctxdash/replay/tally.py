@@ -28,7 +28,12 @@ class Tally:
     summary_cost: Decimal = Decimal(0)
     facts_needed: int = 0
     facts_lost: int = 0
+    billed_tokens: int = 0  # These differ from the above where calls were trimmed live.
+    billed_reads: int = 0
+    billed_cost: Decimal = Decimal(0)
     # The rest count calls.
+    rebuilt: int = 0
+    without_history: int = 0
     trimmed: int = 0
     lost_opening: int = 0
     agents_lost_opening: int = 0
@@ -102,9 +107,15 @@ def _as_logged(trace: Trace) -> Tally:
         calls = [step.call for step in steps]
         tokens = sum(call.usage.input_tokens for call in calls)
         reads = sum(call.usage.cache_read_tokens for call in calls)
+        billed = [call.as_billed or call for call in calls]
         _AS_LOGGED[trace] = Tally(
             *(len(calls), tokens, tokens, reads, reads),
             bill=sum((call.cost for call in calls if call.cost), Decimal(0)),
+            billed_tokens=sum(call.usage.input_tokens for call in billed),
+            billed_reads=sum(call.usage.cache_read_tokens for call in billed),
+            billed_cost=sum((call.cost for call in billed if call.cost), Decimal(0)),
+            rebuilt=sum(bool(call.as_billed) for call in calls),
+            without_history=sum(bool(call.cut_tokens and not call.as_billed) for call in calls),
             facts_needed=sum(len(step.needs) for step in steps),
             unpriced=sum(call.cost is None for call in calls),
             estimated=sum(call.usage_is_estimated for call in calls),

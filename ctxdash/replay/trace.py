@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import pairwise
 from typing import NamedTuple
 
 from ctxdash import runs
@@ -45,6 +46,9 @@ class TracedCall:
     is_counted: bool = True  # If not, it is played only for the state that it leaves.
     usage_is_estimated: bool = False
     summary_tariff: Tariff | None = None
+    cut_tokens: int = 0  # Our estimates of what a live policy took out, and of what it sent.
+    sent_tokens: int = 0
+    as_billed: "TracedCall | None" = None  # Set on what stands in for a call that was trimmed.
 
 
 @dataclass(slots=True)
@@ -79,8 +83,12 @@ class Trace:
         self.steps: list[Step] = []
         self._by_reply: dict[int | None, int] = {}
         minimum = cache_minimum(call.usage for call in calls)
+        cache_share = _cache_share(calls, minimum)
         for call, (request, holders) in zip(calls, self._requests(messages, calls), strict=True):
             base = self._base(call, request)
+            if call.cut_tokens and request.tokens != call.sent_tokens:
+                earlier = None if base is None else self.steps[base].call.usage
+                call = _untrimmed(call, request, earlier, cache_share, minimum)
             reply = messages[call.reply].facts if call.reply is not None else NO_FACTS
             self._by_reply[call.reply] = len(self.steps)
             self.steps.append(
@@ -139,6 +147,35 @@ class Trace:
         cost_a_token = listed_input * markup / (call.usage.input_tokens or 1)
         number = len(self.steps) + 1
         return Step(call, number, request, base, cache, needs, listed, cost_a_token, markup)
+
+
+def _cache_share(calls: Sequence[TracedCall], minimum: int) -> float:
+    """How much of the prompt before it the cache served, on the calls that made no new cut."""
+    pairs = [
+        (call.usage.cache_read_tokens, earlier.usage.input_tokens)
+        for earlier, call in pairwise(calls)
+        if call.cut_tokens == earlier.cut_tokens and earlier.usage.input_tokens >= minimum
+    ]
+    if pairs:
+        return min(1, sum(read for read, _ in pairs) / sum(offered for _, offered in pairs))
+    return float(any(c.usage.cache_read_tokens or c.usage.cache_write_tokens for c in calls))
+
+
+def _untrimmed(
+    call: TracedCall, request: Request, earlier: Usage | None, cache_share: float, minimum: int
+) -> TracedCall:
+    """The call as it would have been with its full history, which every policy is set against."""
+    billed = call.usage
+    tokens = max(1, billed.input_tokens + round((request.tokens - call.sent_tokens) * call.scale))
+    offered = min(tokens, earlier.input_tokens) if earlier else 0
+    read = round(cache_share * offered) if offered >= minimum else 0
+    written = tokens - read if billed.cache_write_tokens else 0
+    for_an_hour = written * billed.cache_write_1h_tokens // (billed.cache_write_tokens or 1)
+    usage = Usage(tokens, billed.output_tokens, read, written, for_an_hour, billed.reasoning_tokens)
+    cost = call.cost
+    if cost and call.tariff and (listed := call.tariff.cost(billed)):
+        cost = cost * call.tariff.cost(usage) / listed
+    return replace(call, usage=usage, cost=cost, as_billed=call)
 
 
 def _is_agent(messages: Sequence[StoredMessage], calls: Sequence[TracedCall]) -> bool:

@@ -10,8 +10,16 @@ from ctxdash.pricing import Tariff
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.totals import refresh_totals
 from ctxdash.store.models import Call, Conversation
+from ctxdash.store.models.traffic import full_input
 
-_COSTED_FIELDS = ["scale", "resent_tokens", "cost_usd", "cost_source", "resent_cost_usd"]
+_COSTED_FIELDS = [
+    "scale",
+    "resent_tokens",
+    "cost_usd",
+    "cost_source",
+    "resent_cost_usd",
+    "full_price",
+]
 _OPENING_CALLS = 3
 
 
@@ -74,6 +82,9 @@ def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
         if not call.input_tokens and not call.output_tokens:  # Refused, so nothing was billed.
             call.cost_usd = Decimal(0)
     call.resent_cost_usd = _resent_cost(call, tariff)
+    call.full_price = (
+        tariff.quick_cost(full_input(call), call.output_tokens, 0, 0, 0) if tariff else None
+    )
 
 
 def _resent_cost(call: Call, tariff: Tariff | None) -> Decimal | None:

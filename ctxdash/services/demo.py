@@ -1,13 +1,16 @@
 """Loads generated traffic into a project of its own."""
 
 from itertools import count
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
-from ctxdash.demo import generate_transcripts
-from ctxdash.formats import Identities, Problem, read_entry
+from ctxdash.demo import POLICY, ROLLED_OUT, generate_transcripts
+from ctxdash.formats import Entry, Identities, Problem, read_entry
+from ctxdash.formats.trimming import Side, Trimming
 from ctxdash.services.ingest import ingest
+from ctxdash.services.policies import activate
 from ctxdash.services.projects import ensure_project
 from ctxdash.services.recall.runs import new_run, start_run
 from ctxdash.services.recall.scenarios import suite_of
@@ -26,9 +29,24 @@ def load_demo(conversations: int = 300) -> Project:
     taken = set(Project.objects.values_list("name", flat=True))
     name = next(name for n in count(1) if (name := f"demo-{n}" if n > 1 else "demo") not in taken)
     project = ensure_project(name, keep_text=True, synthetic=True)
-    transcripts = generate_transcripts(timezone.now(), conversations)
-    ingest(project, enumerate(read_entry(t, Identities()) for t in transcripts), _fail)
+    now = timezone.now()
+    activate(project, POLICY, 50, author="ctxdash", note="The demo's roll-out")
+    project.policy_versions.filter(number=1).update(created_at=now - 3 * ROLLED_OUT)
+    project.policy_versions.filter(number=2).update(created_at=now - ROLLED_OUT)
+    ingest(project, enumerate(map(_entry, generate_transcripts(now, conversations))), _fail)
     return project
+
+
+def _entry(transcript: dict[str, Any]) -> Entry:
+    sent = [message.pop("sent") for message in transcript["messages"] if "sent" in message]
+    entry = read_entry(transcript, Identities())
+    side = Side.POLICY if transcript.get("is_trimmed") else Side.HOLDOUT
+    for call, (sizes, result, times) in zip(entry.calls, sent, strict=True):
+        call.ttft_ms, call.latency_ms = times
+        if "is_trimmed" in transcript:
+            tokens = (result.tokens_before, result.tokens_after)
+            call.trimming = Trimming(side, None, *tokens, result.reasons, sizes)
+    return entry
 
 
 def start_demo_jobs(project: Project) -> None:

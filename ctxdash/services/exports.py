@@ -16,6 +16,7 @@ COLUMNS = (
     "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens",
     "usage_source", "cost_usd", "cost_source", "resent_tokens", "resent_cost_usd", "turn",
     "http_status", "latency_ms", "ttft_ms", "user", "tags", "raw_usage",
+    "side", "policy_version", "tokens_before", "tokens_after", "trim_reasons", "is_reask",
 )  # fmt: skip
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
@@ -30,6 +31,7 @@ def rows_of(project_name: str) -> Iterator[dict[str, Any]]:
             "model": call.model or None,
             "cost_source": call.cost_source or None,
             "user": call.user or None,
+            "side": call.side or None,
         }
 
 

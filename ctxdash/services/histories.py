@@ -1,16 +1,19 @@
 """Stores each of a conversation's messages once."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import F
 
-from ctxdash import runs
+from ctxdash import reasks, runs
 from ctxdash.facts import FactReader
 from ctxdash.formats import Entry
 from ctxdash.labels import MAX_LABEL, storable
 from ctxdash.messages import Kind
 from ctxdash.redaction import redact
 from ctxdash.store.models import Conversation, Message, Project
+
+_REASK_REACH = 50  # User messages.
 
 
 @dataclass(slots=True)
@@ -22,12 +25,13 @@ class Placed:
     tokens: int
     is_summary: bool
     turn: int
+    is_reask: bool = False
 
 
 def store_messages(
     project: Project, conversation: Conversation, entry: Entry, digests: list[str]
 ) -> list[Placed]:
-    columns = ("digest", "tokens", "is_summary", "turn")
+    columns = ("digest", "tokens", "is_summary", "turn", "words")
     stored = list(conversation.messages.order_by("position").values_list(*columns, named=True))
     request = entry.messages[: entry.calls[-1].sent]
     fresh_from = max(
@@ -37,7 +41,7 @@ def store_messages(
     placed, sent = [], {call.sent for call in entry.calls}
     for at, (position, message) in enumerate(zip(positions, entry.messages, strict=True)):
         if position < len(stored):
-            placed.append(Placed(position, message.kind, *stored[position][1:]))
+            placed.append(Placed(position, message.kind, *stored[position][1:4]))
         else:
             # Asking for a summary, or replying with one, is ordinary conversation.
             is_summary = message.is_summary and not {at, at + 1} & sent
@@ -46,6 +50,9 @@ def store_messages(
     _make_room_for_earlier_turns(conversation, entry, placed)
     replies = sent & set(range(len(placed)))
     facts_at = FactReader(entry.messages, project.active.pin_patterns)
+    words = _note_reasks(
+        project.subkey(f"words {conversation.name}"), entry, placed, stored, facts_at
+    )
     Message.objects.bulk_create(
         Message(
             conversation=conversation,
@@ -60,7 +67,8 @@ def store_messages(
             tool_names=storable(", ".join(dict.fromkeys(message.tool_names)))[:MAX_LABEL],
             is_signed=message.is_signed,
             facts=facts_at(at).dump(project.fact_digest),
-            text=_kept_text(message.text) if project.keep_text else None,
+            words=words.get(place.position),
+            text=_kept_text(project, message.text) if project.keep_text else None,
         )
         for at, (place, message) in enumerate(zip(placed, entry.messages, strict=True))
         if place.position >= len(stored)
@@ -70,18 +78,36 @@ def store_messages(
     return placed
 
 
-def fill_in_text(conversation_id: int, entry: Entry, digests: list[str]) -> int:
+def fill_in_text(project: Project, conversation_id: int, entry: Entry, digests: list[str]) -> int:
     """Adds the text of messages that were stored while the project kept none."""
     messages = dict(zip(digests, entry.messages, strict=True))
     blank = Message.objects.filter(conversation=conversation_id, text=None).only("digest")
     rows = [row for row in blank if row.digest in messages]
     for row in rows:
-        row.text = _kept_text(messages[row.digest].text)
+        row.text = _kept_text(project, messages[row.digest].text)
     return Message.objects.bulk_update(rows, ["text"], batch_size=100)
 
 
-def _kept_text(text: str) -> str:
-    return storable(redact(storable(text)))
+def _kept_text(project: Project, text: str) -> str:
+    return storable(redact(storable(text), project.private_patterns))
+
+
+def _note_reasks(
+    key: bytes, entry: Entry, placed: list[Placed], stored: list[Any], facts_at: FactReader
+) -> dict[int, bytes]:
+    """Gives the new signatures. Stored ones are compared too, so a trimmed request hides nothing."""
+    earlier = [(row.turn, bytes(row.words)) for row in stored if row.words]
+    new = {}
+    for at, (place, message) in enumerate(zip(placed, entry.messages, strict=True)):
+        is_typed = place.kind == Kind.USER and not place.is_summary
+        if place.position >= len(stored) and is_typed and not facts_at(at).is_output:
+            # One of the same turn is an edit, and not a repeat.
+            others = [words for turn, words in earlier[-_REASK_REACH:] if turn < place.turn]
+            reply = entry.messages[at - 1].text if at else ""
+            place.is_reask = place.turn > 1 and reasks.is_reask(message.text, reply, others, key)
+            new[place.position] = reasks.signature(message.text, key)
+            earlier.append((place.turn, new[place.position]))
+    return new
 
 
 def _number_turns(placed: list[Placed], stored_count: int, turns_so_far: int) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from django.db import transaction
 
 from ctxdash.formats import Entry, Problem
+from ctxdash.services.projects import locked
 from ctxdash.services.recording import Recorder
 from ctxdash.services.repeats import Conflict
 from ctxdash.store.models import Call, Project
@@ -65,8 +66,7 @@ def ingest(
 
 @transaction.atomic
 def _record(project: Project, batch: list[Item], tally: Tally, default_model: str) -> list[Problem]:
-    # The lock makes writers take turns; the fresh row has the text switch as it is now.
-    recorder = Recorder(Project.objects.select_for_update().get(pk=project.pk), default_model)
+    recorder = Recorder(locked(project), default_model)
     problems = []
     for item in batch:
         if isinstance(item, Problem):

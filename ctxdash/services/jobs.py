@@ -43,6 +43,9 @@ class Lease(Generic[J]):
         if not self._own.update(**{"heartbeat": timezone.now(), **fields}):
             raise Stopped
 
+    def is_still_ours(self) -> bool:
+        return self._own.exists()
+
     def check(self) -> None:
         """Cheap enough for an inner loop."""
         if time.monotonic() - self._checked > _CHECK_SECONDS:

@@ -18,6 +18,11 @@ def ensure_project(name: str, **defaults: bool) -> Project:
     return project
 
 
+def locked(project: Project) -> Project:
+    """Makes its writers take turns until the transaction ends, and gives its row as it is now."""
+    return Project.objects.select_for_update().get(pk=project.pk)
+
+
 def project_flag(name: str) -> str:
     """What a command that we suggest needs in order to act on this project."""
     return "" if name in ("", DEFAULT_PROJECT) else f" --project={shlex.quote(name)}"
@@ -32,7 +37,7 @@ def issue_key(key: ApiKey) -> str:
 
 
 def project_of_key(secret: str) -> Project | None:
-    return Project.objects.filter(keys__digest=_hash(secret)).first()
+    return Project.objects.select_related("active").filter(keys__digest=_hash(secret)).first()
 
 
 def _hash(secret: str) -> str:

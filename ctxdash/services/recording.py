@@ -3,14 +3,16 @@
 from collections import Counter
 from dataclasses import asdict, replace
 from datetime import datetime
+from typing import Any
 
 from django.db.models import F
 from django.utils import timezone
 
 from ctxdash import runs
-from ctxdash.breakdown import Breakdown, breakdowns
+from ctxdash.breakdown import Breakdown, breakdown_of, breakdowns
 from ctxdash.formats import Entry
 from ctxdash.formats.entry import LoggedCall
+from ctxdash.formats.trimming import Side, Trimming
 from ctxdash.labels import storable_json
 from ctxdash.services import repeats, threads
 from ctxdash.services.costing import cost_new_calls, reprice_conversation
@@ -56,7 +58,7 @@ class Recorder:
             calls = self._add(entry, digests, new, stored)
         conversation_id = (calls or list(known.values()))[0].conversation_id
         if self.project.keep_text:
-            self.completed["text"] += fill_in_text(conversation_id, entry, digests)
+            self.completed["text"] += fill_in_text(self.project, conversation_id, entry, digests)
         self._fill_in_models(known, logged)
         self.completed["usage"] += len(outdated)
         return [call for call in calls if call.key not in outdated]
@@ -64,7 +66,7 @@ class Recorder:
     def record_aside(self, conversation: Conversation, entry: Entry, purpose: str) -> Call:
         """One of our own calls. It is charged to a conversation, and its messages aren't kept."""
         [logged] = entry.calls
-        sizes = list(breakdowns(entry.messages, entry.tool_tokens))[logged.sent]
+        sizes = breakdown_of(entry.messages[: logged.sent], entry.tool_tokens)
         call = self._row(logged, entry, sizes, timezone.now())
         call.key, call.conversation = self.project.call_key(logged.identity), conversation
         call.purpose, call.turn, call.estimates = purpose, conversation.turns, []
@@ -110,6 +112,9 @@ class Recorder:
             call.key, call.conversation = key, conversation
             call.runs = runs.first(all_runs, logged.sent)
             call.turn = turn_of(placed, logged.sent, conversation)
+            call.is_reask = bool(logged.sent) and placed[logged.sent - 1].is_reask
+            if call.side and call.policy_version is None:
+                call.policy_version = self.project.active.version
             if logged.sent < len(placed):
                 call.reply_position = placed[logged.sent].position
             calls.append(call)
@@ -138,6 +143,7 @@ class Recorder:
         )[0]
 
     def _row(self, logged: LoggedCall, entry: Entry, sizes: Breakdown, now: datetime) -> Call:
+        sizes = (logged.trimming and logged.trimming.sent) or sizes
         usage, source = _usage(logged, sizes)
         cost = logged.reported.cost if logged.reported else None
         return Call(
@@ -160,8 +166,31 @@ class Recorder:
             cost_usd=cost,
             cost_source="" if cost is None else Call.CostSource.REPORTED,
             estimates=list(sizes),
+            overflow_numbers=self._overflow(logged, sizes),
             **asdict(usage),
+            **_trim_columns(logged.trimming, sizes),
         )
+
+    def _overflow(self, call: LoggedCall, sizes: Breakdown) -> list[Any] | None:
+        if call.overflow is None:
+            return None
+        limit = self._book.input_limit(self._model(call), call.provider)
+        return list(call.overflow.completed(limit, sizes.total))
+
+
+def _trim_columns(trimming: Trimming | None, sizes: Breakdown) -> dict[str, Any]:
+    if trimming is None:
+        return {}
+    after = trimming.tokens_after
+    if trimming.tokens_before is not None and after is None:
+        after = sizes.total if trimming.side == Side.POLICY else trimming.tokens_before
+    return {
+        "side": trimming.side,
+        "policy_version": trimming.version,
+        "tokens_before": trimming.tokens_before,
+        "tokens_after": None if trimming.tokens_before is None else after,
+        "trim_reasons": trimming.reasons or None,
+    }
 
 
 def _usage(call: LoggedCall, sizes: Breakdown) -> tuple[Usage, str]:

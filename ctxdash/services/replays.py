@@ -12,6 +12,8 @@ from ctxdash.replay import StoredMessage, Trace, TracedCall
 from ctxdash.services.price_book import PriceBook
 from ctxdash.store.models import BILLED, Call, Conversation
 
+_REPLAYED_CONVERSATIONS, _REPLAYED_CALLS = 400, 6000  # Two or three seconds of work.
+
 
 class Tracer:
     def __init__(self, *, with_text: bool = False, summary_model: str | None = None) -> None:
@@ -54,12 +56,26 @@ class Tracer:
             time=call.timestamp.timestamp() if call.is_dated else None,
             is_counted=is_counted,
             usage_is_estimated=call.usage_source == Call.UsageSource.ESTIMATED,
+            cut_tokens=(call.tokens_before or 0) - (call.tokens_after or 0)
+            if call.was_trimmed
+            else 0,
+            sent_tokens=call.breakdown.total,
             summary_tariff=self._book.quote(self.summary_model, "", call.timestamp).tariff,
         )
 
 
+def latest_within(conversations: QuerySet[Conversation]) -> list[Conversation]:
+    """The first of them, as many as a page can wait for the replay of."""
+    chosen, room = [], _REPLAYED_CALLS
+    for conversation in conversations[:_REPLAYED_CONVERSATIONS]:
+        if room > 0:
+            chosen.append(conversation)
+            room -= conversation.call_count
+    return chosen
+
+
 def billed_calls(conversation: Conversation) -> QuerySet[Call]:
-    return conversation.calls.filter(BILLED)
+    return conversation.calls.filter(BILLED, purpose=Call.Purpose.CHAT)
 
 
 def _messages(conversation: Conversation, with_text: bool) -> list[StoredMessage]:

@@ -56,7 +56,8 @@ def _retried(entry: Entry, request: str, at: datetime) -> int | None:
         timestamp__range=(at - _RETRY_WINDOW, at),
     )
     for pk, conversation in failures.reverse().values_list("pk", "conversation")[:_CANDIDATES]:
-        if Call.objects.filter(conversation=conversation).values_list("pk", flat=True).last() == pk:
+        chats = Call.objects.filter(conversation=conversation, purpose=Call.Purpose.CHAT)
+        if chats.values_list("pk", flat=True).last() == pk:
             return conversation
     return None
 

@@ -7,12 +7,18 @@ from typing import Any
 from django.db.models import BooleanField, ExpressionWrapper
 
 from ctxdash.breakdown import Breakdown
-from ctxdash.store.models import BILLED, Call, Conversation
+from ctxdash.formats.trimming import Side
+from ctxdash.savings import Measures
+from ctxdash.store.models import BILLED, Call, Conversation, PolicyVersion
+from ctxdash.store.models.traffic import full_input
+from ctxdash.usage import Status
 
 _SPARKLINE_POINTS = 32
 _COLUMNS = (
-    "timestamp", "turn", "model", "input_tokens", "usage_source", "cost_usd", "resent_cost_usd",
-    "estimates", "is_billed",
+    "timestamp", "turn", "model", "purpose", "status", "input_tokens", "output_tokens",
+    "cache_read_tokens", "usage_source", "cost_usd", "resent_cost_usd", "estimates", "latency_ms",
+    "ttft_ms", "side", "policy_version", "tokens_before", "tokens_after", "is_reask", "scale",
+    "full_price", "is_billed",
 )  # fmt: skip
 
 
@@ -20,7 +26,8 @@ def refresh_totals(conversation: Conversation) -> None:
     rows = conversation.calls.annotate(is_billed=ExpressionWrapper(BILLED, BooleanField()))
     calls = list(rows.values_list(*_COLUMNS, named=True))
     billed = [call for call in calls if call.is_billed]
-    inputs = [call.input_tokens for call in billed]
+    chats = [call for call in billed if call.purpose != Call.Purpose.SUMMARY]
+    inputs = [call.input_tokens for call in chats]
     conversation.started_at, conversation.last_call_at = calls[0].timestamp, calls[-1].timestamp
     conversation.turns = max(call.turn for call in calls)
     conversation.call_count = len(calls)
@@ -28,12 +35,60 @@ def refresh_totals(conversation: Conversation) -> None:
     conversation.unpriced_calls = sum(call.cost_usd is None for call in calls)
     conversation.estimated_calls = sum(c.usage_source == Call.UsageSource.ESTIMATED for c in billed)
     conversation.peak_input_tokens = max(inputs, default=0)
-    line = main_line(billed)
+    line = main_line(chats)
     conversation.growth = line[-1].input_tokens / line[0].input_tokens - 1 if line else 0
     conversation.cost_usd = known_sum(call.cost_usd for call in billed or calls)
     conversation.resent_cost_usd = known_sum(call.resent_cost_usd for call in billed or calls)
     conversation.sparkline = _thin(inputs)
+    conversation.measures = list(_measures(billed, chats))
+    _note_side(conversation, [call for call in calls if call.side])
     conversation.save()
+
+
+def _measures(billed: list[Any], chats: list[Any]) -> Measures:
+    def total(calls: Iterable[Any], column: str) -> Any:
+        return sum(getattr(call, column) or 0 for call in calls)
+
+    reported = [call for call in chats if call.usage_source != Call.UsageSource.ESTIMATED]
+    summaries = [call for call in billed if call.purpose == Call.Purpose.SUMMARY]
+    streams = [call for call in chats if call.ttft_ms is not None]
+    timed = [call for call in chats if call.latency_ms is not None and call.status == Status.OK]
+    turns = {call.turn for call in chats}
+    return Measures(
+        turns=len(turns),
+        chats=len(chats),
+        input=total(chats, "input_tokens"),
+        output=total(chats, "output_tokens"),
+        reported_input=total(reported, "input_tokens"),
+        cache_reads=total(reported, "cache_read_tokens"),
+        first_token_ms=total(streams, "ttft_ms"),
+        timed_streams=len(streams),
+        total_ms=total(timed, "latency_ms"),
+        timed_chats=len(timed),
+        calls=len(billed),
+        cost=float(total(billed, "cost_usd")),
+        unpriced_calls=sum(call.cost_usd is None for call in billed),
+        estimated_calls=len(chats) - len(reported),
+        summary_calls=len(summaries),
+        summary_cost=float(total(summaries, "cost_usd")),
+        reasks=len({call.turn for call in chats if call.is_reask}),
+        later_turns=len(turns - {1}),
+        tokens_before=total(chats, "tokens_before"),
+        tokens_after=total(chats, "tokens_after"),
+        full_input=sum(map(full_input, chats)),
+        full_price=total(chats, "full_price") * all(call.full_price is not None for call in chats),
+    )
+
+
+def _note_side(conversation: Conversation, live: list[Any]) -> None:
+    if not live:
+        return
+    conversation.side, conversation.policy_version = live[-1].side, live[0].policy_version
+    versions = {call.policy_version for call in live if call.side == Side.POLICY}
+    conversation.is_mixed = bool(versions) and any(call.side != Side.POLICY for call in live)
+    if len(versions) > 1:  # A wider roll-out is a new version, but the same treatment.
+        used = PolicyVersion.objects.filter(project=conversation.project_id, number__in=versions)
+        conversation.is_mixed |= len({str(version.policy) for version in used}) > 1
 
 
 def main_line(calls: Sequence[Any]) -> list[Any]:

@@ -11,7 +11,7 @@ from django.db.models import QuerySet, Sum
 from ctxdash.replay import Report, Trace
 from ctxdash.services.embedding import Embedder
 from ctxdash.services.replays import Tracer
-from ctxdash.store.models import PRODUCTION, Call, Conversation, Project
+from ctxdash.store.models import Call, Conversation, Project
 from ctxdash.trim import Policy
 
 SAMPLE_CALLS = 6000
@@ -30,7 +30,7 @@ class Selection:
     def calls(self) -> QuerySet[Call]:
         where = {"model": self.model, "timestamp__gte": self.since, "timestamp__lt": self.until}
         chosen = {name: value for name, value in where.items() if value}
-        return self.project.calls.filter(PRODUCTION, **chosen).order_by()
+        return self.project.calls.filter(purpose=Call.Purpose.CHAT, **chosen).order_by()
 
     @property
     def is_everything(self) -> bool:

@@ -26,9 +26,12 @@ class Upstreams:
             self.all.append(Upstream(name="default", base_url=url, key_variable=key_variable))
 
     def endpoint(self, model: str) -> Endpoint:
+        return endpoint_of(self.serving(model))
+
+    def serving(self, model: str) -> Upstream:
         for upstream in self.all:
             if upstream.serves(model):
-                return endpoint_of(upstream)
+                return upstream
         raise NoUpstream(
             f"No upstream serves {model[:100]!r}. Add one in the admin, or set CTXDASH_UPSTREAM_URL."
         )

@@ -6,11 +6,16 @@ from collections.abc import Callable
 from celery import Celery
 from django.db import close_old_connections
 
+from ctxdash.services.live.summaries import run_summary
 from ctxdash.services.recall.runs import run_recall
 from ctxdash.services.sweeps import run_sweep
-from ctxdash.store.models import Job, RecallRun, Sweep
+from ctxdash.store.models import Job, RecallRun, SummaryJob, Sweep
 
-RUNNERS: dict[type[Job], Callable[[int], None]] = {Sweep: run_sweep, RecallRun: run_recall}
+RUNNERS: dict[type[Job], Callable[[int], None]] = {
+    Sweep: run_sweep,
+    RecallRun: run_recall,
+    SummaryJob: run_summary,
+}
 
 logger = logging.getLogger(__name__)
 

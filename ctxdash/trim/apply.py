@@ -9,19 +9,20 @@ from typing import Any
 
 from ctxdash.catalog import find_listing
 from ctxdash.embeddings import Embed
-from ctxdash.messages import Kind, Message, read_messages
+from ctxdash.messages import Kind, Message
 from ctxdash.tokens import count_text, truncate
 from ctxdash.tool_schemas import count_tools
 from ctxdash.trim.caps import Caps
 from ctxdash.trim.extractive import allowance, summarize_extractively
 from ctxdash.trim.history import History
+from ctxdash.trim.layered import fold_layered
 from ctxdash.trim.memory import Memory
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
 from ctxdash.trim.plan import Request
 from ctxdash.trim.policy import STRATEGIES, Policy
 from ctxdash.trim.rendering import messages_to_send, reasons_for
-from ctxdash.trim.state import Summary, SummaryFailed
+from ctxdash.trim.state import State, Summary, SummaryFailed, SummaryPending
 from ctxdash.trim.strategies import make_plan
 
 Summarize = Callable[[str, list[Any]], str]
@@ -63,52 +64,71 @@ def trim(
     if model and not input_limit and "budget_pct" in STRATEGIES[policy.strategy]:
         listing = find_listing(model)
         input_limit = listing.input_limit if listing else None
-    return trim_history(
-        History.read(messages, policy.pin_patterns), policy, state, tools, summarize, embed,
-        input_limit=input_limit, task_finished=task_finished, now=now,
-    )  # fmt: skip
+    history = History.read(messages, policy.pin_patterns)
+    trimmer = Trimmer(history, policy, state, tools, embed, input_limit, task_finished, now)
+    return trimmer.result(summarize)
 
 
-def trim_history(
-    history: History,
-    policy: Policy,
-    state: Mapping[str, Any] | None,
-    tools: Sequence[Any] | None,
-    summarize: Summarize | None,
-    embed: Embed | None,
-    *,
-    input_limit: int | None,
-    task_finished: bool = False,
-    now: datetime | None = None,
-) -> Result:
-    """`trim`, for messages that have been read already."""
-    messages, parsed, facts_at = history
-    memory = Memory(state, policy, parsed)
-    outline = Outline(parsed, facts_at, partial(memory.vectors, embed))
-    used = STRATEGIES[policy.strategy]
-    request = Request.of(outline, len(parsed), count_tools(tools))
-    request.task_finished = task_finished
-    if "max_age_minutes" in used and policy.max_age_minutes is not None:
-        request.turn_times = memory.turn_times(messages, now)
-    saved = memory.state
-    if "summary_max_tokens" in used and saved.summary.tokens > policy.summary_max_tokens:
-        saved = saved._replace(summary=_summary(saved.summary.text, policy))
-    caps = Caps.of(policy, input_limit)
-    fold = partial(_fold, messages, parsed, policy, summarize)
-    plan = make_plan(request, policy, caps, saved, fold)
-    sent = messages_to_send(messages, plan)
-    reasons = [*reasons_for(plan), *memory.notices]
-    if policy.strategy == "budget" and not input_limit:
-        reasons.append("The model's input limit is unknown, so budget % was not applied.")
-    # The plan's sizes of notes and cleared results are near; these are exact.
-    after = _tokens(sent, messages, parsed) + request.tokens - outline.tokens_before[-1]
-    is_over = plan.over_budget or (after > caps.tokens and policy.strategy != "full")
-    return Result(sent, memory.dump(plan.state), request.tokens, after, reasons, is_over)
+class Trimmer:
+    """`trim` in steps, for a caller whose summaries are written while the conversation goes on."""
 
+    def __init__(
+        self,
+        history: History,
+        policy: Policy,
+        state: Mapping[str, Any] | None,
+        tools: Sequence[Any] | None = None,
+        embed: Embed | None = None,
+        input_limit: int | None = None,
+        task_finished: bool = False,
+        now: datetime | None = None,
+    ) -> None:
+        self.history, self.policy, self._input_limit = history, policy, input_limit
+        self._memory = Memory(state, policy, history.parsed)
+        self._caps, used = Caps.of(policy, input_limit), STRATEGIES[policy.strategy]
+        outline = Outline(history.parsed, history.facts_at, partial(self._memory.vectors, embed))
+        self.request = Request.of(outline, len(history.parsed), count_tools(tools))
+        self.request.task_finished = task_finished
+        if "max_age_minutes" in used and policy.max_age_minutes is not None:
+            self.request.turn_times = self._memory.turn_times(history.raw, now)
+        self.state = self._memory.state
+        if "summary_max_tokens" in used and self.state.summary.tokens > policy.summary_max_tokens:
+            self.state = self.state._replace(summary=_summary(self.state.summary.text, policy))
+        self.wanted_turns = 0  # How many a summary that was deferred should cover.
 
-def _tokens(sent: list[Any], messages: list[Any], parsed: list[Message]) -> int:
-    known = {id(raw): message for raw, message in zip(messages, parsed, strict=True)}
-    return sum((known.get(id(raw)) or read_messages([raw])[0]).tokens for raw in sent)
+    def adopt(self, turns: int, text: str) -> None:
+        """Takes a summary of the first `turns` turns in place of the one it has."""
+        request, state = self.request, self.state
+        if turns < state.folded_turns:
+            state = State(task_turn=state.task_turn)
+        if self.policy.strategy == "layered":
+            state = fold_layered(request, self.policy, self._caps, state, turns)
+        stop = request.outline.turn_start(turns)
+        summary = _summary(text, self.policy)
+        self.state = state.cut(
+            request.outline, request.turn, stop, folded_turns=turns, summary=summary
+        )
+
+    def result(self, summarize: Summarize | None = None, *, defer: bool = False) -> Result:
+        messages, parsed = self.history.raw, self.history.parsed
+        policy, request = self.policy, self.request
+        fold = self._defer if defer else partial(_fold, messages, parsed, policy, summarize)
+        plan = make_plan(request, policy, self._caps, self.state, fold)
+        self.state = plan.state
+
+        sent = messages_to_send(messages, plan)
+        reasons = [*reasons_for(plan), *self._memory.notices]
+        if policy.strategy == "budget" and not self._input_limit:
+            reasons.append("The model's input limit is unknown, so budget % was not applied.")
+        # The plan's sizes of notes and cleared results are near; these are exact.
+        frame = request.tokens - request.outline.tokens_before[-1]
+        after = frame + sum(message.tokens for message in self.history.parsed_as(sent))
+        is_over = plan.over_budget or (after > self._caps.tokens and policy.strategy != "full")
+        return Result(sent, self._memory.dump(plan.state), request.tokens, after, reasons, is_over)
+
+    def _defer(self, previous: Summary, start: int, stop: int, pins: Pins) -> Summary:
+        self.wanted_turns = self.request.outline.turn_at(stop)
+        raise SummaryPending
 
 
 def _fold(

@@ -1,13 +1,17 @@
 """Messages as the caller gave them, beside what we read from them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from ctxdash.facts import FactReader, Facts
 from ctxdash.messages import Message, read_messages
+from ctxdash.trim.outline import history_digests
 
 
-class History(NamedTuple):
+@dataclass
+class History:
     raw: list[Any]
     parsed: list[Message]
     facts_at: Callable[[int], Facts]
@@ -17,6 +21,15 @@ class History(NamedTuple):
         raw = list(messages)
         parsed = read_messages(raw)
         return cls(raw, parsed, FactReader(parsed, pin_patterns))
+
+    @cached_property
+    def digests(self) -> list[str]:
+        return history_digests(self.parsed)
+
+    def parsed_as(self, sent: Iterable[Any]) -> list[Message]:
+        """A trimmed copy of it, in which only the new messages are read."""
+        known = {id(raw): message for raw, message in zip(self.raw, self.parsed, strict=True)}
+        return [known.get(id(raw)) or read_messages([raw])[0] for raw in sent]
 
     def first(self, count: int) -> "History":
         return History(self.raw[:count], self.parsed[:count], self.facts_at)

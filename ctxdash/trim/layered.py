@@ -27,6 +27,10 @@ def plan_layered(request: Request, policy: Policy, caps: Caps, state: State, fol
     return _Cutting(request, policy, caps, state).plan(fold, is_finishing)
 
 
+def fold_layered(request: Request, policy: Policy, caps: Caps, state: State, turns: int) -> State:
+    return _Cutting(request, policy, caps, state).fold_and_clear(state, turns)
+
+
 def _plan(request: Request, state: State, pins: Pins, summary: Summary) -> Plan:
     plan, outline = Plan(request, state), request.outline
     plan.stable_since = state.cut_turn
@@ -54,8 +58,7 @@ class _Cutting:
         if is_finishing:
             state = self._fold(self._release_task(state), self.turn)
         elif self.turn - state.folded_turns > self.policy.summary_at:
-            state = self._fold(state, self.turn - self.policy.max_turns)
-            state = self._clear(state, self.request.opening)  # The cache is lost here anyway.
+            state = self.fold_and_clear(state, self.turn - self.policy.max_turns)
         state = self._within_caps(state)
         if state.folded_turns == self.saved.folded_turns:
             return self._squeezed(state)
@@ -70,6 +73,10 @@ class _Cutting:
         plan.stable_since = plan.stable_since if plan.state is kept else self.turn
         plan.state, plan.notices = kept, (*plan.notices, failure)
         return plan
+
+    def fold_and_clear(self, state: State, turns: int) -> State:
+        """The cache is lost here anyway."""
+        return self._clear(self._fold(state, turns), self.request.opening)
 
     def _within_caps(self, state: State) -> State:
         if not self.caps.broken_by(self._sized(state)):

@@ -84,14 +84,7 @@ class Outline:
 
     @cached_property
     def digests(self) -> list[str]:
-        """Of the first so many history messages. A new system prompt changes none."""
-        links = [b""]
-        for message in self.messages:
-            if message.kind != Kind.SYSTEM:
-                links.append(
-                    hashlib.blake2b(links[-1] + message.fingerprint, digest_size=12).digest()
-                )
-        return [link.hex() for link in links]
+        return history_digests(self.messages)
 
     @cached_property
     def index(self) -> Index:
@@ -101,6 +94,15 @@ class Outline:
             for start, stop in zip(self.turn_starts, stops, strict=True)
         ]
         return Index(turns, lambda at: self.messages[at].text, self.vectors_of)
+
+
+def history_digests(messages: Iterable[Outlined]) -> list[str]:
+    """Of the first so many history messages. A new system prompt changes none."""
+    links = [b""]
+    for message in messages:
+        if message.kind != Kind.SYSTEM:
+            links.append(hashlib.blake2b(links[-1] + message.fingerprint, digest_size=12).digest())
+    return [link.hex() for link in links]
 
 
 def between(positions: list[int], start: int, stop: int) -> list[int]:

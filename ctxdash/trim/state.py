@@ -68,6 +68,10 @@ class SummaryFailed(Exception):
     """Its message completes the sentence "The summary failed: ..."."""
 
 
+class SummaryPending(Exception):
+    """It is being written elsewhere, and will come later."""
+
+
 # Given the previous summary, the positions to fold into it, and the pins that go with it.
 Fold = Callable[[Summary, int, int, Pins], Summary]
 
@@ -81,6 +85,8 @@ def try_fold(
     start, stop = outline.turn_start(state.folded_turns), outline.turn_start(folded_turns)
     try:
         summary = fold(state.summary, start, stop, pins)
+    except SummaryPending:
+        return state, "The summary isn't ready, so its turns stay while the caps allow."
     except SummaryFailed as error:
         failed = state._replace(failures=state.failures + 1, failed_at_turn=turn)
         return failed, f"The summary failed: {error}. Its turns stay while the caps allow."

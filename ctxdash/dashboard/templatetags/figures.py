@@ -1,8 +1,11 @@
 from collections.abc import Sequence
+from datetime import datetime
 from decimal import Decimal
 from urllib.parse import parse_qsl, urlencode
 
 from django import template
+from django.utils.dateformat import format as format_date
+from django.utils.html import format_html
 
 from ctxdash import wording
 from ctxdash.services.projects import project_flag
@@ -17,9 +20,20 @@ register.filter("project_flag", project_flag)
 _SPARKLINE_WIDTH, _SPARKLINE_HEIGHT = 100, 24
 
 
+@register.simple_tag
+def say(message: str, *values: object) -> str:
+    """{% say _("Over {0}") limit %}: a sentence of ours, with users' text escaped inside it."""
+    return format_html(str(message).replace("%%", "%"), *values or [""])
+
+
 @register.filter
 def number(value: float) -> str:
     return f"{value:,.0f}"
+
+
+@register.filter(expects_localtime=True)
+def moment(at: datetime) -> str:
+    return format_date(at, wording._("j M Y, H:i"))
 
 
 @register.filter

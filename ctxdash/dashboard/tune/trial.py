@@ -54,7 +54,7 @@ def try_policy(selection: Selection, policy: Policy) -> dict[str, Any]:
     return {
         "report": report,
         "token_share": report.total.tokens_after / (report.total.tokens_before or 1) - 1,
-        "curves": _curves(sizes),
+        "curves": {**_curves(sizes), "is_rebuilt": bool(report.total.rebuilt)},
         "longest": max(sizes, default=0),
         "bill": _bill(report),
         "monthly": _monthly(selection, report, whole["bill"]),
@@ -111,7 +111,8 @@ def _bill(report: Report) -> list[BillRow]:
         ("Cache lost" if report.cache_lost >= 0 else "Cache gained", report.cache_lost),
         ("Summary calls", report.total.summary_cost),
     )
-    spans, level = [("As logged", Decimal(0), report.cost_before, "whole")], report.cost_before
+    opening = "Full history" if report.total.rebuilt else "As logged"
+    spans, level = [(opening, Decimal(0), report.cost_before, "whole")], report.cost_before
     for label, change in changes:
         spans.append(
             (label, level, level + change, "bad" if change > 0 else "good" if change else "none")
@@ -138,6 +139,7 @@ def _monthly(selection: Selection, report: Report, bill: Decimal | None) -> dict
     if report.saving is None or not report.cost_before or not span["bill"]:
         return None
     days = (timezone.localdate(span["last"]) - timezone.localdate(span["first"])).days + 1
-    before = span["bill"] * _DAYS_A_MONTH / days
+    untrimmed = report.cost_before / (report.total.billed_cost or report.cost_before)
+    before = span["bill"] * untrimmed * _DAYS_A_MONTH / days
     saving = before * report.saving / report.cost_before
     return {"days": days, "before": before, "saving": saving, "is_partial": span["bill"] != bill}

@@ -4,7 +4,8 @@ from typing import Any
 
 from django.contrib.auth.decorators import login_required, permission_required
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
@@ -30,6 +31,13 @@ def action(permission: str) -> Callable[[Callable[..., HttpResponse]], Callable[
     """A change, for people who have that permission."""
     allowed = permission_required(permission, raise_exception=True)
     return lambda view: require_POST(login_required(allowed(view)))
+
+
+def back(request: HttpRequest) -> HttpResponse:
+    """To the page of ours that the form names."""
+    page = request.POST.get("next", "")
+    is_ours = page.startswith("/") and url_has_allowed_host_and_scheme(page, None)
+    return HttpResponseRedirect(page if is_ours else "/")
 
 
 def is_fragment(request: Any) -> bool:

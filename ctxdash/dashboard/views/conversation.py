@@ -3,6 +3,7 @@
 from typing import Any
 from urllib.parse import urlencode
 
+from django.db.models import Count, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
@@ -15,9 +16,9 @@ from ctxdash.services.price_book import PriceBook
 from ctxdash.services.replays import Tracer, billed_calls
 from ctxdash.services.totals import known_sum, main_line
 from ctxdash.store import queries
-from ctxdash.store.models import Conversation, Message
+from ctxdash.store.models import Call, Conversation, Message, SummaryJob
 
-_FAILURES_LISTED = 10
+_FAILURES_LISTED, _SUMMARIES_LISTED = 10, 30
 
 
 @private_page
@@ -54,6 +55,11 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         }
     context |= {
         "active": active,
+        "summaries": conversation.summaries.all()[:_SUMMARIES_LISTED],
+        "summary_job": SummaryJob.objects.filter(conversation=conversation).first(),
+        "summary_calls": conversation.calls.filter(purpose=Call.Purpose.SUMMARY).aggregate(
+            count=Count("id"), cost=Sum("cost_usd")
+        ),
         "totals": queries.totals(conversation.calls.order_by()),
         "failures": conversation.calls.exclude(status="ok")[:_FAILURES_LISTED],
     }

@@ -13,13 +13,12 @@ from ctxdash.dashboard.filters import read_filters
 from ctxdash.dashboard.periods import Period
 from ctxdash.dashboard.views.access import private_page
 from ctxdash.replay import Report
-from ctxdash.services.replays import Tracer
+from ctxdash.services.replays import Tracer, latest_within
 from ctxdash.store import queries
 from ctxdash.store.models import Call, Conversation
 from ctxdash.store.queries import Totals
 from ctxdash.wording import count, money, percent
 
-_REPLAYED_CONVERSATIONS, _REPLAYED_CALLS = 400, 6000  # Two or three seconds of work.
 _BREAKDOWN_ROWS = 7
 _FEWEST_FOR_A_MEDIAN = 3
 
@@ -72,11 +71,7 @@ def policy_effect(request: HttpRequest) -> HttpResponse:
         raise Http404
     calls = filters.calls_between(filters.period.bounds)
     conversations = Conversation.objects.filter(pk__in=calls.values("conversation"))
-    latest, room = [], _REPLAYED_CALLS
-    for conversation in conversations.order_by("-last_call_at")[:_REPLAYED_CONVERSATIONS]:
-        if room > 0:
-            latest.append(conversation)
-            room -= conversation.call_count
+    latest = latest_within(conversations.order_by("-last_call_at"))
     policy = filters.project.active.policy
     tracer = Tracer(with_text=policy.strategy == "selective")
     report = Report(policy, tracer.summary_model).add_all(tracer.trace(c, calls) for c in latest)

@@ -16,6 +16,40 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Conversation",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=500)),
+                ("is_test", models.BooleanField(default=False)),
+                ("user", models.CharField(blank=True, max_length=500)),
+                ("tags", models.TextField(blank=True)),
+                ("model_names", models.TextField(blank=True)),
+                ("started_at", models.DateTimeField()),
+                ("last_call_at", models.DateTimeField()),
+                ("turns", models.PositiveIntegerField(default=0)),
+                ("call_count", models.PositiveIntegerField(default=0)),
+                ("unpriced_calls", models.PositiveIntegerField(default=0)),
+                ("estimated_calls", models.PositiveIntegerField(default=0)),
+                ("peak_input_tokens", models.PositiveIntegerField(default=0)),
+                ("growth", models.FloatField(default=0)),
+                ("cost_usd", models.DecimalField(decimal_places=10, max_digits=20, null=True)),
+                (
+                    "resent_cost_usd",
+                    models.DecimalField(decimal_places=10, max_digits=20, null=True),
+                ),
+                ("sparkline", models.JSONField(default=list)),
+                ("side", models.CharField(blank=True, max_length=12)),
+                ("policy_version", models.PositiveIntegerField(null=True)),
+                ("is_mixed", models.BooleanField(default=False)),
+                ("measures", models.JSONField(default=list)),
+            ],
+        ),
+        migrations.CreateModel(
             name="ModelAlias",
             fields=[
                 (
@@ -142,6 +176,15 @@ class Migration(migrations.Migration):
                         help_text="Store the text of new messages, with secrets and personal details redacted. When off, only sizes, roles and keyed hashes are stored; text stored earlier stays.",
                     ),
                 ),
+                (
+                    "redaction_patterns",
+                    models.TextField(
+                        blank=True,
+                        help_text="Regular expressions, one a line, besides the built-in ones. What matches is replaced before text is stored, summarised or embedded.",
+                        validators=[ctxdash.store.models.projects.validate_patterns],
+                        verbose_name="patterns to redact",
+                    ),
+                ),
                 ("synthetic", models.BooleanField(default=False, editable=False)),
                 (
                     "salt",
@@ -159,42 +202,31 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Conversation",
+            name="TrimState",
             fields=[
                 (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("name", models.CharField(max_length=500)),
-                ("is_test", models.BooleanField(default=False)),
-                ("user", models.CharField(blank=True, max_length=500)),
-                ("tags", models.TextField(blank=True)),
-                ("model_names", models.TextField(blank=True)),
-                ("started_at", models.DateTimeField()),
-                ("last_call_at", models.DateTimeField()),
-                ("turns", models.PositiveIntegerField(default=0)),
-                ("call_count", models.PositiveIntegerField(default=0)),
-                ("unpriced_calls", models.PositiveIntegerField(default=0)),
-                ("estimated_calls", models.PositiveIntegerField(default=0)),
-                ("peak_input_tokens", models.PositiveIntegerField(default=0)),
-                ("growth", models.FloatField(default=0)),
-                ("cost_usd", models.DecimalField(decimal_places=10, max_digits=20, null=True)),
-                (
-                    "resent_cost_usd",
-                    models.DecimalField(decimal_places=10, max_digits=20, null=True),
-                ),
-                ("sparkline", models.JSONField(default=list)),
-                (
-                    "project",
-                    models.ForeignKey(
+                    "conversation",
+                    models.OneToOneField(
                         on_delete=django.db.models.deletion.CASCADE,
-                        related_name="conversations",
-                        to="store.project",
+                        primary_key=True,
+                        related_name="trim_state",
+                        serialize=False,
+                        to="store.conversation",
                     ),
                 ),
+                ("horizon", models.PositiveIntegerField(default=0)),
+                ("sealed", models.BinaryField(default=b"")),
+                ("newest_summary", models.PositiveIntegerField(default=0)),
             ],
+        ),
+        migrations.AddField(
+            model_name="conversation",
+            name="project",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="conversations",
+                to="store.project",
+            ),
         ),
         migrations.CreateModel(
             name="Call",
@@ -275,6 +307,25 @@ class Migration(migrations.Migration):
                     "resent_cost_usd",
                     models.DecimalField(decimal_places=10, max_digits=20, null=True),
                 ),
+                (
+                    "side",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("policy", "policy"),
+                            ("holdout", "holdout"),
+                            ("shadow", "shadow"),
+                        ],
+                        max_length=12,
+                    ),
+                ),
+                ("policy_version", models.PositiveIntegerField(null=True)),
+                ("tokens_before", models.PositiveIntegerField(null=True)),
+                ("tokens_after", models.PositiveIntegerField(null=True)),
+                ("full_price", models.FloatField(null=True)),
+                ("trim_reasons", models.JSONField(null=True)),
+                ("overflow_numbers", models.JSONField(null=True)),
+                ("is_reask", models.BooleanField(default=False)),
                 (
                     "conversation",
                     models.ForeignKey(
@@ -450,7 +501,7 @@ class Migration(migrations.Migration):
                     "rollout_pct",
                     models.PositiveSmallIntegerField(
                         blank=True,
-                        help_text="The share of conversations that apps are asked to trim. Empty means shadow: charted here, but not applied.",
+                        help_text="The share of conversations to trim; the rest are the holdout, and keep their full history. Empty means shadow: logged and charted, but not applied.",
                         null=True,
                         validators=[django.core.validators.MaxValueValidator(100)],
                         verbose_name="roll-out %",
@@ -574,6 +625,85 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name_plural": "replies",
                 "ordering": ["number"],
+            },
+        ),
+        migrations.CreateModel(
+            name="SummaryJob",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("cancelled", "Cancelled"),
+                            ("failed", "Failed"),
+                        ],
+                        default="queued",
+                        max_length=12,
+                    ),
+                ),
+                ("notices", models.JSONField(default=list)),
+                ("attempts", models.PositiveIntegerField(default=0)),
+                ("is_held", models.BooleanField(default=False)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("heartbeat", models.DateTimeField(default=django.utils.timezone.now)),
+                ("turns", models.PositiveIntegerField()),
+                ("digest", models.CharField(max_length=24)),
+                ("due_turn", models.PositiveIntegerField()),
+                ("thresholds", models.CharField(max_length=24)),
+                ("model", models.CharField(blank=True, max_length=500)),
+                ("previous", models.TextField(blank=True)),
+                ("transcript", models.TextField(blank=True)),
+                ("max_tokens", models.PositiveIntegerField()),
+                ("failures", models.PositiveIntegerField(default=0)),
+                (
+                    "conversation",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="summary_job",
+                        to="store.conversation",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SummaryVersion",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("turns", models.PositiveIntegerField()),
+                ("digest", models.CharField(max_length=24)),
+                ("due_turn", models.PositiveIntegerField()),
+                ("thresholds", models.CharField(max_length=24)),
+                ("model", models.CharField(blank=True, max_length=500)),
+                ("number", models.PositiveIntegerField()),
+                ("text", models.TextField()),
+                ("restored_from", models.PositiveIntegerField(null=True)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="summaries",
+                        to="store.conversation",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-number"],
             },
         ),
         migrations.CreateModel(
@@ -723,6 +853,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "asks_for_usage",
+                    models.BooleanField(
+                        default=True,
+                        help_text="Turn off for a server that refuses stream_options.",
+                        verbose_name="ask for usage in streams",
+                    ),
+                ),
+                (
                     "project",
                     models.ForeignKey(
                         blank=True,
@@ -768,6 +906,7 @@ class Migration(migrations.Migration):
                 ("tool_names", models.TextField(blank=True)),
                 ("is_signed", models.BooleanField(default=False)),
                 ("facts", models.JSONField(default=dict)),
+                ("words", models.BinaryField(null=True)),
                 ("embedding", models.BinaryField(null=True)),
                 ("embedding_model", models.TextField(blank=True)),
                 ("text", models.TextField(null=True)),
@@ -918,7 +1057,7 @@ class Migration(migrations.Migration):
                     "rollout_pct",
                     models.PositiveSmallIntegerField(
                         blank=True,
-                        help_text="The share of conversations that apps are asked to trim. Empty means shadow: charted here, but not applied.",
+                        help_text="The share of conversations to trim; the rest are the holdout, and keep their full history. Empty means shadow: logged and charted, but not applied.",
                         null=True,
                         validators=[django.core.validators.MaxValueValidator(100)],
                         verbose_name="roll-out %",
@@ -984,10 +1123,48 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.CreateModel(
+            name="Fault",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("stage", models.CharField(max_length=12)),
+                ("cause", models.CharField(max_length=300)),
+                ("count", models.PositiveIntegerField(default=0)),
+                ("last_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="faults",
+                        to="store.project",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("project"), models.F("stage"), name="one_fault_a_stage"
+                    )
+                ],
+            },
+        ),
         migrations.AddIndex(
             model_name="conversation",
             index=models.Index(
                 fields=["project", "last_call_at"], name="store_conve_project_52cd5f_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                fields=["project", "policy_version", "side", "started_at"],
+                name="store_conve_project_e0ccf9_idx",
             ),
         ),
         migrations.AddConstraint(
@@ -1031,6 +1208,16 @@ class Migration(migrations.Migration):
                 models.F("is_summary"),
                 models.F("number"),
                 name="one_reply_a_request",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="summaryjob",
+            index=models.Index(fields=["state"], name="store_summa_state_ab4060_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="summaryversion",
+            constraint=models.UniqueConstraint(
+                models.F("conversation"), models.F("number"), name="one_summary_a_number"
             ),
         ),
         migrations.AddConstraint(

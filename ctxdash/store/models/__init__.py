@@ -1,4 +1,5 @@
 from ctxdash.store.models.jobs import Job
+from ctxdash.store.models.live import Fault, SummaryJob, SummaryVersion, TrimState
 from ctxdash.store.models.policies import PolicyVersion, ProjectPolicy
 from ctxdash.store.models.prices import ModelAlias, ModelPrice
 from ctxdash.store.models.projects import ApiKey, Project
@@ -13,6 +14,7 @@ __all__ = [
     "ApiKey",
     "Call",
     "Conversation",
+    "Fault",
     "Job",
     "Message",
     "ModelAlias",
@@ -23,8 +25,11 @@ __all__ = [
     "ProjectPolicy",
     "RecallRun",
     "Reply",
+    "SummaryJob",
+    "SummaryVersion",
     "Sweep",
     "SweepPoint",
     "Trial",
+    "TrimState",
     "Upstream",
 ]

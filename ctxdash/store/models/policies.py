@@ -90,8 +90,8 @@ class PolicySettings(models.Model):
         null=True,
         blank=True,
         validators=[MaxValueValidator(100)],
-        help_text="The share of conversations that apps are asked to trim. "
-        "Empty means shadow: charted here, but not applied.",
+        help_text="The share of conversations to trim; the rest are the holdout, and keep their "
+        "full history. Empty means shadow: logged and charted, but not applied.",
     )
 
     class Meta:

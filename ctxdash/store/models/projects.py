@@ -1,7 +1,9 @@
 import hashlib
+import re
 import secrets
 from functools import cached_property
 
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.crypto import salted_hmac
 
@@ -10,12 +12,27 @@ def new_salt() -> str:
     return secrets.token_hex(16)
 
 
+def validate_patterns(text: str) -> None:
+    for pattern in text.splitlines():
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError) as error:
+            raise ValidationError(f"{pattern!r} is not a regular expression: {error}.") from None
+
+
 class Project(models.Model):
     name = models.CharField(max_length=100, unique=True)
     keep_text = models.BooleanField(
         default=False,
         help_text="Store the text of new messages, with secrets and personal details redacted. "
         "When off, only sizes, roles and keyed hashes are stored; text stored earlier stays.",
+    )
+    redaction_patterns = models.TextField(
+        "patterns to redact",
+        blank=True,
+        validators=[validate_patterns],
+        help_text="Regular expressions, one a line, besides the built-in ones. What matches is "
+        "replaced before text is stored, summarised or embedded.",
     )
     synthetic = models.BooleanField(default=False, editable=False)
     salt = models.CharField(max_length=32, default=new_salt, editable=False)
@@ -27,6 +44,13 @@ class Project(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} (synthetic)" if self.synthetic else self.name
+
+    @property
+    def private_patterns(self) -> list[str]:
+        return [line for line in self.redaction_patterns.splitlines() if line.strip()]
+
+    def subkey(self, purpose: str) -> bytes:
+        return hashlib.blake2b(purpose.encode(), key=self._digest_key, digest_size=32).digest()
 
     def digest(self, content: bytes) -> str:
         """Keyed by SECRET_KEY too, so that the database alone can't confirm a guessed message."""

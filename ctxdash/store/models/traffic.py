@@ -5,6 +5,8 @@ from django.db import models
 from django.urls import reverse
 
 from ctxdash.breakdown import Breakdown
+from ctxdash.formats.overflow import Overflow
+from ctxdash.formats.trimming import Side
 from ctxdash.labels import MAX_LABEL
 from ctxdash.messages import Kind
 from ctxdash.store.models.projects import Project
@@ -48,13 +50,20 @@ class Conversation(models.Model):
     cost_usd = _dollars()
     resent_cost_usd = _dollars()
     sparkline = models.JSONField(default=list)
+    side = models.CharField(max_length=12, blank=True)  # Its latest call's Side.
+    policy_version = models.PositiveIntegerField(null=True)  # Its first call's.
+    is_mixed = models.BooleanField(default=False)  # Its calls weren't all treated alike.
+    measures = models.JSONField(default=list)  # See ctxdash.savings.
 
     objects = _WithoutTests()
     with_tests = models.Manager["Conversation"]()
 
     class Meta:
         constraints = [models.UniqueConstraint("project", "name", name="one_conversation_a_name")]
-        indexes = [models.Index(fields=["project", "last_call_at"])]
+        indexes = [
+            models.Index(fields=["project", "last_call_at"]),
+            models.Index(fields=["project", "policy_version", "side", "started_at"]),
+        ]
 
     def __str__(self) -> str:
         return self.name
@@ -82,6 +91,7 @@ class Message(models.Model):
     tool_names = models.TextField(blank=True)
     is_signed = models.BooleanField(default=False)
     facts = models.JSONField(default=dict)  # Kinds, sizes and keyed hashes: see Facts.dump.
+    words = models.BinaryField(null=True)  # Of a user's message: see ctxdash.reasks.
     embedding = models.BinaryField(null=True)
     embedding_model = models.TextField(blank=True)
     text = models.TextField(null=True)  # noqa: DJ001 - null is "not kept", unlike an empty message
@@ -156,6 +166,15 @@ class Call(models.Model):
     resent_tokens = models.PositiveIntegerField(null=True)  # Unknown without the request.
     resent_cost_usd = _dollars()
 
+    side = models.CharField(max_length=12, blank=True, choices=[(s.value, s.value) for s in Side])
+    policy_version = models.PositiveIntegerField(null=True)
+    tokens_before = models.PositiveIntegerField(null=True)  # See Trimming.
+    tokens_after = models.PositiveIntegerField(null=True)
+    full_price = models.FloatField(null=True)  # See Measures.
+    trim_reasons = models.JSONField(null=True)
+    overflow_numbers = models.JSONField(null=True)
+    is_reask = models.BooleanField(default=False)
+
     class Meta:
         ordering = ["timestamp", "id"]
         constraints = [models.UniqueConstraint("project", "key", name="one_call_a_key")]
@@ -179,3 +198,17 @@ class Call(models.Model):
     @property
     def breakdown(self) -> Breakdown:
         return Breakdown(*self.estimates)
+
+    @property
+    def overflow(self) -> Overflow | None:
+        return Overflow(*self.overflow_numbers) if self.overflow_numbers else None
+
+    @property
+    def was_trimmed(self) -> bool:
+        return self.side == Side.POLICY and (self.tokens_after or 0) != (self.tokens_before or 0)
+
+
+def full_input(call: Any) -> int:
+    """What the call's input would have been with nothing cut."""
+    cut = (call.tokens_before or 0) - (call.tokens_after or 0) if call.side == Side.POLICY else 0
+    return max(0, call.input_tokens + round(cut * call.scale)) if call.input_tokens else 0

@@ -47,6 +47,11 @@ class Upstream(models.Model):
         blank=True,
         help_text="The models that it serves, one a line; * stands for anything. Empty means all.",
     )
+    asks_for_usage = models.BooleanField(
+        "ask for usage in streams",
+        default=True,
+        help_text="Turn off for a server that refuses stream_options.",
+    )
     project = models.ForeignKey(
         Project, models.CASCADE, null=True, blank=True, help_text="Empty means every project."
     )

@@ -46,14 +46,16 @@ class Command(base.Command):
             f"ctxdash is at http://{host}:{listener.getsockname()[1]}/{query} (Ctrl+C stops it)"
         )
         keep_a_worker_running()
-        config = uvicorn.Config("ctxdash.asgi:application", lifespan="off", log_level="warning")
+        config = uvicorn.Config(
+            "ctxdash.asgi:application", log_level="warning", ws="none", timeout_graceful_shutdown=20
+        )
         uvicorn.Server(config).run(sockets=[listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, OverflowError) as error:
         raise CommandError(f"Can't listen on {host}:{port}: {error}. Try another --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

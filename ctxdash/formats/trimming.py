@@ -1,0 +1,44 @@
+"""The `trim` field of a call record: what a policy did to the request."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from ctxdash.breakdown import Breakdown
+from ctxdash.formats.fields import Fields, Label
+
+_Tokens = Annotated[int, Field(ge=0, le=10**9)]
+
+
+class Side(StrEnum):
+    POLICY = "policy"
+    HOLDOUT = "holdout"  # Full history, to compare the policy with.
+    SHADOW = "shadow"
+
+
+@dataclass
+class Trimming:
+    side: str
+    version: int | None
+    tokens_before: int | None  # Both are our estimates. Off the policy's side, nothing was cut.
+    tokens_after: int | None = None
+    reasons: list[str] = field(default_factory=list)
+    sent: Breakdown | None = None  # What went out, where the entry holds the full history.
+
+
+class TrimField(Fields):
+    side: Side = Side.POLICY
+    version: Annotated[int, Field(ge=1, le=10**9)] | None = None
+    tokens_before: _Tokens | None = None
+    tokens_after: _Tokens | None = None
+    reasons: Annotated[
+        list[Label], BeforeValidator(lambda v: v[:20] if isinstance(v, list) else v)
+    ] = []
+    history: list[Any] | None = None
+
+    def as_trimming(self) -> Trimming:
+        return Trimming(
+            self.side, self.version, self.tokens_before, self.tokens_after, self.reasons
+        )

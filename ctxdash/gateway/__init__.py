@@ -1,0 +1,1 @@
+"""Model traffic: an OpenAI-compatible endpoint that trims, forwards and logs."""

@@ -1,0 +1,179 @@
+"""Compares two groups of conversations, with intervals that take the conversation as the unit."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+FEWEST_CONVERSATIONS = 20  # On each side.
+
+
+class Measures(NamedTuple):
+    """One conversation's sums. Money and calls include its summaries; the rest don't."""
+
+    conversations: int = 1
+    turns: int = 0
+    chats: int = 0
+    input: int = 0
+    output: int = 0
+    reported_input: int = 0
+    cache_reads: int = 0
+    first_token_ms: int = 0
+    timed_streams: int = 0
+    total_ms: int = 0
+    timed_chats: int = 0
+    calls: int = 0
+    cost: float = 0
+    unpriced_calls: int = 0
+    estimated_calls: int = 0
+    summary_calls: int = 0
+    summary_cost: float = 0
+    reasks: int = 0
+    later_turns: int = 0  # A first turn can repeat nothing.
+    tokens_before: int = 0  # Our estimates, where a policy ran or would have.
+    tokens_after: int = 0
+    full_input: int = 0  # With nothing cut.
+    full_price: float = 0  # With nothing cut or cached.
+
+
+_RATIOS = {
+    "input": ("input", "chats"),
+    "output": ("output", "chats"),
+    "cost_a_turn": ("cost", "turns"),
+    "cost_a_conversation": ("cost", "conversations"),
+    # Against what its own full history would have come to, which takes out most of the
+    # chance of which side drew the long conversations or the dear model.
+    "alike_cost": ("cost", "full_price"),
+    "alike_input": ("input", "full_input"),
+    "cache_hit_rate": ("cache_reads", "reported_input"),
+    "first_token": ("first_token_ms", "timed_streams"),
+    "total_time": ("total_ms", "timed_chats"),
+    "summary_calls": ("summary_calls", "calls"),
+    "summary_cost": ("summary_cost", "cost"),
+    "reasks": ("reasks", "later_turns"),
+    "turns": ("turns", "conversations"),
+}
+SHARES = ("cache_hit_rate", "summary_calls", "summary_cost", "reasks")  # They change by points.
+_MONEY = ("alike_cost", "cost_a_turn", "cost_a_conversation", "summary_cost")
+
+
+class Verdict(StrEnum):
+    TOO_LITTLE = "too little data"
+    NOTHING_CUT = "nothing cut"
+    OVER_TRIMS = "over-trims"
+    UNPRICED = "unpriced"
+    SAVES = "saves"
+    COSTS_MORE = "costs more"
+    UNCLEAR = "unclear"
+
+
+class Estimate(NamedTuple):
+    value: float
+    variance: float
+    size: int
+
+
+class Change(NamedTuple):
+    value: float
+    low: float | None = None  # At 95%; None with too little data.
+    high: float | None = None
+
+    @property
+    def sign(self) -> int:
+        """0 unless the whole interval lies on one side."""
+        return 0 if self.low is None or self.high is None else (self.low > 0) - (self.high < 0)
+
+
+class Row(NamedTuple):
+    control: float | None
+    treated: float | None
+    change: Change | None
+
+
+@dataclass
+class Comparison:
+    control: Sequence[Measures]
+    treated: Sequence[Measures]
+
+    def __post_init__(self) -> None:
+        self.rows = {name: self._row(name) for name in _RATIOS}
+
+    def total(self, name: str) -> float:
+        return sum(getattr(each, name) for each in (*self.control, *self.treated))
+
+    @property
+    def verdict(self) -> Verdict:
+        if min(len(self.control), len(self.treated)) < FEWEST_CONVERSATIONS:
+            return Verdict.TOO_LITTLE
+        sizes = [each for each in (*self.control, *self.treated) if each.tokens_before]
+        if sizes and all(each.tokens_before == each.tokens_after for each in sizes):
+            return Verdict.NOTHING_CUT
+        tokens, reasks, cost = self.input_change, self.rows["reasks"].change, self.cost_change
+        if tokens and tokens.value < 0 and reasks and reasks.sign > 0:
+            return Verdict.OVER_TRIMS
+        if cost is None or cost.low is None:
+            return Verdict.UNPRICED
+        return (Verdict.UNCLEAR, Verdict.COSTS_MORE, Verdict.SAVES)[cost.sign]
+
+    @property
+    def input_change(self) -> Change | None:
+        return self._sharper("input", "alike_input")
+
+    @property
+    def cost_change(self) -> Change | None:
+        return self._sharper("cost_a_turn", "alike_cost")
+
+    def _sharper(self, plain_name: str, alike_name: str) -> Change | None:
+        """Like for like can't see a policy that makes replies longer, so the plain figure checks it."""
+        plain, alike = self.rows[plain_name].change, self.rows[alike_name].change
+        if not plain or not alike or plain.low is None or plain.high is None:
+            return plain
+        # Well outside, or two tests would double the verdicts that are due to chance.
+        slack = (plain.high - plain.low) / 4
+        agrees = plain.low - slack <= alike.value <= plain.high + slack
+        return alike if agrees and alike.low is not None else plain
+
+    def _row(self, name: str) -> Row:
+        def counts(each: Measures) -> bool:
+            return name not in _MONEY or not each.unpriced_calls
+
+        old, new = (_ratio(side, *_RATIOS[name], counts) for side in (self.control, self.treated))
+        change = (_difference if name in SHARES else _growth)(old, new) if old and new else None
+        return Row(old.value if old else None, new.value if new else None, change)
+
+
+def _ratio(
+    side: Sequence[Measures], top: str, bottom: str, counts: Callable[[Measures], bool]
+) -> Estimate | None:
+    """Of two sums. Calls of one conversation resemble each other, so each conversation is one draw."""
+    pairs = [
+        (getattr(m, top), getattr(m, bottom)) for m in side if getattr(m, bottom) and counts(m)
+    ]
+    if not pairs:
+        return None
+    whole, size = sum(b for _, b in pairs), len(pairs)
+    value = sum(t for t, _ in pairs) / whole
+    squares = sum((t - value * b) ** 2 for t, b in pairs)
+    return Estimate(value, squares * size / max(1, size - 1) / whole**2, size)
+
+
+def _margin(variance: float, old: Estimate, new: Estimate) -> float | None:
+    if (size := min(old.size, new.size)) < FEWEST_CONVERSATIONS:
+        return None
+    return (1.96 + 2.5 / (size - 1)) * math.sqrt(variance)  # Student's t, to two places.
+
+
+def _difference(old: Estimate, new: Estimate) -> Change:
+    value, margin = new.value - old.value, _margin(old.variance + new.variance, old, new)
+    return Change(value) if margin is None else Change(value, value - margin, value + margin)
+
+
+def _growth(old: Estimate, new: Estimate) -> Change | None:
+    if not old.value or not new.value:
+        return None
+    ratio = new.value / old.value
+    margin = _margin(old.variance / old.value**2 + new.variance / new.value**2, old, new)
+    if margin is None:
+        return Change(ratio - 1)
+    return Change(ratio - 1, ratio * math.exp(-margin) - 1, ratio * math.exp(margin) - 1)

@@ -1,0 +1,166 @@
+"""A live call: placed in its conversation and trimmed before it goes out, and logged afterwards."""
+
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from ctxdash.breakdown import breakdown_of
+from ctxdash.formats import Entry, Identities, read_entry
+from ctxdash.formats.entry import LoggedCall
+from ctxdash.formats.request import MAX_MESSAGES
+from ctxdash.formats.trimming import Side, Trimming
+from ctxdash.services import threads
+from ctxdash.services.live import summaries
+from ctxdash.services.live.faults import cause_of_fault, note_fault
+from ctxdash.services.live.sides import side_of
+from ctxdash.services.live.trimming import LiveTrim, Saved
+from ctxdash.services.projects import locked
+from ctxdash.services.recording import Recorder
+from ctxdash.store.models import Conversation, Project, SummaryJob
+from ctxdash.tool_schemas import count_tools
+from ctxdash.trim.history import History
+from ctxdash.usage import Status
+
+_SKIPPED = "The request asked not to be trimmed."
+
+
+@dataclass
+class Thread:
+    """The name of a conversation, shared by its calls that wait to be logged."""
+
+    name: str
+    is_guess: bool = False  # Another process may not have logged its earlier calls yet.
+
+
+@dataclass
+class LiveCall:
+    project: Project
+    request: dict[str, Any]
+    thread: Thread | None = None
+    user: str = ""
+    tags: list[str] = field(default_factory=list)
+    skips_trimming: bool = False
+    task_finished: bool = False
+
+    def __post_init__(self) -> None:
+        self.id, self.started_at = f"gw-{uuid.uuid4().hex}", timezone.now()
+        self.history: History | None = None
+        self.trim: LiveTrim | None = None
+        self.side, self.fault = "", ""
+        self.tokens_before: int | None = None
+
+    def read(self) -> History:
+        messages = self.request["messages"]
+        if len(messages) > MAX_MESSAGES:
+            raise ValueError(f"more than {MAX_MESSAGES:,} messages")
+        self.history = History.read(messages, self.project.active.pin_patterns)
+        return self.history
+
+    def find_thread(self) -> Thread:
+        found = self._conversation_by_overlap()
+        return Thread(found.name) if found else Thread(f"thread-{self.id[-12:]}", is_guess=True)
+
+    def apply_policy(self, history: History, name: str) -> None:
+        saved = Saved.of(self.project, name)
+        self.side = side_of(self.project, name, saved.side)
+        if self.side == Side.POLICY and not self.skips_trimming:
+            self.trim = LiveTrim(
+                self.project, history, self.request, saved, True, self.task_finished
+            )
+            self.tokens_before = self.trim.result.tokens_before
+        else:
+            self.tokens_before = breakdown_of(history.parsed, self._tool_tokens).total
+
+    def give_up_trimming(self, error: Exception) -> None:
+        self.trim, self.fault = None, cause_of_fault(error)
+        if self.history is None and isinstance(error, ValueError):
+            self.fault = "its messages can't be read"
+
+    @property
+    def tokens_after(self) -> int | None:
+        return self.trim.result.tokens_after if self.trim else self.tokens_before
+
+    @property
+    def notices(self) -> list[str]:
+        if self.fault:
+            return [f"Trimming failed ({self.fault}), so the request went out as it came."]
+        return self.trim.result.reasons if self.trim else [_SKIPPED] * self.skips_trimming
+
+    def log(self, outcome: dict[str, Any], status: Status | None, code: str) -> SummaryJob | None:
+        """`outcome` holds a call record's fields. `status` and `code` say what its bodies can't."""
+        entry = self._entry(outcome)
+        [logged] = entry.calls
+        logged.status, logged.error_code = status or logged.status, code or logged.error_code
+        trim = self.trim or self._trim_in_shadow()
+        logged.trimming = self._trimming(trim)
+        with transaction.atomic():
+            recorder = Recorder(locked(self.project))
+            entry.conversation_id = self._settled_name()
+            for call in recorder.record(entry):
+                conversation = call.conversation
+                recorder.finish()
+                if self.fault:
+                    note_fault(self.project, "trimming", self.fault)
+                if trim:
+                    summaries.keep_state(conversation, trim)
+                if trim and trim.summary_model:
+                    reply = logged.reply if logged.status == Status.OK else None
+                    is_over = bool(reply and not reply.tool_calls)
+                    return summaries.ask_for_summary(conversation, trim, turn_is_over=is_over)
+        return None
+
+    @property
+    def _tool_tokens(self) -> int:
+        return count_tools(self.request.get("tools") or self.request.get("functions"))
+
+    def _entry(self, outcome: dict[str, Any]) -> Entry:
+        """Its messages are the app's full history, as already read."""
+        record = {"id": self.id, "timestamp": self.started_at.isoformat(), **outcome}
+        record["request"] = {"model": str(self.request.get("model") or "")[:200]}
+        entry = read_entry(record, Identities())
+        entry.user, entry.tags = self.user, self.tags
+        if self.history:
+            entry.messages = [*self.history.parsed, *entry.messages]
+            entry.calls[0].sent, entry.tool_tokens = len(self.history.parsed), self._tool_tokens
+        return entry
+
+    def _trim_in_shadow(self) -> LiveTrim | None:
+        if self.side != Side.SHADOW or self.skips_trimming or self.fault or not self.history:
+            return None
+        saved = Saved.of(self.project, self.thread.name if self.thread else "")
+        try:
+            return LiveTrim(
+                self.project, self.history, self.request, saved, False, self.task_finished
+            )
+        except Exception as error:
+            self.give_up_trimming(error)
+            return None
+
+    def _trimming(self, trim: LiveTrim | None) -> Trimming | None:
+        if not self.side:
+            return None
+        version, before = self.project.active.version, self.tokens_before
+        if trim is None:
+            return Trimming(self.side, version, before, before, self.notices)
+        result = trim.result
+        sent = breakdown_of(trim.history.parsed_as(result.messages), self._tool_tokens)
+        sizes = (result.tokens_before, result.tokens_after)
+        return Trimming(
+            self.side, version, *sizes, result.reasons, sent if trim.is_applied else None
+        )
+
+    def _settled_name(self) -> str:
+        thread = self.thread or Thread(f"thread-{self.id[-12:]}")
+        if thread.is_guess and (found := self._conversation_by_overlap()):
+            thread.name = found.name
+        thread.is_guess = False
+        return thread.name
+
+    def _conversation_by_overlap(self) -> Conversation | None:
+        parsed = self.history.parsed if self.history else []
+        entry = Entry(parsed, [LoggedCall(b"", len(parsed), None)], user=self.user)
+        digests = [self.project.digest(message.fingerprint) for message in parsed]
+        return threads.find_conversation(self.project, entry, digests, self.started_at)

@@ -1,0 +1,86 @@
+"""What the gateway keeps from one call to the next."""
+
+from django.db import models
+from django.utils import timezone
+
+from ctxdash.store.models.jobs import Job
+from ctxdash.store.models.projects import Project
+from ctxdash.store.models.traffic import Conversation
+
+
+class TrimState(models.Model):
+    conversation = models.OneToOneField(
+        Conversation, models.CASCADE, primary_key=True, related_name="trim_state"
+    )
+    horizon = models.PositiveIntegerField(default=0)  # The history messages that unseal it.
+    sealed = models.BinaryField(default=b"")
+    newest_summary = models.PositiveIntegerField(default=0)  # Saves most calls a query.
+
+    def __str__(self) -> str:
+        return f"State of {self.conversation}"
+
+
+class Folding(models.Model):
+    """What a summary stands for."""
+
+    turns = models.PositiveIntegerField()  # It covers this many, from the first.
+    digest = models.CharField(max_length=24)  # Of their messages.
+    due_turn = models.PositiveIntegerField()  # From 0: the first whose request may use it.
+    thresholds = models.CharField(max_length=24)  # A digest of those that it was made under.
+    model = models.CharField(max_length=500, blank=True)  # Empty for the built-in summariser.
+
+    class Meta:
+        abstract = True
+
+    @property
+    def folding(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in Folding._meta.fields}
+
+
+class SummaryVersion(Folding):
+    conversation = models.ForeignKey(
+        Conversation, models.CASCADE, related_name="summaries", db_index=False
+    )
+    number = models.PositiveIntegerField()
+    text = models.TextField()  # Redacted.
+    restored_from = models.PositiveIntegerField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["-number"]
+        constraints = [
+            models.UniqueConstraint("conversation", "number", name="one_summary_a_number")
+        ]
+
+    def __str__(self) -> str:
+        return f"Summary {self.number}"
+
+
+class SummaryJob(Job, Folding):
+    conversation = models.OneToOneField(Conversation, models.CASCADE, related_name="summary_job")
+    previous = models.TextField(blank=True)  # Redacted, and erased when the job ends.
+    transcript = models.TextField(blank=True)  # Likewise.
+    max_tokens = models.PositiveIntegerField()
+    failures = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        indexes = [models.Index(fields=["state"])]
+
+    def __str__(self) -> str:
+        return f"Summary job {self.pk}"
+
+
+class Fault(models.Model):
+    """Something of ours that failed while the user still got a reply."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="faults", db_index=False)
+    stage = models.CharField(max_length=12)
+    cause = models.CharField(max_length=300)
+    count = models.PositiveIntegerField(default=0)
+    last_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("project", "stage", name="one_fault_a_stage")]
+
+    def __str__(self) -> str:
+        return f"{self.stage}: {self.cause}"

@@ -1,0 +1,163 @@
+import json
+import re
+
+import pytest
+from django.utils import timezone
+
+from ctxdash.services.live.summaries import run_summary
+from ctxdash.store.models import Call, Conversation, Message, SummaryJob, SummaryVersion, TrimState
+from ctxdash.trim import Policy, trim
+from tests.builders import user
+from tests.gateway.conftest import turns
+from tests.upstream import refusal
+
+PRIVATE = "I'm li.wei@example.com, badge ZX-99812, and my password is hunter2!x"
+
+
+@pytest.fixture
+def writer(gateway, provider, settings):
+    """A summary model that keeps the placeholders, and counts its versions."""
+    settings.SUMMARY_MODEL = "gpt-4o-mini"
+    asked = []
+
+    def answer(request):
+        if request["model"] != "gpt-4o-mini":
+            return "Noted."
+        asked.append(request["messages"][-1]["content"])
+        return " ".join([f"Take {len(asked)}.", *re.findall(r"\[\w+\]", asked[-1])])
+
+    provider.answer = answer
+    gateway.use("summary", 1, 3)
+    return asked
+
+
+def work():
+    SummaryJob.objects.update(heartbeat=timezone.now())
+    run_summary(SummaryJob.objects.get().pk)
+
+
+def sent(provider):
+    return [message["content"] for message in provider.requests[-1]["messages"]]
+
+
+def test_the_turns_go_out_until_the_summary_lands(gateway, provider, writer):
+    history = gateway.talk(*turns(1, 3))
+    assert not SummaryJob.objects.exists()
+    gateway.talk(*turns(4, 6), history=history)
+    assert (len(sent(provider)), writer, SummaryJob.objects.get().turns) == (12, [], 3)
+    assert "isn't ready" in gateway.headers["x-ctxdash-notice"]
+
+    work()
+    gateway.talk(*turns(7, 7), history=history)
+    assert sent(provider)[1].endswith("Take 1.")
+    assert sent(provider)[3] == turns(4, 4)[0]
+    work()
+    assert "Take 1." in writer[1]
+    assert re.findall(r"Question (\d)", writer[1]) == ["4", "5", "6"]
+    assert SummaryJob.objects.values_list("previous", "transcript").get() == ("", "")
+    versions = SummaryVersion.objects.values_list("number", "turns", "model")
+    assert list(versions) == [(2, 6, "gpt-4o-mini"), (1, 3, "gpt-4o-mini")]
+    conversation = Conversation.objects.get()
+    assert conversation.calls.filter(purpose="summary").count() == 2
+    assert conversation.cost_usd == sum(call.cost_usd for call in Call.objects.all())
+
+
+@pytest.mark.parametrize("strategy", ["summary", "layered"])
+def test_a_worker_that_keeps_up_sends_what_the_library_does(gateway, provider, writer, strategy):
+    gateway.use(strategy, 1, 3)
+    history, state, takes = None, None, iter(range(1, 9))
+    for line in turns(1, 12):
+        history = gateway.talk(line, history=history)
+        result = trim(
+            history[:-1], Policy(strategy, 1, 3), state, summarize=lambda *_: f"Take {next(takes)}."
+        )
+        assert provider.requests[-1]["messages"] == result.messages
+        state = result.state
+        if SummaryJob.objects.exists():
+            work()
+
+
+@pytest.mark.parametrize("strategy", ["summary", "layered", "selective"])
+def test_with_no_model_it_sends_what_the_library_does(gateway, provider, strategy):
+    gateway.use(strategy, 1, 3)
+    history, state = None, None
+    for line in ["Hello", PRIVATE, *turns(1, 10)]:
+        history = gateway.talk(line, history=history)
+        result = trim(history[:-1], Policy(strategy, 1, 3), state)
+        assert provider.requests[-1]["messages"] == result.messages
+        state = result.state
+    assert "li.wei@example.com" in str(sent(provider))
+    stored = [
+        *SummaryVersion.objects.values(),
+        *Message.objects.values(),
+        bytes(TrimState.objects.get().sealed),
+    ]
+    assert not re.search("li.wei|hunter2", str(stored))
+
+
+def test_private_values_reach_neither_the_summary_model_nor_the_disk(gateway, provider, writer):
+    gateway.project.redaction_patterns = r"ZX-\d+"
+    gateway.project.save()
+    history = gateway.talk(PRIVATE, "Yes, hunter2!x it is", *turns(3, 4))
+    queued = str(SummaryJob.objects.values()[0])
+    work()
+    gateway.talk("Who am I?", history=history)
+    for value in ("li.wei@example.com", "ZX-99812", "hunter2!x"):
+        assert value not in queued + writer[0] + SummaryVersion.objects.get().text
+        assert value in sent(provider)[1]
+
+
+def test_failures_back_off_and_stop(gateway, provider, writer, admin_client):
+    history = gateway.talk(*turns(1, 4))
+    provider.script = [refusal(429)] * 4
+    run_summary(SummaryJob.objects.get().pk)
+    run_summary(SummaryJob.objects.get().pk)  # Too early.
+    assert len(provider.script) == 3
+    for _ in range(3):
+        work()
+    gateway.talk(*turns(5, 6), history=history)
+    job, notice = (
+        SummaryJob.objects.get(),
+        "The summary failed: HTTP 429 (rate limit or quota reached).",
+    )
+    assert (job.state, job.transcript, SummaryVersion.objects.count()) == ("failed", "", 0)
+    assert len(sent(provider)) == 12
+    assert notice in gateway.headers["x-ctxdash-notice"]
+    assert notice in admin_client.get(job.conversation.get_absolute_url()).text
+
+    admin_client.post(f"/conversations/{job.conversation_id}/retry-summary/")
+    gateway.talk("Again", history=history)
+    assert SummaryJob.objects.get().state == "queued"
+
+
+def test_an_earlier_version_can_be_restored(gateway, provider, writer, admin_client):
+    history = None
+    for first, last in ((1, 4), (5, 7), (8, 8)):
+        history = gateway.talk(*turns(first, last), history=history)
+        assert last < 8 or sent(provider)[1].endswith("Take 2.")
+        work()
+    page = admin_client.post(f"/summaries/{SummaryVersion.objects.last().pk}/restore/", follow=True)
+    assert "restored from 1" in page.text
+    gateway.talk("Go on", history=history)
+    assert sent(provider)[1].endswith("Take 1.")
+    assert sent(provider)[3] == turns(4, 4)[0]
+
+
+def test_an_edited_history_gets_no_summary_of_the_old_one(gateway, provider, writer):
+    history = gateway.talk(*turns(1, 4))
+    work()
+    gateway.talk("Five", history=history)
+    gateway.ask([user("Write a title")], "chat")
+    gateway.talk("Six", history=history)
+    assert "Take 1." in json.dumps(sent(provider))
+    history[1] = user("Another opening")
+    gateway.talk("Seven", history=history)
+    assert provider.requests[-1]["messages"] == history[:-1]
+
+
+def test_raising_the_thresholds_brings_the_turns_back(gateway, provider):
+    gateway.use("summary", 1, 2)
+    history = gateway.talk(*turns(1, 6))
+    gateway.use("summary", 20, 30)
+    gateway.talk("Seven", history=history)
+    assert provider.requests[-1]["messages"] == history[:-1]
