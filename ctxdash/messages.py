@@ -6,11 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
 from typing import Any
 
 from ctxdash.images import image_tokens
-from ctxdash.tokens import count_text
+from ctxdash.tokens import count_resent, count_text
 
 MESSAGE_OVERHEAD = 4  # Three for the frame and one for the role.
 REQUEST_OVERHEAD = 3  # The opening of the reply.
@@ -57,7 +56,7 @@ _KINDS = {
 }
 
 
-@dataclass
+@dataclass(slots=True)
 class Message:
     role: str
     kind: Kind
@@ -67,6 +66,9 @@ class Message:
     tool_names: list[str] = field(default_factory=list)  # called, or answered
     attachments: list[Mapping[str, Any]] = field(default_factory=list)
     is_signed: bool = False  # Holds thinking whose signature covers the prompt before it.
+    # Not cached_property, whose lock costs more than the work on a short message.
+    _content_tokens: int | None = field(default=None, repr=False, compare=False)
+    _fingerprint: bytes = field(default=b"", repr=False, compare=False)
 
     @property
     def text(self) -> str:
@@ -79,13 +81,16 @@ class Message:
         opening = self.texts[0] if self.texts and self.kind != Kind.TOOL else ""
         return opening == SUMMARY_ACKNOWLEDGEMENT or bool(_SUMMARY_OPENING.match(opening[:200]))
 
-    @cached_property
+    @property
     def content_tokens(self) -> int:
-        calls = (
-            count_text(f"{name} {args}") + _TOOL_CALL_OVERHEAD for name, args in self.tool_calls
-        )
-        images = (image_tokens(a) for a in self.attachments if a["type"] in _IMAGE_BLOCKS)
-        return sum(map(count_text, self.texts)) + sum(calls) + sum(images)
+        if self._content_tokens is None:
+            tokens = sum(map(count_resent, self.texts))
+            for name, arguments in self.tool_calls:
+                tokens += count_resent(f"{name} {arguments}") + _TOOL_CALL_OVERHEAD
+            for attachment in self.attachments:
+                tokens += image_tokens(attachment) if attachment["type"] in _IMAGE_BLOCKS else 0
+            self._content_tokens = tokens
+        return self._content_tokens
 
     @property
     def tokens(self) -> int:
@@ -93,13 +98,18 @@ class Message:
             MESSAGE_OVERHEAD + self.content_tokens + (count_text(self.name) + 1 if self.name else 0)
         )
 
-    @cached_property
+    @property
     def fingerprint(self) -> bytes:
         """Equal for a reply and its resent copy, which apps strip, re-space and re-wrap."""
-        calls = [(name, _canonical_arguments(arguments)) for name, arguments in self.tool_calls]
-        identity = [self.kind, "".join(self.texts).strip(), calls, self.attachments]
-        encoded = json.dumps(identity, sort_keys=True, default=str).encode()
-        return hashlib.blake2b(encoded, digest_size=16).digest()
+        if not self._fingerprint:
+            rest = ""
+            if self.tool_calls or self.attachments:
+                calls = [(name, _canonical_arguments(args)) for name, args in self.tool_calls]
+                rest = json.dumps([calls, self.attachments], sort_keys=True, default=str)
+            identity = f"{self.kind} {rest}\n{''.join(self.texts).strip()}"
+            encoded = identity.encode(errors="surrogatepass")
+            self._fingerprint = hashlib.blake2b(encoded, digest_size=16).digest()
+        return self._fingerprint
 
 
 def read_messages(raw_messages: Iterable[object]) -> list[Message]:
@@ -126,6 +136,12 @@ def is_signed_block(block: Any) -> bool:
 
 
 def _read(raw: object, names_by_call_id: dict[str, str]) -> Message:
+    if (
+        type(raw) is dict and len(raw) == 2 and raw.get("role") in ("user", "assistant")
+    ):  # The usual.
+        role, content = raw["role"], raw.get("content")
+        if type(content) is str and content:
+            return Message(role, _KINDS[role], texts=[content])
     if hasattr(raw, "model_dump"):  # Apps append the SDK's reply object to their history.
         raw = raw.model_dump()
     if not isinstance(raw, Mapping):

@@ -23,6 +23,9 @@ PATTERN = (
 # A million spaces in one piece make the tokenizer panic. A cut between words changes nothing.
 _SLICE = 10_000
 _WORD_GAP = re.compile(r"(?<=\w) (?=\w)")
+_REMEMBERED = 50_000
+
+_counted: dict[int, int] = {}
 
 
 @cache
@@ -42,6 +45,16 @@ def count_text(text: str) -> int:
             stop = gap.start()
         tokens += len(_encoding().encode_ordinary(text[start:stop]))
         start = stop
+    return tokens
+
+
+def count_resent(text: str) -> int:
+    """`count_text`, remembered by hash alone, so that no text stays in memory."""
+    key = hash(text)
+    if (tokens := _counted.get(key)) is None:
+        if len(_counted) >= _REMEMBERED:
+            _counted.clear()
+        tokens = _counted[key] = count_text(text)
     return tokens
 
 

@@ -1,14 +1,13 @@
 """All that happens before a request goes upstream, on a thread that keeps its connection."""
 
 import asyncio
-import hashlib
 import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from django.db import Error, connection
+from django.db import Error
 from django.http import HttpRequest
 
 from ctxdash.chat import Endpoint
@@ -16,14 +15,13 @@ from ctxdash.gateway.logbook import logbook
 from ctxdash.gateway.recent import recent_replies
 from ctxdash.labels import MAX_LABEL, label, storable
 from ctxdash.services.live.calls import LiveCall, Thread
-from ctxdash.services.projects import project_of_key
-from ctxdash.services.upstreams import NoUpstream, Upstreams, endpoint_of
+from ctxdash.services.live.setups import Setup, setup_of_key
+from ctxdash.services.upstreams import NoUpstream, endpoint_of
 from ctxdash.store.models import Project
 
 T = TypeVar("T")
 
 _threads = ThreadPoolExecutor(8, "admission")
-_last_known: dict[bytes, tuple[Project, Upstreams]] = {}  # For when the database is away.
 
 
 class Refusal(Exception):
@@ -44,30 +42,19 @@ async def on_a_thread(step: Callable[[HttpRequest], T], request: HttpRequest) ->
     return await asyncio.get_running_loop().run_in_executor(_threads, step, request)
 
 
-def authenticate(request: HttpRequest) -> tuple[Project, Upstreams]:
+def authenticate(request: HttpRequest) -> Setup:
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
-    known_as = hashlib.sha256(secret.encode(errors="replace")).digest()
-    for is_last_try in (False, True):  # The first may find a connection that has gone stale.
-        try:
-            project = project_of_key(secret.strip()) if scheme.lower() == "bearer" else None
-            if project is None:
-                _last_known.pop(known_as, None)
-                raise Refusal(
-                    401, "invalid_api_key", "Give a ctxdash API key: `ctxdash key create`."
-                )
-            _last_known[known_as] = (project, Upstreams(project))
-            break
-        except Error:
-            connection.close()
-            if is_last_try and known_as not in _last_known:
-                raise Refusal(
-                    503, "database_unavailable", "The key can't be checked now."
-                ) from None
-    return _last_known[known_as]
+    try:
+        setup = setup_of_key(secret.strip()) if scheme.lower() == "bearer" else None
+    except Error:
+        raise Refusal(503, "database_unavailable", "The key can't be checked now.") from None
+    if setup is None:
+        raise Refusal(401, "invalid_api_key", "Give a ctxdash API key: `ctxdash key create`.")
+    return setup
 
 
 def admit(request: HttpRequest) -> Admitted:
-    project, upstreams = authenticate(request)
+    project, upstreams, book = authenticate(request)
     body = _json_body(request)
     try:
         upstream = upstreams.serving(str(body.get("model") or ""))
@@ -75,6 +62,7 @@ def admit(request: HttpRequest) -> Admitted:
     except NoUpstream as error:
         raise Refusal(404, "no_upstream", str(error)) from None
     call = _described(project, body, request)
+    call.input_limit = book.input_limit(str(body.get("model") or "")[:200])
     _trim(call)
 
     changes: dict[str, Any] = {}

@@ -46,7 +46,7 @@ async def chat_completions(request: HttpRequest) -> HttpResponseBase:
 async def models(request: HttpRequest) -> HttpResponseBase:
     """Those of every upstream that answers."""
     _allow(request, "GET")
-    _, upstreams = await on_a_thread(authenticate, request)
+    upstreams = (await on_a_thread(authenticate, request)).upstreams
     if not upstreams.all:
         raise Refusal(
             404, "no_upstream", "Add an upstream in the admin, or set CTXDASH_UPSTREAM_URL."

@@ -31,15 +31,15 @@ def project_flag(name: str) -> str:
 def issue_key(key: ApiKey) -> str:
     """Saves `key` and returns its secret, which is stored only as a hash."""
     secret = f"ctx_{secrets.token_hex(24)}"
-    key.prefix, key.digest = secret[:10], _hash(secret)
+    key.prefix, key.digest = secret[:10], key_digest(secret)
     key.save()
     return secret
 
 
 def project_of_key(secret: str) -> Project | None:
-    return Project.objects.select_related("active").filter(keys__digest=_hash(secret)).first()
+    return Project.objects.select_related("active").filter(keys__digest=key_digest(secret)).first()
 
 
-def _hash(secret: str) -> str:
+def key_digest(secret: str) -> str:
     # The secret is 192 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

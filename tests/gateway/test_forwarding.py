@@ -260,6 +260,7 @@ def test_upstreams_are_chosen_by_model_and_listed(gateway, provider, monkeypatch
     assert provider.headers[0]["Authorization"] == "Bearer other-key"
     assert [model.id for model in gateway.client.models.list()] == ["gpt-4o"]
     monkeypatch.delenv("CTXDASH_UPSTREAM_URL")
+    Upstream.objects.get().delete()
     with pytest.raises(openai.NotFoundError, match="No upstream serves 'gpt-4o'"):
         gateway.ask([user("Hi")])
 

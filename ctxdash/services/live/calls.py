@@ -44,6 +44,7 @@ class LiveCall:
     tags: list[str] = field(default_factory=list)
     skips_trimming: bool = False
     task_finished: bool = False
+    input_limit: int | None = None
 
     def __post_init__(self) -> None:
         self.id, self.started_at = f"gw-{uuid.uuid4().hex}", timezone.now()
@@ -67,9 +68,7 @@ class LiveCall:
         saved = Saved.of(self.project, name)
         self.side = side_of(self.project, name, saved.side)
         if self.side == Side.POLICY and not self.skips_trimming:
-            self.trim = LiveTrim(
-                self.project, history, self.request, saved, True, self.task_finished
-            )
+            self.trim = self._trimmed(history, saved, is_applied=True)
             self.tokens_before = self.trim.result.tokens_before
         else:
             self.tokens_before = breakdown_of(history.parsed, self._tool_tokens).total
@@ -127,14 +126,16 @@ class LiveCall:
             entry.calls[0].sent, entry.tool_tokens = len(self.history.parsed), self._tool_tokens
         return entry
 
+    def _trimmed(self, history: History, saved: Saved, *, is_applied: bool) -> LiveTrim:
+        options = (is_applied, self.task_finished, self.input_limit)
+        return LiveTrim(self.project, history, self.request, saved, *options)
+
     def _trim_in_shadow(self) -> LiveTrim | None:
         if self.side != Side.SHADOW or self.skips_trimming or self.fault or not self.history:
             return None
         saved = Saved.of(self.project, self.thread.name if self.thread else "")
         try:
-            return LiveTrim(
-                self.project, self.history, self.request, saved, False, self.task_finished
-            )
+            return self._trimmed(self.history, saved, is_applied=False)
         except Exception as error:
             self.give_up_trimming(error)
             return None

@@ -8,8 +8,8 @@ from django.conf import settings
 
 from ctxdash.embeddings import Embed, configured_embedder
 from ctxdash.services.live.sealing import seal, unseal
-from ctxdash.services.price_book import PriceBook
 from ctxdash.store.models import Project, SummaryJob, SummaryVersion
+from ctxdash.store.stamps import saved_state
 from ctxdash.trim import STRATEGIES, Result
 from ctxdash.trim.apply import Trimmer
 from ctxdash.trim.history import History
@@ -30,9 +30,7 @@ class Saved(NamedTuple):
 
     @classmethod
     def of(cls, project: Project, name: str) -> "Saved":
-        state = (f"trim_state__{field}" for field in cls._fields[2:])
-        rows = project.conversations.filter(name=name).values_list("pk", "side", *state)
-        return cls(*next(iter(rows), ()))
+        return cls(*saved_state(project, name))
 
 
 @dataclass
@@ -45,6 +43,7 @@ class LiveTrim:
     saved: Saved
     is_applied: bool
     task_finished: bool = False
+    input_limit: int | None = None
 
     def __post_init__(self) -> None:
         self.policy = self.project.active.policy
@@ -61,7 +60,7 @@ class LiveTrim:
             self._opened.get("state"),
             self.request.get("tools") or self.request.get("functions"),
             self._embedder(),
-            self._input_limit(),
+            self.input_limit,
             self.task_finished,
         )
         if self.summarises and (self.saved.newest_summary or 0) != self.summary_number:
@@ -132,15 +131,11 @@ class LiveTrim:
         return turn > self.policy.summary_at and version.turns <= turn - self.policy.max_turns
 
     def _with_job_notice(self, result: Result) -> Result:
+        if not self.trimmer.wanted_turns:
+            return result
         jobs = SummaryJob.objects.filter(conversation=self.saved.pk)
-        notices = (
-            jobs.values_list("notices", flat=True).first() if self.trimmer.wanted_turns else []
-        )
+        notices = jobs.values_list("notices", flat=True).first()
         return replace(result, reasons=[*result.reasons, *notices]) if notices else result
-
-    def _input_limit(self) -> int | None:
-        is_used = "budget_pct" in STRATEGIES[self.policy.strategy]
-        return PriceBook().input_limit(str(self.request.get("model") or "")) if is_used else None
 
     def _embedder(self) -> Embed | None:
         is_used = self.is_applied and self.policy.strategy == "selective"

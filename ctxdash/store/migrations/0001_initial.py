@@ -195,6 +195,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "stamp",
+                    models.CharField(
+                        default=ctxdash.store.models.projects.new_salt,
+                        editable=False,
+                        max_length=32,
+                    ),
+                ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
             ],
             options={

@@ -37,6 +37,7 @@ class Project(models.Model):
     synthetic = models.BooleanField(default=False, editable=False)
     salt = models.CharField(max_length=32, default=new_salt, editable=False)
     revision = models.PositiveIntegerField(default=0, editable=False)  # Rises when old rows change.
+    stamp = models.CharField(max_length=32, default=new_salt, editable=False)  # See store.stamps.
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

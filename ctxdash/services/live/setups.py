@@ -1,0 +1,47 @@
+"""A key's project, with the settings that each of its calls needs."""
+
+from typing import NamedTuple
+
+from django.db import Error, connection
+
+from ctxdash.services.price_book import PriceBook
+from ctxdash.services.projects import key_digest, project_of_key
+from ctxdash.services.upstreams import Upstreams
+from ctxdash.store.models import Project
+from ctxdash.store.stamps import stamp_of_key
+
+
+class Setup(NamedTuple):
+    project: Project
+    upstreams: Upstreams
+    book: PriceBook
+
+
+_known: dict[str, Setup] = {}
+
+
+def setup_of_key(secret: str) -> Setup | None:
+    """While the database is away, a key that has worked here goes on working."""
+    digest = key_digest(secret)
+    try:
+        return _current(secret, digest)
+    except Error:
+        connection.close()  # It may only have gone stale.
+    try:
+        return _current(secret, digest)
+    except Error:
+        connection.close()
+        if digest not in _known:
+            raise
+        return _known[digest]
+
+
+def _current(secret: str, digest: str) -> Setup | None:
+    stamp, setup = stamp_of_key(digest), _known.get(digest)
+    if setup and setup.project.stamp == stamp:
+        return setup
+    if stamp and (project := project_of_key(secret)):
+        _known[digest] = Setup(project, Upstreams(project), PriceBook())
+        return _known[digest]
+    _known.pop(digest, None)
+    return None
