@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from ctxdash.messages import REQUEST_OVERHEAD, Kind
 
-PARTS = ("system", "tools", "summary", "history", "tool_results", "new")
+PARTS = ("system", "tools", "summary", "history", "tool_results", "retrieved", "new")
 
 # Other vendors' tokenizers count 15 to 20% more than ours, and more on code. A gap past
 # these bounds is something that the log doesn't show, not a longer spelling of it.
@@ -21,18 +21,21 @@ class Sized(Protocol):
     def tokens(self) -> int: ...
     @property
     def is_summary(self) -> bool: ...
+    @property
+    def chunks(self) -> list[int]: ...
 
 
 class Breakdown(NamedTuple):
-    """Estimated tokens. The six parts add up to the prompt; the last two fields overlap them."""
+    """Estimated tokens. The seven parts add up to the prompt; the last two fields overlap them."""
 
     system: int = 0
     tools: int = 0
     summary: int = 0
     history: int = 0
     tool_results: int = 0
+    retrieved: int = 0
     new: int = 0
-    resent: int = 0  # History, summary and tool results up to the last reply.
+    resent: int = 0  # History, summary, tool results and chunks up to the last reply.
     fresh: int = 0  # All that follows the last reply.
 
     @property
@@ -47,23 +50,26 @@ class Breakdown(NamedTuple):
 def breakdowns(messages: Iterable[Sized], tool_tokens: int) -> Iterator[Breakdown]:
     """The breakdown of each prefix of `messages`, starting with the empty one."""
     yield Breakdown()
-    system = summary = history = results = new = fresh = 0
+    system = summary = history = results = retrieved = new = fresh = said = 0
     for message in messages:
+        chunks = 0 if message.is_summary else min(message.tokens, sum(message.chunks))
+        rest = message.tokens - chunks
+        retrieved += chunks
+        said += message.tokens if message.is_summary or message.kind != Kind.SYSTEM else 0
         if message.is_summary:
-            summary += message.tokens
+            summary += rest
         elif message.kind == Kind.SYSTEM:
-            system += message.tokens
+            system += rest
         elif message.kind == Kind.ASSISTANT:
-            history += new + message.tokens
+            history += new + rest
             new = fresh = 0
         else:
             fresh += message.tokens
-            results += message.tokens if message.kind == Kind.TOOL else 0
-            new += message.tokens if message.kind == Kind.USER else 0
-        resent = summary + history + results + new - fresh
+            results += rest if message.kind == Kind.TOOL else 0
+            new += rest if message.kind == Kind.USER else 0
         yield Breakdown(
-            system, tool_tokens, summary, history, results,
-            new + REQUEST_OVERHEAD, resent, fresh + REQUEST_OVERHEAD,
+            system, tool_tokens, summary, history, results, retrieved,
+            new + REQUEST_OVERHEAD, said - fresh, fresh + REQUEST_OVERHEAD,
         )  # fmt: skip
 
 

@@ -22,6 +22,11 @@ def storable_json(value: Any) -> Any:
     return storable(value) if isinstance(value, str) else value
 
 
+def clipped(value: object) -> str:
+    """For a provider's own names, which are no reason to lose a call."""
+    return storable(str(value or ""))[:MAX_LABEL].strip()
+
+
 def label(value: object) -> str:
     if isinstance(value, dict | list | bool):
         raise ValueError("should be text or a number")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from ctxdash.chunks import chunks_in
 from ctxdash.images import image_tokens
 from ctxdash.tokens import count_resent, count_text
 
@@ -46,6 +47,7 @@ class Kind(StrEnum):
 _KINDS = {
     "system": Kind.SYSTEM,
     "developer": Kind.SYSTEM,
+    "instructions": Kind.SYSTEM,
     "user": Kind.USER,
     "human": Kind.USER,
     "assistant": Kind.ASSISTANT,
@@ -97,6 +99,13 @@ class Message:
         return (
             MESSAGE_OVERHEAD + self.content_tokens + (count_text(self.name) + 1 if self.name else 0)
         )
+
+    @property
+    def chunks(self) -> list[int]:
+        """The tokens of each retrieved chunk that it holds."""
+        if self.kind == Kind.ASSISTANT:
+            return []
+        return [count_resent(chunk) for chunk in chunks_in("\n".join(self.texts))]
 
     @property
     def fingerprint(self) -> bytes:
@@ -194,7 +203,9 @@ def _add_block(
         for inner in _blocks(block.get("content")):
             _add_block(message, inner, names_by_call_id)
     elif isinstance(source := block.get("source"), Mapping) and source.get("type") == "text":
-        message.texts.append(str(source.get("data")))
+        message.texts.append(f"<document>{source.get('data')}</document>")
+    elif block_type == "search_result":
+        message.texts.append(f"<search_result>{_json(_readable(block))}</search_result>")
     elif block_type in _IMAGE_BLOCKS | _FILE_BLOCKS:
         message.attachments.append(_without_cache_mark(block))
     elif isinstance(block.get("text"), str):

@@ -7,6 +7,7 @@ from functools import cached_property
 from ctxdash.usage import Usage
 
 MILLION = 1_000_000
+EXPLICIT_CACHE = "explicit cache"  # In place of a service tier.
 
 
 @dataclass(frozen=True)

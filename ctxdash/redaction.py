@@ -116,6 +116,12 @@ _RULES = (
         after=_SECRET_NAME + r"(?:(?: (?:for|to|of|on)(?: \w+){1,4})? is:?)? (?!\[)",
         check=_is_not_a_word,
     ),
+    _rule(
+        "SECRET",
+        r"[^\s\[，。；！？]{4,40}",
+        after=r"(?:密码|口令)[是为:：]{1,2}",
+        check=lambda value: bool(_digits(value)),
+    ),
     _rule("INTERNAL_LINK", rf"https?://{_PRIVATE_HOST}{_URL_REST}"),
     _rule(
         "EMAIL",
@@ -158,6 +164,8 @@ _RULES = (
 )
 
 
+_ONE_WORD = re.compile(r"(?![A-Za-z][a-z]*[.!?]*$)[!-~]{4,100}")
+_ASKS_FOR_A_SECRET = re.compile(rf"{_PASSWORD}|\bPIN\b|API key|验证码|密钥", re.ASCII)
 _UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 _LETTER_ESCAPE = re.compile(r"\\[nrt]")
 _BOUNDARY = "\ufdd0"  # Unicode reserves it for a program's own use.
@@ -177,6 +185,11 @@ def redact(
     for rule in _RULES:
         text = rule.pattern.sub(partial(rule.replace, name), text)
     return text.replace(_BOUNDARY, "")
+
+
+def is_bare_secret(text: str, before: str) -> bool:
+    """One word, in answer to a request for a password."""
+    return bool(_ONE_WORD.fullmatch(text.strip()) and _ASKS_FOR_A_SECRET.search(before[-200:]))
 
 
 def _redact_own(text: str, patterns: Sequence[str], name: Namer) -> str:

@@ -7,6 +7,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 FEWEST_CONVERSATIONS = 20  # On each side.
+_MOST_UNPRICED = 0.1  # Of a side's conversations. The rest would not be a fair sample.
+_ROUNDING = 1e-9
 
 
 class Measures(NamedTuple):
@@ -29,6 +31,7 @@ class Measures(NamedTuple):
     estimated_calls: int = 0
     summary_calls: int = 0
     summary_cost: float = 0
+    unpriced_summaries: int = 0
     reasks: int = 0
     later_turns: int = 0  # A first turn can repeat nothing.
     tokens_before: int = 0  # Our estimates, where a policy ran or would have.
@@ -82,7 +85,9 @@ class Change(NamedTuple):
     @property
     def sign(self) -> int:
         """0 unless the whole interval lies on one side."""
-        return 0 if self.low is None or self.high is None else (self.low > 0) - (self.high < 0)
+        if self.low is None or self.high is None:
+            return 0
+        return (self.low > _ROUNDING) - (self.high < -_ROUNDING)
 
 
 class Row(NamedTuple):
@@ -95,6 +100,7 @@ class Row(NamedTuple):
 class Comparison:
     control: Sequence[Measures]
     treated: Sequence[Measures]
+    is_randomised: bool = True
 
     def __post_init__(self) -> None:
         self.rows = {name: self._row(name) for name in _RATIOS}
@@ -106,13 +112,12 @@ class Comparison:
     def verdict(self) -> Verdict:
         if min(len(self.control), len(self.treated)) < FEWEST_CONVERSATIONS:
             return Verdict.TOO_LITTLE
-        sizes = [each for each in (*self.control, *self.treated) if each.tokens_before]
-        if sizes and all(each.tokens_before == each.tokens_after for each in sizes):
+        if self.total("input") == self.total("full_input"):
             return Verdict.NOTHING_CUT
         tokens, reasks, cost = self.input_change, self.rows["reasks"].change, self.cost_change
         if tokens and tokens.value < 0 and reasks and reasks.sign > 0:
             return Verdict.OVER_TRIMS
-        if cost is None or cost.low is None:
+        if cost is None or cost.low is None or self._lacks_prices:
             return Verdict.UNPRICED
         return (Verdict.UNCLEAR, Verdict.COSTS_MORE, Verdict.SAVES)[cost.sign]
 
@@ -124,15 +129,23 @@ class Comparison:
     def cost_change(self) -> Change | None:
         return self._sharper("cost_a_turn", "alike_cost")
 
+    @property
+    def _lacks_prices(self) -> bool:
+        shares = (
+            sum(bool(m.unpriced_calls) for m in s) / len(s) for s in (self.control, self.treated)
+        )
+        return bool(self.total("unpriced_summaries")) or max(shares) > _MOST_UNPRICED
+
     def _sharper(self, plain_name: str, alike_name: str) -> Change | None:
         """Like for like can't see a policy that makes replies longer, so the plain figure checks it."""
-        plain, alike = self.rows[plain_name].change, self.rows[alike_name].change
-        if not plain or not alike or plain.low is None or plain.high is None:
+        plain, alike, output = (self.rows[n].change for n in (plain_name, alike_name, "output"))
+        if not plain or not alike or plain.low is None or plain.high is None or alike.low is None:
             return plain
         # Well outside, or two tests would double the verdicts that are due to chance.
         slack = (plain.high - plain.low) / 4
-        agrees = plain.low - slack <= alike.value <= plain.high + slack
-        return alike if agrees and alike.low is not None else plain
+        is_dearer = plain.low - slack > alike.value
+        can_be_the_policy = self.is_randomised or bool(output and output.sign > 0)
+        return plain if is_dearer and can_be_the_policy else alike
 
     def _row(self, name: str) -> Row:
         def counts(each: Measures) -> bool:

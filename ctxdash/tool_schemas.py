@@ -3,31 +3,53 @@
 OpenAI shows the model its tools as TypeScript declarations, so that is what we count.
 """
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from ctxdash.labels import storable
 from ctxdash.tokens import count_text
 
 _PREAMBLE_TOKENS = 5
 _MAX_DEPTH = 20
 
-# An app sends the same tools on every call.
-_count_declarations = lru_cache(maxsize=32)(count_text)
+
+class Tools(NamedTuple):
+    tokens: int = 0
+    sizes: tuple[tuple[str, int], ...] = ()  # Each one's name and tokens.
+    fingerprint: bytes = b""
+
+
+NO_TOOLS = Tools()
+
+
+def read_tools(tools: Sequence[Any] | None) -> Tools:
+    functions = [
+        t["function"] if isinstance(t.get("function"), Mapping) else t
+        for t in tools or ()
+        if isinstance(t, Mapping)
+    ]
+    named = ((str(f.get("name") or f.get("type") or ""), _declaration(f)) for f in functions)
+    return _counted(tuple(named)) if functions else NO_TOOLS
 
 
 def count_tools(tools: Sequence[Any] | None) -> int:
-    if not tools:
-        return 0
-    body = "".join(_declaration(tool) for tool in tools if isinstance(tool, Mapping))
-    text = f"namespace functions {{\n\n{body}}} // namespace functions"
-    return _count_declarations(text) + _PREAMBLE_TOKENS
+    return read_tools(tools).tokens
+
+
+@lru_cache(maxsize=32)  # An app sends the same tools on every call.
+def _counted(declarations: tuple[tuple[str, str], ...]) -> Tools:
+    body = "".join(text for _, text in declarations)
+    tokens = count_text(f"namespace functions {{\n\n{body}}} // namespace functions")
+    sizes = tuple((storable(name)[:100], count_text(text)) for name, text in declarations)
+    return Tools(
+        tokens + _PREAMBLE_TOKENS, sizes, hashlib.blake2b(storable(body).encode()).digest()
+    )
 
 
 def _declaration(tool: Mapping[str, Any]) -> str:
-    if isinstance(tool.get("function"), Mapping):
-        tool = tool["function"]
     schema = tool.get("parameters") or tool.get("input_schema")
     has_fields = isinstance(schema, Mapping) and schema.get("properties")
     arguments = f"_: {_type(schema, 0)}" if has_fields else ""

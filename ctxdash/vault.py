@@ -6,8 +6,9 @@ found again in the next request, which brings the whole history.
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 
-from ctxdash.redaction import redact
+from ctxdash.redaction import is_bare_secret, redact
 
 # Models often drop the brackets, or change the case.
 _PLACEHOLDER = re.compile(
@@ -24,8 +25,14 @@ class Vault:
         self._digest, self._patterns = digest, patterns
         self._values: dict[str, str] = {}
         self._names: dict[str, str] = {}
-        for text in history:
-            redact(text, patterns, self._name)
+        for before, text in pairwise(["", *history]):
+            if redact(text, patterns, self._name) == text and is_bare_secret(text, before):
+                self._name("SECRET", text.strip())
+        for value, name in list(self._names.items()):  # Tools take a number without its spaces.
+            if name.startswith(("PHONE", "CARD")):
+                digits = re.sub(r"\D", "", value)
+                for spelling in (digits, digits[-11:], digits[-10:]):
+                    self._name(name.partition("_")[0], spelling)
         known = sorted((v for v in self._names if len(v) >= _SHORTEST_ECHO), key=len, reverse=True)
         choices = "|".join(map(re.escape, known)) or "(?!)"
         self._echoes = re.compile(rf"(?:(?<=\\[nrt])|(?<!\w))(?:{choices})(?!\w)", re.ASCII)

@@ -1,8 +1,12 @@
 """Numbers and sentences as people read them, the same in commands and on pages."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from decimal import Decimal
 
+currency = ContextVar(
+    "currency", default=("$", Decimal(1))
+)  # Its sign, and how many make a dollar.
 translate: Callable[[str], str] = str  # The dashboard puts Django's gettext here.
 
 
@@ -17,19 +21,20 @@ def gettext_noop(message: str) -> str:
 
 
 def money(amount: Decimal | None) -> str:
-    """Cents from a dollar up, and three significant digits or more below it."""
+    """Takes dollars. Cents from one unit up, and three significant digits or more below it."""
     if amount is None:
-        return "unpriced"
-    size = abs(amount)
+        return _("unpriced")
+    sign, rate = currency.get()
+    size = abs(amount) * rate
     places = 2 if size >= 1 or not size else 3 if size >= Decimal("0.1") else 4
     if size and size < Decimal("0.01"):
         places = min(10, max(6, 1 - size.adjusted()))
-    return f"{'-' if amount < 0 else ''}${size:,.{places}f}"
+    return f"{'-' if amount < 0 else ''}{sign}{size:,.{places}f}"
 
 
 def percent(share: float | Decimal, *, signed: bool = False) -> str:
     """Whole numbers, but never 0% or 100% for a share that is only near them."""
-    value = float(share) * 100
+    value = round(float(share) * 100, 9)
     is_near_an_end = 0 < abs(value) < 1 or 99 < value < 100
     if 0 < abs(value) < 0.05 and not signed:
         return "<0.1%"

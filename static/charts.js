@@ -5,6 +5,7 @@
 
 const BARS_UP_TO = 80; // More calls than this read better as areas.
 
+const IN_DOLLARS = ["resent", "rest", "cost", "resent_cost", "cost_before", "cost_after"];
 const STRATEGY_LOOKS = {
   layered: ["system", "circle"],
   summary: ["summary", "square"],
@@ -19,9 +20,11 @@ const whole = (number) => Math.round(number).toLocaleString("en");
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const runningTotal = (values, total = 0) => values.map((value) => (total += value ?? 0));
 
-function dollars(amount) {
+const inCurrency = (amount) => (amount === null ? null : amount * document.body.dataset.rate);
+
+function money(amount) {
   const digits = amount >= 1 || !amount ? { minimumFractionDigits: 2, maximumFractionDigits: 2 } : { maximumSignificantDigits: 3 };
-  return amount === null ? "unpriced" : "$" + amount.toLocaleString("en", digits);
+  return amount === null ? "–" : document.body.dataset.sign + amount.toLocaleString("en", digits);
 }
 
 function series(name, x, y, format, more) {
@@ -39,9 +42,9 @@ function band(name, x, y, format, fill, asBars) {
   return series(name, x, y, format, look);
 }
 
-function dollarAxis(amounts) {
+function moneyAxis(amounts) {
   const top = Math.max(...amounts);
-  return { tickprefix: "$", tickformat: top >= 0.05 && top < 5 ? ".2f" : ",~f", nticks: 5 };
+  return { tickprefix: document.body.dataset.sign, tickformat: top >= 0.05 && top < 5 ? ".2f" : ",~f", nticks: 5 };
 }
 
 function countingAxis(title, values) {
@@ -81,11 +84,11 @@ const FIGURES = {
     const hoverformat = { hour: "%-d %b, %H:%M", day: "%a %-d %b %Y", week: "Week of %-d %b %Y", month: "%B %Y" }[unit];
     const tickformat = { hour: "%H:%M\n%-d %b", day: "%-d %b", week: "%b %Y", month: "%b %Y" }[unit];
     const traces = [
-      band("Resent history", starts, resent, dollars, colour("history"), true),
-      band("Everything else", starts, rest, dollars, colour("rest"), true),
+      band("Resent history", starts, resent, money, colour("history"), true),
+      band("Everything else", starts, rest, money, colour("rest"), true),
     ];
     const dtick = unit === "day" && starts.length < 8 ? 86400000 : undefined;
-    return [traces, { xaxis: { type: "date", hoverformat, tickformat, dtick }, yaxis: dollarAxis(rest.map((part, at) => part + resent[at])) }];
+    return [traces, { xaxis: { type: "date", hoverformat, tickformat, dtick }, yaxis: moneyAxis(rest.map((part, at) => part + resent[at])) }];
   },
 
   turns({ turn, median, p90, conversations }) {
@@ -117,19 +120,19 @@ const FIGURES = {
     const [x, xaxis] = callAxis(data);
     const rest = data.cost.map((cost, at) => (cost === null ? null : cost - (data.resent_cost[at] ?? 0)));
     const traces = [
-      band("Resent history", x, data.resent_cost, dollars, colour("history"), true),
-      band("Everything else", x, rest, dollars, colour("rest"), true),
+      band("Resent history", x, data.resent_cost, money, colour("history"), true),
+      band("Everything else", x, rest, money, colour("rest"), true),
     ];
     if (data.misses.length) {
       const marker = { symbol: "x-thin", size: 6, line: { width: 1.5, color: colour("bad") } };
       const costs = data.misses.map((call) => data.cost[call - 1]);
       traces.push({ name: "Missed the cache", x: data.misses, y: costs, type: "scatter", mode: "markers", marker, hoverinfo: "skip", cliponaxis: false });
     }
-    return [traces, { xaxis, yaxis: dollarAxis(data.cost), bargap: x.length > BARS_UP_TO ? 0 : 0.2 }];
+    return [traces, { xaxis, yaxis: moneyAxis(data.cost), bargap: x.length > BARS_UP_TO ? 0 : 0.2 }];
   },
 
   tokensAfter: (data) => replayed(data, data.input_before, data.input_after, whole, {}),
-  billAfter: (data) => replayed(data, runningTotal(data.cost_before), runningTotal(data.cost_after), dollars, dollarAxis([sum(data.cost_before)])),
+  billAfter: (data) => replayed(data, runningTotal(data.cost_before), runningTotal(data.cost_after), money, moneyAxis([sum(data.cost_before)])),
 };
 
 function themed({ xaxis, yaxis, ...layout }) {
@@ -164,9 +167,11 @@ async function inspect(call) {
   document.getElementById("inspector").scrollIntoView({ behavior: "smooth" });
 }
 
+const converted = (name, value) => (IN_DOLLARS.includes(name) ? value.map(inCurrency) : value);
+
 async function draw(element) {
   const { chart, source } = element.dataset;
-  let [traces, layout, onClick] = FIGURES[chart](JSON.parse(document.getElementById(source).textContent));
+  let [traces, layout, onClick] = FIGURES[chart](JSON.parse(document.getElementById(source).textContent, converted));
   const isNew = !element.data;
   if (source === "calls-data") {
     layout.annotations = [inspectedCallMarker()];

@@ -27,3 +27,15 @@ for (const name of ["htmx:sendError", "htmx:responseError", "htmx:afterSwap"]) {
     document.getElementById("offline").hidden = name === "htmx:afterSwap";
   });
 }
+
+// Selecting works where the clipboard doesn't: on a plain-HTTP address other than localhost.
+document.addEventListener("DOMContentLoaded", () => {
+  for (const snippet of document.querySelectorAll("pre[data-copy]")) {
+    const button = Object.assign(document.createElement("button"), { className: "copy", textContent: snippet.dataset.copy });
+    button.addEventListener("click", () => {
+      getSelection().selectAllChildren(snippet);
+      navigator.clipboard?.writeText(snippet.textContent);
+    });
+    snippet.before(button);
+  }
+});

@@ -4,46 +4,50 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
-from django.db import OperationalError
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.http import require_safe
-from ninja import NinjaAPI
-from ninja.security import HttpBearer
+from ninja import NinjaAPI, Swagger
 
+from ctxdash.api import reads
+from ctxdash.api.bodies import inflated_body
+from ctxdash.api.keys import ProjectKey
 from ctxdash.formats import Identities, Problem, read_entries
 from ctxdash.labels import storable
+from ctxdash.services.calibrating import corrections_of
 from ctxdash.services.ingest import ingest
 from ctxdash.services.live.sides import side_of
 from ctxdash.services.live.trimming import Saved
-from ctxdash.services.projects import project_of_key
-from ctxdash.store.models import Project
+from ctxdash.services.price_book import PriceBook
 
 _ERRORS_LISTED = 100
 
 
-class ProjectKey(HttpBearer):
-    def authenticate(self, request: HttpRequest, token: str) -> Project | None:
-        return project_of_key(token.strip())
-
-
-api = NinjaAPI(title="ctxdash", auth=ProjectKey(), docs_url=None, openapi_url=None)
+api = NinjaAPI(
+    title="ctxdash",
+    version="1",
+    description="A key reads and writes its own project. POST /v1/traces takes OTLP, and "
+    "POST /v1/chat/completions is the gateway.",
+    auth=ProjectKey(),
+    docs=Swagger(settings={"validatorUrl": None}),
+    default_router=reads.router,
+)
 
 
 @api.post("/calls")
 @api.post("/calls/", include_in_schema=False, operation_id="post_calls_with_slash")
 def post_calls(request: Any) -> HttpResponse:
-    """Takes call records and transcripts: one, an array, or NDJSON."""
-    if request.headers.get("Content-Encoding", "identity") != "identity":
-        return JsonResponse({"detail": "Send the body without compression."}, status=415)
+    """Takes call records, transcripts, or any JSON that `ctxdash import` does: one, an array, or NDJSON."""
+    body = inflated_body(request)
     errors: list[dict[str, Any]] = []
 
     def note(problem: Problem) -> None:
         if len(errors) < _ERRORS_LISTED:
             errors.append({"line": problem.line, "error": problem.cause})
 
-    if not request.body.strip():
+    if not body.strip():
         return JsonResponse({"detail": "The body is empty."}, status=400)
-    entries = read_entries(io.BytesIO(request.body), Identities(source=uuid.uuid4().hex))
+    entries = read_entries(io.BytesIO(body), Identities(source=uuid.uuid4().hex))
     tally = ingest(request.auth, entries, note)
     status = 200 if not tally.rejected else 207 if tally.added or tally.duplicates else 400
     counts = {"accepted": tally.added, "duplicates": tally.duplicates, "rejected": tally.rejected}
@@ -51,12 +55,17 @@ def post_calls(request: Any) -> HttpResponse:
 
 
 @api.get("/policy")
-def get_policy(request: Any, conversation_id: str = "") -> dict[str, Any]:
-    """With a conversation's id, `side` says whether to trim it."""
+def get_policy(request: Any, conversation_id: str = "", model: str = "") -> dict[str, Any]:
+    """With a conversation's id, `side` says whether to trim it. With a model, `input_limit` and
+    `correction` are the arguments of those names for `ctxdash.trim`.
+    """
     project, name = request.auth, storable(conversation_id).strip()
     active = project.active
     rollout = "shadow" if active.rollout_pct is None else active.rollout_pct
     answer = {**active.policy.as_dict(), "version": active.version, "rollout": rollout}
+    if model := storable(model):
+        answer["input_limit"] = PriceBook().input_limit(model)
+        answer["correction"] = corrections_of(project.pk).get(model, 1)
     return answer | ({"side": side_of(project, name, Saved.of(project, name).side)} if name else {})
 
 
@@ -66,6 +75,7 @@ def _too_big(request: HttpRequest, error: Any) -> HttpResponse:
     return JsonResponse({"detail": f"The body is over the limit of {limit} MiB."}, status=413)
 
 
+@api.exception_handler(InterfaceError)
 @api.exception_handler(OperationalError)
 def _unavailable(request: HttpRequest, error: Any) -> HttpResponse:
     detail = "The database is busy or full. Send the same body again."

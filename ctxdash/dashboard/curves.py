@@ -17,6 +17,7 @@ PART_LABELS = {
     "summary": "Summary",
     "history": "History",
     "tool_results": "Tool results",
+    "retrieved": "Retrieved chunks",
     "new": "New message",
     "unattributed": "Unattributed",
 }

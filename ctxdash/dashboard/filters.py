@@ -9,11 +9,12 @@ from urllib.parse import urlencode
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db.models import OuterRef, QuerySet, Subquery
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest
 from django.utils import timezone
 
 from ctxdash.dashboard import periods
 from ctxdash.dashboard.periods import Period
+from ctxdash.services.traffic import Selection
 from ctxdash.store.models import PRODUCTION, Call, Project
 
 _PLAUSIBLE_DATES = [MinValueValidator(date(1999, 1, 1)), MaxValueValidator(date(2101, 1, 1))]
@@ -49,6 +50,14 @@ class Filters:
 
     def calls_between(self, bounds: tuple[datetime, datetime]) -> QuerySet[Call]:
         return self.calls.filter(timestamp__gte=bounds[0], timestamp__lt=bounds[1])
+
+    @property
+    def selection(self) -> Selection:
+        if self.project is None:
+            raise Http404
+        return Selection(
+            self.project, self.model, *(() if self.period.key == "all" else self.period.bounds)
+        )
 
     @property
     def query(self) -> str:
@@ -117,3 +126,11 @@ def _period_with_data(calls: QuerySet[Call], last: date) -> Period:
     start, _ = Period("custom", last - timedelta(days=recent.days - 1), last).bounds
     first = calls.filter(timestamp__gte=start).values_list("timestamp", flat=True).first()
     return Period("custom", timezone.localdate(first), last)
+
+
+def named_project(request: HttpRequest) -> Project:
+    """For a change, which must never fall on another project than was meant."""
+    project = read_filters(request).project
+    if project is None or request.GET.get("project", project.name) != project.name:
+        raise Http404
+    return project

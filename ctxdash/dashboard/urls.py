@@ -4,7 +4,17 @@ from django.urls import path
 from ctxdash.dashboard.recall import changes as recall_changes
 from ctxdash.dashboard.recall import views as recall
 from ctxdash.dashboard.tune import views as tune
-from ctxdash.dashboard.views import assets, conversation, conversations, live, overview, savings
+from ctxdash.dashboard.views import (
+    assets,
+    connect,
+    conversation,
+    conversations,
+    findings,
+    live,
+    models,
+    overview,
+    savings,
+)
 
 urlpatterns = [
     path("", overview.page, name="overview"),
@@ -30,6 +40,16 @@ urlpatterns = [
     path("recall/<int:pk>/cancel/", recall_changes.cancel, name="recall_cancel"),
     path("recall/<int:pk>/resume/", recall_changes.resume, name="recall_resume"),
     path("recall/<int:pk>/<int:scenario>/<int:policy>/", recall.cell_page, name="recall_cell"),
+    path("findings/", findings.page, name="findings"),
+    path("findings/found/", findings.found, name="findings_found"),
+    path("models/", models.page, name="models"),
+    path("connect/", connect.page, name="connect"),
+    path("connect/arrival/", connect.arrival, name="connect_arrival"),
+    path("connect/key/", connect.make_key, name="connect_key"),
+    path("uploads/", connect.upload, name="upload_start"),
+    path("uploads/<int:pk>/", connect.upload_page, name="upload"),
+    path("uploads/<int:pk>/columns/", connect.map_columns, name="upload_columns"),
+    path("uploads/<int:pk>/cancel/", connect.cancel_upload, name="upload_cancel"),
     path("savings/", savings.page, name="savings"),
     path("savings/prediction/", savings.prediction, name="savings_prediction"),
     path("summaries/<int:pk>/restore/", live.restore_summary, name="summary_restore"),

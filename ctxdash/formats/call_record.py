@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Annotated, Any
+from urllib.parse import unquote
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from ctxdash.breakdown import breakdown_of
 from ctxdash.catalog import provider_at
-from ctxdash.formats import anthropic, openai_chat
+from ctxdash.formats import apis
+from ctxdash.formats.apis.streams import sse_events
 from ctxdash.formats.entry import Entry, Identities, LoggedCall, Outcome, identity_of
 from ctxdash.formats.fields import (
+    MILLISECONDS,
     TIMESTAMP,
     Body,
     Fields,
@@ -19,25 +21,24 @@ from ctxdash.formats.fields import (
     Milliseconds,
     Tags,
     Timestamp,
+    decoded,
+    error_code,
     mapping,
     objects,
+    valid,
 )
 from ctxdash.formats.overflow import read_overflow
 from ctxdash.formats.provider_usage import read_usage
 from ctxdash.formats.request import read_request
-from ctxdash.formats.streams import sse_events
 from ctxdash.formats.trimming import TrimField
 from ctxdash.labels import label
-from ctxdash.messages import read_messages
+from ctxdash.messages import Message, read_messages
+from ctxdash.pricing import EXPLICIT_CACHE
+from ctxdash.tool_schemas import NO_TOOLS, Tools
 from ctxdash.usage import Status
 
 RESPONSE_FIELDS = ("response", "response_sse", "response_events")
-_ERROR_CODE = re.compile(r"[A-Za-z_. ]{1,60}|\d{1,6}")
-_OTHER_APIS = {
-    "Gemini's own API": {"contents", "candidates", "usageMetadata"},
-    "Bedrock Converse": {"modelId", "stopReason", "messageStart", "inferenceConfig"},
-    "OpenAI Responses": {"input", "output", "previous_response_id", "sequence_number"},
-}
+_MODEL_IN_URL = re.compile(r"/model/(.+)/converse|/models/([^/:?]+):|/deployments/([^/?]+)")
 
 
 class _Record(Fields):
@@ -55,6 +56,7 @@ class _Record(Fields):
     response: Body = None
     response_sse: str | None = None
     response_events: list[Any] | None = None
+    purpose: Any = None
     trim: TrimField | None = None
 
     @property
@@ -66,61 +68,97 @@ def read_call_record(value: dict[str, Any], identities: Identities) -> Entry:
     record = _Record.model_validate(value)
     if not isinstance(record.request, dict | None):
         raise ValueError("request is not an object")
-    request = mapping(record.request)
+    request = apis.as_chat(mapping(record.request))
     outcome = _read_response(record)
-    messages, tool_tokens = read_request(request)
+    messages, tools = _read_request(request, record)
     trimming = record.trim.as_trimming() if record.trim else None
     if trimming and record.trim and record.trim.history:
-        trimming.sent = breakdown_of(messages, tool_tokens)
+        trimming.sent = breakdown_of(messages, tools.tokens)
         messages, _ = read_request({**request, "messages": record.trim.history})
     reply = read_messages([outcome.reply])[0] if outcome.reply else None
+    requested = label(request.get("model")) or _model_in(record.url)
     call = LoggedCall(
         identity=_identity(value, record, outcome, identities),
         sent=len(messages),
         reply=reply,
         id=record.id,
-        timestamp=record.timestamp or _created(outcome),
-        model=outcome.model or label(request.get("model")),
+        timestamp=record.timestamp or valid(TIMESTAMP, outcome.created),  # Some servers send 0.
+        model=outcome.model or requested,
+        requested_model=requested,
         provider=record.provider or provider_at(record.url),
-        service_tier=outcome.service_tier,
+        service_tier=_tier(outcome),
         status=Status.ERROR if record.failed else outcome.status,
         http_status=record.status,
-        error_code=_error_code(outcome.error),
+        error_code=error_code(outcome.error),
         reported=read_usage(outcome.raw_usage),
         raw_usage=outcome.raw_usage,
-        latency_ms=None if record.latency_ms is None else int(record.latency_ms),
-        ttft_ms=None if record.ttft_ms is None else int(record.ttft_ms),
+        latency_ms=valid(
+            MILLISECONDS, outcome.latency_ms if record.latency_ms is None else record.latency_ms
+        ),
+        ttft_ms=valid(MILLISECONDS, record.ttft_ms),
         overflow=read_overflow(outcome.error or (record.failed and record.response)),
         trimming=trimming,
+        response_id=outcome.response_id * outcome.is_chainable,
     )
     if reply and call.status != Status.ERROR:
         messages.append(reply)
-    return Entry(messages, [call], record.conversation_id, tool_tokens, record.user, record.tags)
+    held = request.get("conversation") if "input" in request else None
+    held = label(mapping(held).get("id") if isinstance(held, Mapping) else held)
+    previous = label(request.get("previous_response_id"))
+    name = record.conversation_id or held
+    is_summary = record.purpose == "summary" and bool(name)
+    return Entry(
+        messages, [call], name, tools, record.user, record.tags, is_summary, previous, bool(held)
+    )
+
+
+def _read_request(request: Mapping[str, Any], record: _Record) -> tuple[list[Message], Tools]:
+    try:
+        return read_request(request)
+    except ValueError:
+        if record.status not in (400, 422):
+            raise
+        return [], NO_TOOLS  # The provider couldn't read it either.
 
 
 def _read_response(record: _Record) -> Outcome:
     body = mapping(record.response)
-    events = objects(record.response_events) or list(sse_events(record.response_sse or ""))
-    _refuse_other_apis(mapping(record.request), body, *events[:1])
+    events = objects(record.response_events or record.response)  # Gemini streams as an array too.
+    events = (
+        events
+        or objects(decoded(record.response_sse))
+        or list(sse_events(record.response_sse or ""))
+    )
     if events and not body:
-        return (anthropic if anthropic.is_stream(events) else openai_chat).read_events(events)
-    if anthropic.is_body(body):
-        return anthropic.read_body(body)
-    if record.failed or any(body.get(name) for name in ("choices", "usage", "error")):
-        return openai_chat.read_body(body)
+        streamed = apis.read_events(events)
+        if (
+            streamed.status == Status.ABORTED
+            and "data: [DONE]" in (record.response_sse or "")[-40:]
+        ):
+            streamed.status = Status.OK  # Some servers give no finish_reason.
+        return streamed
+    if outcome := apis.read_body(body):
+        return outcome
+    if record.failed:
+        return Outcome(error=body)
     if record.response is None and record.response_sse is None:
         raise ValueError("no response: give response, response_sse or response_events")
     if record.response is None:
         raise ValueError("response_sse holds no 'data:' line with a JSON event")
-    raise ValueError("the response is not a body of OpenAI Chat Completions or Anthropic Messages")
+    raise ValueError(
+        "the response is not a body of OpenAI Chat or Responses, Anthropic, Gemini, Bedrock or Ollama"
+    )
 
 
-def _refuse_other_apis(request: Mapping[str, Any], *bodies: Mapping[str, Any]) -> None:
-    if any("choices" in body or "content" in body for body in bodies):
-        return
-    for api, fields in _OTHER_APIS.items():
-        if any(fields & part.keys() for part in (request, *bodies)):
-            raise ValueError(f"a call to {api}; only OpenAI Chat and Anthropic Messages are read")
+def _model_in(url: str) -> str:
+    match = _MODEL_IN_URL.search(url.partition("?")[0])
+    return label(unquote(match[match.lastindex or 0]).rpartition("/")[2]) if match else ""
+
+
+def _tier(outcome: Outcome) -> str:
+    """Qwen prices reads of an explicit cache apart."""
+    details = mapping(mapping(outcome.raw_usage).get("prompt_tokens_details"))
+    return EXPLICIT_CACHE if details.get("cache_type") == "ephemeral" else outcome.service_tier
 
 
 def _identity(
@@ -136,16 +174,3 @@ def _identity(
     if record.timestamp or outcome.response_id:
         return identity_of([content, str(record.timestamp)])
     return identities.of_anonymous(content)
-
-
-def _created(outcome: Outcome) -> datetime | None:
-    try:
-        return TIMESTAMP.validate_python(outcome.created)
-    except ValidationError:
-        return None  # Some servers send 0.
-
-
-def _error_code(error: object) -> str:
-    """Never the message, which can quote the prompt or a key."""
-    codes = (str(mapping(error).get(name) or "") for name in ("code", "type"))
-    return next((code for code in codes if _ERROR_CODE.fullmatch(code)), "")

@@ -5,12 +5,14 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from ctxdash.formats.overflow import Overflow
 from ctxdash.formats.provider_usage import ReportedUsage
 from ctxdash.formats.trimming import Trimming
 from ctxdash.messages import Message
+from ctxdash.tool_schemas import NO_TOOLS, Tools
 from ctxdash.usage import Status
 
 
@@ -18,6 +20,13 @@ from ctxdash.usage import Status
 class Problem:
     line: int
     cause: str
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A record that is in order, but is no chat call."""
+
+    reason: str
 
 
 @dataclass
@@ -32,6 +41,8 @@ class Outcome:
     response_id: str = ""
     created: Any = None
     service_tier: str = ""
+    latency_ms: Any = None
+    is_chainable: bool = False  # A later request may name it in place of the history.
 
 
 @dataclass
@@ -53,6 +64,10 @@ class LoggedCall:
     ttft_ms: int | None = None
     overflow: Overflow | None = None
     trimming: Trimming | None = None
+    requested_model: str = ""
+    exported_cost: Decimal | None = None  # Another tool's, which serves where we have no price.
+    response_id: str = ""  # Only if it is chainable.
+    lost_messages: bool = False  # An attribute limit cut them off.
 
 
 @dataclass
@@ -62,9 +77,13 @@ class Entry:
     messages: list[Message]
     calls: list[LoggedCall]
     conversation_id: str = ""
-    tool_tokens: int = 0
+    tools: Tools = NO_TOOLS
     user: str = ""
     tags: list[str] = field(default_factory=list)
+    is_summary: bool = False  # The app's own call for a summary, charged to the conversation.
+    previous_response_id: str = ""  # The provider holds the history up to that response...
+    is_held_upstream: bool = False  # ...or all of this conversation's.
+    fallback_id: str = ""  # Its conversation, if it continues no other.
 
 
 class Identities:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from dateutil import parser
 from pydantic import (
@@ -19,8 +19,12 @@ from pydantic import (
 
 from ctxdash.labels import label
 
+T = TypeVar("T")
+
+_ERROR_CODE = re.compile(r"[A-Za-z_. ]{1,60}|\d{1,6}")
 _YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)")
 _MONTH_NAMED = re.compile(r"(?=.*\b\d{4}\b)(?=.*\b\d\d?\b).*[A-Za-z]{3}")
+_CHINESE_DATE = re.compile(r"^(\d{4})年(\d\d?)月(\d\d?)日")
 _EPOCH = re.compile(r"\d{9,}(?:\.\d+)?")
 
 
@@ -33,6 +37,14 @@ def objects(value: object) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None or value == "" else [value]
+
+
+def json_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
 def _tags(value: object) -> list[str]:
     if isinstance(value, dict):
         value = [f"{name}:{item}" for name, item in value.items()]
@@ -43,6 +55,7 @@ def _tags(value: object) -> list[str]:
 def _spelt_date(value: object) -> object:
     if not isinstance(value, str) or _EPOCH.fullmatch(value := value.strip()):
         return value
+    value = _CHINESE_DATE.sub(r"\1-\2-\3 ", value)
     if len(value) < 100 and (_YEAR_FIRST.match(value) or _MONTH_NAMED.match(value)):
         try:
             return parser.parse(value, yearfirst=True, tzinfos=_zone)
@@ -63,7 +76,7 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _decoded(value: object) -> object:
+def decoded(value: object) -> Any:
     """Loggers often keep a body as the text that went over the wire."""
     try:
         return json.loads(value, parse_constant=lambda _: None) if isinstance(value, str) else value
@@ -75,9 +88,24 @@ Label = Annotated[str, BeforeValidator(label)]
 Tags = Annotated[list[str], BeforeValidator(_tags)]
 Timestamp = Annotated[datetime, BeforeValidator(_spelt_date), AfterValidator(_in_utc)]
 Milliseconds = Annotated[float, Field(ge=0, lt=2**31), AfterValidator(round)]
-Body = Annotated[Any, BeforeValidator(_decoded)]
+Body = Annotated[Any, BeforeValidator(decoded)]
 
 TIMESTAMP: TypeAdapter[datetime] = TypeAdapter(Timestamp)
+MILLISECONDS: TypeAdapter[Any] = TypeAdapter(Milliseconds)
+
+
+def valid(kind: TypeAdapter[T], value: object) -> T | None:
+    """For a detail that isn't worth losing a call over."""
+    try:
+        return None if value is None else kind.validate_python(value)
+    except ValidationError:
+        return None
+
+
+def error_code(error: object) -> str:
+    """Never the message, which can quote the prompt or a key."""
+    codes = (str(mapping(error).get(name) or "") for name in ("code", "type"))
+    return next((code for code in codes if _ERROR_CODE.fullmatch(code)), "")
 
 
 class Fields(BaseModel):

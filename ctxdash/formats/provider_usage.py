@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from ctxdash.formats.fields import mapping
+from ctxdash.formats.fields import mapping, objects
 from ctxdash.usage import Usage
 
 _MAX_TOKENS = 1_000_000_000
@@ -78,6 +78,7 @@ _BEDROCK = _Form(
     "outputTokens",
     cache_read="cacheReadInputTokens",
     cache_write="cacheWriteInputTokens",
+    total="totalTokens",
     cache_is_apart=True,
 )
 _OLLAMA = _Form("prompt_eval_count", "eval_count")
@@ -97,6 +98,9 @@ def read_usage(raw: object) -> ReportedUsage | None:
     input_tokens += read + write if form.cache_is_apart else 0
     output_tokens = written or 0
     remainder = (_count(raw, form.total) or 0) - input_tokens - output_tokens
+    is_inside = _count(raw, form.total) and remainder == -(read + write)
+    if form.cache_is_apart and is_inside:  # The total shows that the cache wasn't apart.
+        input_tokens, remainder = input_tokens + remainder, 0
     # Some imitations of Chat leave a bucket out, which only their total gives away.
     if form.reasoning_is_apart or remainder == reasoning:  # xAI
         output_tokens += reasoning
@@ -113,6 +117,19 @@ def read_usage(raw: object) -> ReportedUsage | None:
         raise ValueError(f"usage counts more than {_MAX_TOKENS:,} tokens")
     has_output = written is not None or form is _GEMINI  # Gemini leaves out a zero.
     return ReportedUsage(usage, input_tokens > 0, has_output, cost)
+
+
+def billed_apart(raw: object) -> list[Usage]:
+    """Anthropic leaves compaction out of its main counters."""
+    steps = (s for s in objects(mapping(raw).get("iterations")) if s.get("type") == "compaction")
+    try:
+        return [found.usage for step in steps if (found := read_usage(step))]
+    except ValueError:
+        return []
+
+
+def dollars(value: object) -> Decimal | None:
+    return _number({"cost": value}, "cost", _MAX_DOLLARS)
 
 
 def _form_of(raw: Mapping[str, Any]) -> _Form:

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from ctxdash.messages import Message, read_messages
-from ctxdash.tool_schemas import count_tools
+from ctxdash.tool_schemas import Tools, read_tools
 
 MAX_MESSAGES = 50_000
 
 
-def read_request(body: Mapping[str, Any]) -> tuple[list[Message], int]:
-    """Its messages, a top-level system prompt first, and the tokens of its tool schemas."""
+def read_request(body: Mapping[str, Any]) -> tuple[list[Message], Tools]:
+    """Its messages, a top-level system prompt first, and its tool schemas."""
     raw_messages = body.get("messages") or []
     tools = body.get("tools") or body.get("functions") or []
     for name, value in (("messages", raw_messages), ("tools", tools)):
@@ -19,4 +19,4 @@ def read_request(body: Mapping[str, Any]) -> tuple[list[Message], int]:
     if len(raw_messages) > MAX_MESSAGES:
         raise ValueError(f"{len(raw_messages):,} messages; the limit is {MAX_MESSAGES:,}")
     system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
-    return read_messages(system) + read_messages(raw_messages), count_tools(tools)
+    return read_messages(system) + read_messages(raw_messages), read_tools(tools)

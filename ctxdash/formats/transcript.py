@@ -31,7 +31,7 @@ class _Reply(Fields):
 
 def read_transcript(value: dict[str, Any], identities: Identities) -> Entry:
     transcript = _Transcript.model_validate(value)
-    messages, tool_tokens = read_request(value)
+    messages, tools = read_request(value)
     name = transcript.id or transcript.conversation_id or _name_for(value, identities)
     first_listed = len(messages) - len(transcript.messages)
     # A call is known by all that led to it, so a transcript that has grown adds only its new calls.
@@ -45,7 +45,7 @@ def read_transcript(value: dict[str, Any], identities: Identities) -> Entry:
             _describe(call, transcript, at - first_listed)
             calls.append(call)
     _fill_timestamps(calls, transcript)
-    return Entry(messages, calls, name, tool_tokens, transcript.user, transcript.tags)
+    return Entry(messages, calls, name, tools, transcript.user, transcript.tags)
 
 
 def _name_for(value: dict[str, Any], identities: Identities) -> str:

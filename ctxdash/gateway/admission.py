@@ -54,15 +54,15 @@ def authenticate(request: HttpRequest) -> Setup:
 
 
 def admit(request: HttpRequest) -> Admitted:
-    project, upstreams, book = authenticate(request)
+    setup = authenticate(request)
     body = _json_body(request)
     try:
-        upstream = upstreams.serving(str(body.get("model") or ""))
+        upstream = setup.upstreams.serving(str(body.get("model") or ""))
         endpoint = endpoint_of(upstream)
     except NoUpstream as error:
         raise Refusal(404, "no_upstream", str(error)) from None
-    call = _described(project, body, request)
-    call.input_limit = book.input_limit(str(body.get("model") or "")[:200])
+    call = _described(setup.project, body, request)
+    call.room = setup.room(str(body.get("model") or "")[:200])
     _trim(call)
 
     changes: dict[str, Any] = {}

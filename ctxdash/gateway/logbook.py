@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from django.db import Error, InterfaceError, OperationalError, connection
+from django.db import IntegrityError, InterfaceError, OperationalError, connection
 
 from ctxdash.services.live.calls import LiveCall
 from ctxdash.services.live.faults import cause_of_fault, note_fault
@@ -63,9 +63,10 @@ class Logbook:
                 self._persist(call, ending)
         finally:
             self._room.release()
-        with suppress(Error):
-            for key in list(self._lost):
-                note_fault(key[0], "logging", key[1], self._lost[key])
+        for key in list(self._lost):
+            with suppress(OperationalError, InterfaceError):
+                with suppress(IntegrityError):  # Its project has been deleted.
+                    note_fault(key[0], "logging", key[1], self._lost[key])
                 del self._lost[key]
 
     def _persist(self, call: LiveCall, ending: Ending) -> None:

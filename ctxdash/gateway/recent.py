@@ -17,10 +17,16 @@ class RecentReplies:
         self._waiting: OrderedDict[tuple[str, str, str], list[Thread]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def add(self, call: LiveCall, reply: Message) -> None:
+    def add(self, call: LiveCall, reply: Message | None) -> None:
+        """With no reply, it waits for the retry."""
         if call.history is None or call.thread is None:
             return
-        key = (call.project.salt, call.user, history_digests([*call.history.parsed, reply])[-1])
+        digest = (
+            history_digests([*call.history.parsed, reply])[-1]
+            if reply
+            else call.history.digests[-1]
+        )
+        key = (call.project.salt, call.user, digest)
         with self._lock:
             self._waiting[key] = [*self._waiting.pop(key, [])[-100:], call.thread]
             if len(self._waiting) > _REMEMBERED:
@@ -34,10 +40,10 @@ class RecentReplies:
             (at + 1 for at, kind in enumerate(kinds) if kind == Kind.ASSISTANT), default=0
         )
         with self._lock:
-            waiting = self._waiting.get(
-                (call.project.salt, call.user, call.history.digests[replied])
-            )
-            return waiting.pop() if waiting else None
+            for digest in (call.history.digests[-1], call.history.digests[replied]):
+                if waiting := self._waiting.get((call.project.salt, call.user, digest)):
+                    return waiting.pop()
+        return None
 
 
 recent_replies = RecentReplies()

@@ -12,10 +12,11 @@ from urllib.parse import quote
 import httpx2
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 
-from ctxdash.formats import openai_chat
+from ctxdash.formats.apis import openai_chat
+from ctxdash.formats.apis.streams import sse_events
+from ctxdash.formats.entry import Outcome
 from ctxdash.formats.fields import mapping, objects
 from ctxdash.formats.overflow import read_overflow
-from ctxdash.formats.streams import sse_events
 from ctxdash.gateway.admission import Admitted, Refusal
 from ctxdash.gateway.logbook import Ending, logbook
 from ctxdash.gateway.recent import recent_replies
@@ -51,7 +52,11 @@ class Relay:
             self._record["status"] = upstream.status_code
             if upstream.is_success and "event-stream" in upstream.headers.get("content-type", ""):
                 unbuffered = {"x-accel-buffering": "no", "cache-control": "no-cache"}
-                sent = passed_back(upstream) | unbuffered | self._own_headers()
+                sent = (
+                    passed_back(upstream, self._admitted.endpoint)
+                    | unbuffered
+                    | self._own_headers()
+                )
                 return StreamingHttpResponse(self._stream(upstream), headers=sent)
             return self._whole(upstream, await upstream.aread())
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
@@ -78,7 +83,9 @@ class Relay:
         own = self._own_headers(*[overflow.advice] if overflow else [])
         content = content if is_answer else self._admitted.endpoint.masked(content)
         return HttpResponse(
-            content, status=upstream.status_code, headers=passed_back(upstream) | own
+            content,
+            status=upstream.status_code,
+            headers=passed_back(upstream, self._admitted.endpoint) | own,
         )
 
     async def _stream(self, upstream: httpx2.Response) -> AsyncIterator[bytes]:
@@ -88,13 +95,14 @@ class Relay:
                 *events, rest = _EVENT_END.split(rest + chunk)
                 if shown := b"".join(map(self._shown, events)):
                     yield shown
-            yield self._shown(rest)
+            if _DONE.search(rest) or any(sse_events(rest.decode(errors="replace"))):
+                yield self._shown(rest) + b"\n\n"
         except httpx2.HTTPError:
             pass
         # A client takes a stream that merely stops for a whole reply.
         if not self._is_logged and self._outcome().status == Status.ABORTED:
             self._log(Status.ERROR, _BROKE_OFF["code"])
-            yield f"\n\ndata: {json.dumps({'error': _BROKE_OFF})}\n\n".encode()
+            yield f"data: {json.dumps({'error': _BROKE_OFF})}\n\n".encode()
         self._log()
 
     def _shown(self, raw: bytes) -> bytes:
@@ -102,7 +110,7 @@ class Relay:
         for event in sse_events(raw.decode(errors="replace")):
             self._events.append(event)
             choices = objects(event.get("choices"))
-            if event.get("error"):
+            if event.get("error") or any(choice.get("error") for choice in choices):
                 return self._admitted.endpoint.masked(raw)
             if self._admitted.hides_usage and event.get("usage") and not choices:
                 return b""
@@ -112,7 +120,7 @@ class Relay:
             self._log(Status.OK if self._outcome().status == Status.ABORTED else None)
         return raw
 
-    def _outcome(self) -> Any:
+    def _outcome(self) -> Outcome:
         if self._events or "response" not in self._record:
             return openai_chat.read_events(self._events)
         return openai_chat.read_body(mapping(self._record["response"]))
@@ -131,8 +139,11 @@ class Relay:
             return
         self._is_logged = True
         with suppress(ValueError, RecursionError):
-            if reply := self._outcome().reply:
-                recent_replies.add(self._call, read_messages([reply])[0])
+            outcome = self._outcome()
+            has_failed = (status or outcome.status) != Status.OK or not outcome.reply
+            recent_replies.add(
+                self._call, None if has_failed else read_messages([outcome.reply])[0]
+            )
         bodies = (
             {"response_events": self._events}
             if self._events

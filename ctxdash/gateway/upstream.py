@@ -36,8 +36,12 @@ async def open_response(
     return await client.send(request, stream=True)
 
 
-def passed_back(response: httpx2.Response) -> dict[str, str]:
-    return {name: value for name, value in response.headers.items() if name not in _NOT_PASSED_BACK}
+def passed_back(response: httpx2.Response, endpoint: Endpoint) -> dict[str, str]:
+    return {
+        name: endpoint.masked(value.encode()).decode()
+        for name, value in response.headers.items()
+        if name not in _NOT_PASSED_BACK
+    }
 
 
 def _client() -> httpx2.AsyncClient:

@@ -56,14 +56,14 @@ def can_replay(trace: Trace, policy: Policy) -> bool:
 def replay(trace: Trace, policy: Policy, *, model_writes_summaries: bool = False) -> list[Replayed]:
     """A trace with too little detail for the policy is left as it was sent."""
     policy = policy if can_replay(trace, policy) else _FULL
-    caps = {limit: Caps.of(policy, limit) for limit in trace.input_limits}
+    caps = {room: Caps.of(policy, *room) for room in trace.rooms}
     folder, start = _Folder(policy, model_writes_summaries), State()
     fold = folder.fold
     results: list[Replayed] = []
     for step in trace.steps:
         cached = None if step.base is None else results[step.base].plan
         folder.outline, state = step.request.outline, cached.state if cached else start
-        plan = make_plan(step.request, policy, caps[step.call.input_limit], state, fold)
+        plan = make_plan(step.request, policy, caps[step.call.room], state, fold)
         if plan.cuts or plan.cleared or (cached and (cached.cuts or cached.cleared)):
             result = _trimmed(step, plan, cached)
             if folder.call:

@@ -120,6 +120,6 @@ def _as_logged(trace: Trace) -> Tally:
             unpriced=sum(call.cost is None for call in calls),
             estimated=sum(call.usage_is_estimated for call in calls),
             without_messages=sum(not call.runs for call in calls),
-            without_limit=sum(not call.input_limit for call in calls),
+            without_limit=sum(not call.room[0] for call in calls),
         )
     return _AS_LOGGED[trace]

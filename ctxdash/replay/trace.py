@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ctxdash import runs
 from ctxdash.facts import NO_FACTS, Facts
@@ -25,6 +25,8 @@ class StoredMessage(NamedTuple):
     fingerprint: bytes
     facts: Facts = NO_FACTS
     is_signed: bool = False
+    tool_names: str = ""
+    chunks: Sequence[int] = ()
     text: str = ""
     vector: Vector | None = None
 
@@ -38,7 +40,8 @@ class TracedCall:
     reply: int | None = None  # The position of its reply.
     tool_tokens: int = 0
     scale: float = 1.0  # Billed tokens for each estimated one.
-    input_limit: int | None = None
+    room: tuple[int | None, float] = (None, 1)  # The model's input limit, and its correction.
+    toolset: Sequence[Sequence[Any]] = ()  # Each tool's name and tokens.
     model: str = ""
     name: str = ""
     turn: int = 0
@@ -75,11 +78,11 @@ class Trace:
         has_text: bool = False,
     ) -> None:
         """`messages` are the conversation's, by position; `calls` are in the order they were made."""
-        self.key, self.name, self.has_text = key, name, has_text
+        self.key, self.name, self.has_text, self.messages = key, name, has_text, messages
         self.is_agent = _is_agent(messages, calls)
         self.is_dated = all(call.time is not None for call in calls)
         self.has_vectors = has_text and all(m.vector for m in messages if m.kind != Kind.SYSTEM)
-        self.input_limits = {call.input_limit for call in calls}
+        self.rooms = {call.room for call in calls}
         self.steps: list[Step] = []
         self._by_reply: dict[int | None, int] = {}
         minimum = cache_minimum(call.usage for call in calls)

@@ -6,6 +6,7 @@ from decimal import Decimal
 from django.db import transaction
 
 from ctxdash.breakdown import scale_to_bill
+from ctxdash.formats.provider_usage import billed_apart
 from ctxdash.pricing import Tariff
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.totals import refresh_totals
@@ -77,8 +78,11 @@ def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
     is_known = call.runs or not call.input_tokens or call.purpose != Call.Purpose.CHAT
     call.resent_tokens = resent if is_known else None
     tariff, source, _ = book.quote_call(call)
-    if call.cost_source != Call.CostSource.REPORTED:
-        call.cost_usd, call.cost_source = tariff.cost(call.usage) if tariff else None, source
+    is_all_we_have = call.cost_source == Call.CostSource.EXPORTED and not tariff
+    if call.cost_source != Call.CostSource.REPORTED and not is_all_we_have:
+        usages = (call.usage, *billed_apart(call.raw_usage))
+        call.cost_usd = sum(map(tariff.cost, usages), Decimal(0)) if tariff else None
+        call.cost_source = source
         if not call.input_tokens and not call.output_tokens:  # Refused, so nothing was billed.
             call.cost_usd = Decimal(0)
     call.resent_cost_usd = _resent_cost(call, tariff)

@@ -1,7 +1,9 @@
 """Which conversations a policy version is compared with, and what the tuner predicted."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
+from itertools import groupby
 
 from django.db.models import Exists, OuterRef, QuerySet
 
@@ -18,7 +20,8 @@ _VERSIONS_OFFERED = 20
 
 @dataclass
 class Experiment:
-    version: PolicyVersion
+    version: PolicyVersion  # The latest of its series.
+    since: datetime
     has_holdout: bool  # If not, it is after against before.
     earlier: PolicyVersion | None = None  # The policy before; None for full history.
 
@@ -27,24 +30,26 @@ class Experiment:
         return f"{self.version.number}-{'holdout' if self.has_holdout else 'before'}"
 
     @property
-    def own(self) -> QuerySet[Conversation]:
-        return self._latest.filter(policy_version=self.version.number)
-
-    @property
     def treated(self) -> QuerySet[Conversation]:
-        return self.own.filter(side=Side.POLICY, is_mixed=False)
+        return self._latest.filter(series=self.version.series, first_side=Side.POLICY)
 
     @property
     def control(self) -> QuerySet[Conversation]:
-        unmixed = self._latest.filter(is_mixed=False)
         if self.has_holdout:
-            return unmixed.filter(policy_version=self.version.number, side=Side.HOLDOUT)
+            return self._latest.filter(series=self.version.series, first_side=Side.HOLDOUT)
         if self.earlier:
-            return unmixed.filter(policy_version=self.earlier.number, side=Side.POLICY)
-        return unmixed.filter(started_at__lt=self.version.created_at).exclude(side=Side.POLICY)
+            return self._latest.filter(series=self.earlier.series, first_side=Side.POLICY)
+        return self._latest.filter(started_at__lt=self.since).exclude(first_side=Side.POLICY)
 
     def comparison(self) -> Comparison:
-        return Comparison(measures_of(self.control), measures_of(self.treated))
+        sides = [self.control, self.treated]
+        if self.has_holdout:  # Both over the same time, however unequal their shares.
+            times = (side.values_list("started_at", flat=True) for side in sides)
+            if starts := [
+                t for each in times for t in each[MOST_CONVERSATIONS - 1 : MOST_CONVERSATIONS]
+            ]:
+                sides = [side.filter(started_at__gte=max(starts)) for side in sides]
+        return Comparison(measures_of(sides[0]), measures_of(sides[1]), self.has_holdout)
 
     def prediction(self) -> tuple[float, Decimal | None] | None:
         """The changes in input and in the bill that a replay of the control side gives."""
@@ -72,19 +77,23 @@ def measures_of(conversations: QuerySet[Conversation]) -> list[Measures]:
 def experiments_of(project: Project) -> list[Experiment]:
     """Newest first, for the versions that were applied to some conversation."""
     treated = Conversation.objects.filter(
-        project=project, policy_version=OuterRef("number"), side=Side.POLICY
+        project=project, series=OuterRef("series"), first_side=Side.POLICY
     )
-    versions = list(project.policy_versions.annotate(was_applied=Exists(treated)))
+    versions = project.policy_versions.annotate(was_applied=Exists(treated))
+    series = [list(each) for _, each in groupby(versions, lambda version: version.series)]
     found = []
-    for at, version in enumerate(versions):
+    for at, (version, *rest) in enumerate(series):
         if not version.was_applied:
             continue
-        if version.rollout_pct and version.rollout_pct < 100:
-            found.append(Experiment(version, has_holdout=True))
+        since = (rest[-1] if rest else version).created_at
+        if version.has_holdout:
+            found.append(Experiment(version, since, has_holdout=True))
         before = next(
-            (v for v in versions[at + 1 :] if v.was_applied or v.rollout_pct != 100), None
+            (v for v, *_ in series[at + 1 :] if v.was_applied or v.rollout_pct != 100), None
         )
         found.append(
-            Experiment(version, False, before if before and before.rollout_pct == 100 else None)
+            Experiment(
+                version, since, False, before if before and before.rollout_pct == 100 else None
+            )
         )
     return found[:_VERSIONS_OFFERED]

@@ -1,15 +1,15 @@
-"""A row a call, as JSON Lines or CSV."""
+"""A row a call or a conversation, as JSON Lines or CSV."""
 
 import csv
 import json
-from collections.abc import Iterable, Iterator
-from datetime import UTC
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, TextIO
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 
-from ctxdash.store.models import Call
+from ctxdash.store.models import Call, Conversation
 
 COLUMNS = (
     "id", "conversation_id", "timestamp", "model", "status", "purpose",
@@ -18,21 +18,48 @@ COLUMNS = (
     "http_status", "latency_ms", "ttft_ms", "user", "tags", "raw_usage",
     "side", "policy_version", "tokens_before", "tokens_after", "trim_reasons", "is_reask",
 )  # fmt: skip
+_CONVERSATION_FIGURES = (
+    "turns", "unpriced_calls", "estimated_calls", "peak_input_tokens", "growth", "cost_usd",
+    "resent_cost_usd",
+)  # fmt: skip
+CONVERSATION_COLUMNS = (
+    "id", "user", "tags", "models", "started_at", "last_call_at", "calls", *_CONVERSATION_FIGURES,
+)  # fmt: skip
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
 
-def rows_of(project_name: str) -> Iterator[dict[str, Any]]:
-    calls = Call.objects.filter(project__name=project_name).annotate(thread=F("conversation__name"))
-    for call in calls.iterator(chunk_size=1000):
-        yield {name: getattr(call, name) for name in COLUMNS} | {
-            "id": str(call),
-            "conversation_id": call.thread,
-            "timestamp": call.timestamp.astimezone(UTC).isoformat().replace("+00:00", "Z"),
-            "model": call.model or None,
-            "cost_source": call.cost_source or None,
-            "user": call.user or None,
-            "side": call.side or None,
-        }
+def with_conversation(calls: QuerySet[Call]) -> QuerySet[Any]:
+    return calls.annotate(thread=F("conversation__name"))
+
+
+def call_rows(calls: QuerySet[Call]) -> Iterator[dict[str, Any]]:
+    return map(call_row, with_conversation(calls).iterator(chunk_size=1000))
+
+
+def call_row(call: Any) -> dict[str, Any]:
+    return {name: getattr(call, name) for name in COLUMNS} | {
+        "id": str(call),
+        "conversation_id": call.thread,
+        "timestamp": _utc(call.timestamp),
+        **{name: getattr(call, name) or None for name in ("model", "cost_source", "user", "side")},
+    }
+
+
+def conversation_row(conversation: Conversation) -> dict[str, Any]:
+    named = {
+        "id": conversation.name,
+        "user": conversation.user or None,
+        "tags": conversation.tags.splitlines(),
+        "models": conversation.model_names.splitlines(),
+        "started_at": _utc(conversation.started_at),
+        "last_call_at": _utc(conversation.last_call_at),
+        "calls": conversation.call_count,
+    }
+    return named | {name: getattr(conversation, name) for name in _CONVERSATION_FIGURES}
+
+
+def _utc(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
 def write_jsonl(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
@@ -40,10 +67,12 @@ def write_jsonl(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
         out.write(json.dumps(row, ensure_ascii=False, default=float) + "\n")
 
 
-def write_csv(rows: Iterable[dict[str, Any]], out: TextIO) -> None:
+def write_csv(
+    rows: Iterable[dict[str, Any]], out: TextIO, columns: Sequence[str] = COLUMNS
+) -> None:
     writer = csv.writer(out)
-    writer.writerow(COLUMNS)
-    writer.writerows([_cell(row[name]) for name in COLUMNS] for row in rows)
+    writer.writerow(columns)
+    writer.writerows([_cell(row[name]) for name in columns] for row in rows)
 
 
 def _cell(value: object) -> object:

@@ -10,7 +10,8 @@ from ctxdash.facts import FactReader
 from ctxdash.formats import Entry
 from ctxdash.labels import MAX_LABEL, storable
 from ctxdash.messages import Kind
-from ctxdash.redaction import redact
+from ctxdash.messages import Message as Said
+from ctxdash.redaction import is_bare_secret, redact
 from ctxdash.store.models import Conversation, Message, Project
 
 _REASK_REACH = 50  # User messages.
@@ -25,13 +26,14 @@ class Placed:
     tokens: int
     is_summary: bool
     turn: int
+    chunks: list[int]
     is_reask: bool = False
 
 
 def store_messages(
     project: Project, conversation: Conversation, entry: Entry, digests: list[str]
 ) -> list[Placed]:
-    columns = ("digest", "tokens", "is_summary", "turn", "words")
+    columns = ("digest", "tokens", "is_summary", "turn", "chunks", "words")
     stored = list(conversation.messages.order_by("position").values_list(*columns, named=True))
     request = entry.messages[: entry.calls[-1].sent]
     fresh_from = max(
@@ -41,11 +43,18 @@ def store_messages(
     placed, sent = [], {call.sent for call in entry.calls}
     for at, (position, message) in enumerate(zip(positions, entry.messages, strict=True)):
         if position < len(stored):
-            placed.append(Placed(position, message.kind, *stored[position][1:4]))
+            row = stored[position]
+            placed.append(
+                Placed(
+                    position, message.kind, row.tokens, row.is_summary, row.turn, row.chunks or []
+                )
+            )
         else:
             # Asking for a summary, or replying with one, is ordinary conversation.
             is_summary = message.is_summary and not {at, at + 1} & sent
-            placed.append(Placed(position, message.kind, message.tokens, is_summary, 0))
+            placed.append(
+                Placed(position, message.kind, message.tokens, is_summary, 0, message.chunks)
+            )
     _number_turns(placed, len(stored), conversation.turns if not fresh_from else 0)
     _make_room_for_earlier_turns(conversation, entry, placed)
     replies = sent & set(range(len(placed)))
@@ -67,8 +76,9 @@ def store_messages(
             tool_names=storable(", ".join(dict.fromkeys(message.tool_names)))[:MAX_LABEL],
             is_signed=message.is_signed,
             facts=facts_at(at).dump(project.fact_digest),
+            chunks=place.chunks or None,
             words=words.get(place.position),
-            text=_kept_text(project, message.text) if project.keep_text else None,
+            text=_kept_text(project, entry.messages, at) if project.keep_text else None,
         )
         for at, (place, message) in enumerate(zip(placed, entry.messages, strict=True))
         if place.position >= len(stored)
@@ -80,15 +90,18 @@ def store_messages(
 
 def fill_in_text(project: Project, conversation_id: int, entry: Entry, digests: list[str]) -> int:
     """Adds the text of messages that were stored while the project kept none."""
-    messages = dict(zip(digests, entry.messages, strict=True))
+    places = {digest: at for at, digest in enumerate(digests)}
     blank = Message.objects.filter(conversation=conversation_id, text=None).only("digest")
-    rows = [row for row in blank if row.digest in messages]
+    rows = [row for row in blank if row.digest in places]
     for row in rows:
-        row.text = _kept_text(project, messages[row.digest].text)
+        row.text = _kept_text(project, entry.messages, places[row.digest])
     return Message.objects.bulk_update(rows, ["text"], batch_size=100)
 
 
-def _kept_text(project: Project, text: str) -> str:
+def _kept_text(project: Project, messages: list[Said], at: int) -> str:
+    text = messages[at].text
+    if at and is_bare_secret(text, messages[at - 1].text):
+        return "[SECRET]"
     return storable(redact(storable(text), project.private_patterns))
 
 

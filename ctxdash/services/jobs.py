@@ -46,10 +46,10 @@ class Lease(Generic[J]):
     def is_still_ours(self) -> bool:
         return self._own.exists()
 
-    def check(self) -> None:
+    def check(self, **fields: object) -> None:
         """Cheap enough for an inner loop."""
         if time.monotonic() - self._checked > _CHECK_SECONDS:
-            self.write()
+            self.write(**fields)
 
     def sleep(self, seconds: float) -> None:
         end = time.monotonic() + seconds

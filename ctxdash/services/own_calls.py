@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from ctxdash.chat import CallFailed, Endpoint, ask
 from ctxdash.formats import Entry, Identities, read_entry
+from ctxdash.formats.fields import objects
 from ctxdash.labels import storable
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.recording import Recorder
@@ -23,6 +24,7 @@ class OwnCall:
     entry: Entry
     text: str = ""
     failure: CallFailed | None = None
+    was_cut_short: bool = False
 
     def log(self, conversation: Conversation, purpose: str) -> Call:
         """In a transaction, with whatever else is kept of the reply."""
@@ -49,7 +51,8 @@ def make_call(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> O
     if not book.quote(call.model, call.provider, now).tariff:  # Or else a cap couldn't count it.
         call.model = request["model"]
     if text := storable(said.rpartition("</think>")[2].partition("<think>")[0]).strip():
-        return OwnCall(entry, text)
+        endings = {str(choice.get("finish_reason")) for choice in objects(body.get("choices"))}
+        return OwnCall(entry, text, was_cut_short=bool(endings & {"length", "content_filter"}))
     return OwnCall(entry, failure=CallFailed("the model gave no text"))
 
 

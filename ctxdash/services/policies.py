@@ -20,9 +20,13 @@ def activate(
         values = {**policy.as_dict(), "rollout_pct": rollout_pct}
         active = ProjectPolicy(pk=active.pk, project=project, version=active.version + 1, **values)
         active.save()
-        PolicyVersion.objects.create(
-            project=project, number=active.version, author=author, note=note, **values
-        )
+        last = project.policy_versions.first()
+        goes_on = last and last.policy == policy and last.has_holdout and active.has_holdout
+        values |= {
+            "number": active.version,
+            "series": last.series if last and goes_on else active.version,
+        }
+        PolicyVersion.objects.create(project=project, author=author, note=note, **values)
     project.active = active
     return active
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ctxdash.catalog import Listing, find_listing
 from ctxdash.pricing import Tariff
-from ctxdash.store.models import Call, ModelAlias, ModelPrice
+from ctxdash.store.models import Call, Currency, ModelAlias, ModelPrice, MoneySettings
 
 
 class Quote(NamedTuple):
@@ -22,13 +22,16 @@ class PriceBook:
         self._aliases = dict(ModelAlias.objects.values_list("alias", "model"))
         self._prices: defaultdict[str, list[ModelPrice]] = defaultdict(list)
         rows = ModelPrice.objects.all()
+        self._yuan = MoneySettings.rate() if any(p.currency == Currency.CNY for p in rows) else None
         for price in sorted(rows, key=lambda row: row.valid_from or date.min, reverse=True):
             self._prices[price.model].append(price)
 
     def quote(self, model: str, provider: str, at: datetime, service_tier: str = "") -> Quote:
         day = at.astimezone(UTC).date()
         for price in self._own_prices(model, provider):
-            if (price.valid_from or date.min) <= day and (tariff := price.tariff):
+            if (price.valid_from or date.min) <= day and (
+                tariff := price.tariff(self._yuan, service_tier)
+            ):
                 return Quote(tariff, Call.CostSource.CUSTOM, price.model)
         listing = self._listing(model, provider)
         if listing and (tariff := listing.tariff(at, service_tier)):

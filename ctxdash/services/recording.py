@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import asdict, replace
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from ctxdash import runs
@@ -14,12 +15,14 @@ from ctxdash.formats import Entry
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.formats.trimming import Side, Trimming
 from ctxdash.labels import storable_json
-from ctxdash.services import repeats, threads
+from ctxdash.services import chains, repeats, threads
+from ctxdash.services.calibrating import Calibrator
 from ctxdash.services.costing import cost_new_calls, reprice_conversation
 from ctxdash.services.histories import fill_in_text, store_messages, turn_of
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.totals import refresh_totals
 from ctxdash.store.models import Call, Conversation, Project
+from ctxdash.tool_schemas import Tools
 from ctxdash.usage import Status, Usage
 
 # A stream that breaks off has reported only its first token or so.
@@ -34,11 +37,14 @@ class Recorder:
         self._book = PriceBook()
         self.completed: Counter[str] = Counter()  # Stored rows, by what they gained.
         self._changed: set[int] = set()
+        self._calibrator, self._toolsets = Calibrator(project), dict[bytes, int]()
 
     def record(self, entry: Entry) -> list[Call]:
         """Returns the calls that were new. Raises Conflict before it writes anything."""
         if not entry.calls:
             return []
+        if entry.is_summary:
+            return self._record_summary(entry)
         # What follows the last reply of a transcript was never sent.
         entry = replace(entry, messages=entry.messages[: entry.calls[-1].sent + 1])
         digests = [self.project.digest(message.fingerprint) for message in entry.messages]
@@ -66,7 +72,7 @@ class Recorder:
     def record_aside(self, conversation: Conversation, entry: Entry, purpose: str) -> Call:
         """One of our own calls. It is charged to a conversation, and its messages aren't kept."""
         [logged] = entry.calls
-        sizes = breakdown_of(entry.messages[: logged.sent], entry.tool_tokens)
+        sizes = breakdown_of(entry.messages[: logged.sent], entry.tools.tokens)
         call = self._row(logged, entry, sizes, timezone.now())
         call.key, call.conversation = self.project.call_key(logged.identity), conversation
         call.purpose, call.turn, call.estimates = purpose, conversation.turns, []
@@ -76,11 +82,31 @@ class Recorder:
             refresh_totals(conversation)
         return call
 
+    def forget(self, calls: QuerySet[Call]) -> None:
+        self._changed.update(calls.values_list("conversation", flat=True))
+        self.completed["wrapper"] += calls.delete()[1].get("store.Call", 0)
+
     def finish(self) -> None:
+        self._calibrator.save()
         if self.completed.total():
             Project.objects.filter(pk=self.project.pk).update(revision=F("revision") + 1)
         for conversation in Conversation.objects.filter(pk__in=self._changed):
             refresh_totals(conversation)
+
+    def _record_summary(self, entry: Entry) -> list[Call]:
+        [logged], now = entry.calls, timezone.now()
+        if self.project.calls.filter(key=self.project.call_key(logged.identity)).exists():
+            return []
+        return [
+            self.record_aside(self._conversation(entry, [], "", now), entry, Call.Purpose.SUMMARY)
+        ]
+
+    def _toolset(self, tools: Tools) -> int | None:
+        if tools.sizes and tools.fingerprint not in self._toolsets:
+            digest, sizes = self.project.digest(tools.fingerprint), {"sizes": tools.sizes}
+            row, _ = self.project.toolsets.get_or_create(digest=digest, defaults=sizes)
+            self._toolsets[tools.fingerprint] = row.pk
+        return self._toolsets.get(tools.fingerprint)
 
     def _fill_in_models(self, known: dict[str, Call], logged: dict[str, LoggedCall]) -> None:
         named = [c for c in known.values() if not c.model and self._model(logged[c.key])]
@@ -102,9 +128,13 @@ class Recorder:
         conversation: Conversation | None,
     ) -> list[Call]:
         now = timezone.now()
+        request_digest = threads.request_digest(self.project, entry, digests)
+        if earlier := chains.earlier_call(self.project, entry):
+            entry, digests = chains.with_history(entry, digests, earlier)
+            new, conversation = dict(zip(new, entry.calls, strict=True)), earlier.conversation
         conversation = conversation or self._conversation(entry, digests, next(iter(new)), now)
         placed = store_messages(self.project, conversation, entry, digests)
-        sizes = list(breakdowns(placed, entry.tool_tokens))
+        sizes = list(breakdowns(placed, entry.tools.tokens))
         all_runs = runs.to_runs(place.position for place in placed)
         calls = []
         for key, logged in new.items():
@@ -118,7 +148,9 @@ class Recorder:
             if logged.sent < len(placed):
                 call.reply_position = placed[logged.sent].position
             calls.append(call)
-        calls[-1].request_digest = threads.request_digest(self.project, entry, digests)
+        calls[-1].request_digest = request_digest
+        if earlier or not (entry.previous_response_id or entry.is_held_upstream):
+            self._calibrator.note(entry, list(zip(calls, new.values(), strict=True)))
         cost_new_calls(conversation, calls, self._book)
         Call.objects.bulk_create(calls)
         conversation.turns = max(conversation.turns, *(call.turn for call in calls))
@@ -133,19 +165,20 @@ class Recorder:
     ) -> Conversation:
         at = entry.calls[0].timestamp or now
         if not entry.conversation_id and (
-            found := threads.find_conversation(self.project, entry, digests, at)
+            found := chains.conversation_of_later_call(self.project, entry)
+            or threads.find_conversation(self.project, entry, digests, at)
         ):
             return found
         return Conversation.objects.get_or_create(
             project=self.project,
-            name=entry.conversation_id or f"thread-{key[:12]}",
+            name=entry.conversation_id or entry.fallback_id or f"thread-{key[:12]}",
             defaults={"started_at": at, "last_call_at": at},
         )[0]
 
     def _row(self, logged: LoggedCall, entry: Entry, sizes: Breakdown, now: datetime) -> Call:
         sizes = (logged.trimming and logged.trimming.sent) or sizes
         usage, source = _usage(logged, sizes)
-        cost = logged.reported.cost if logged.reported else None
+        cost, cost_source = _cost_as_logged(logged)
         return Call(
             project=self.project,
             external_id=logged.id,
@@ -164,7 +197,11 @@ class Recorder:
             usage_source=source,
             raw_usage=storable_json(logged.raw_usage),
             cost_usd=cost,
-            cost_source="" if cost is None else Call.CostSource.REPORTED,
+            cost_source=cost_source,
+            toolset_id=self._toolset(entry.tools),
+            lost_messages=logged.lost_messages,
+            response_key=chains.link_key(self.project, logged.response_id),
+            previous_key=chains.link_key(self.project, entry.previous_response_id),
             estimates=list(sizes),
             overflow_numbers=self._overflow(logged, sizes),
             **asdict(usage),
@@ -176,6 +213,13 @@ class Recorder:
             return None
         limit = self._book.input_limit(self._model(call), call.provider)
         return list(call.overflow.completed(limit, sizes.total))
+
+
+def _cost_as_logged(call: LoggedCall) -> tuple[Decimal | None, str]:
+    if call.reported and call.reported.cost is not None:
+        return call.reported.cost, Call.CostSource.REPORTED
+    # Other tools write 0 for a model that they don't know.
+    return (call.exported_cost, Call.CostSource.EXPORTED) if call.exported_cost else (None, "")
 
 
 def _trim_columns(trimming: Trimming | None, sizes: Breakdown) -> dict[str, Any]:

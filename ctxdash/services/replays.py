@@ -1,6 +1,8 @@
 """Loads stored traffic for the replay engine."""
 
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 from django.conf import settings
 from django.db.models import QuerySet
@@ -9,8 +11,9 @@ from ctxdash.embeddings import configured_model, unit_vector
 from ctxdash.facts import Facts
 from ctxdash.messages import Kind
 from ctxdash.replay import StoredMessage, Trace, TracedCall
+from ctxdash.services.calibrating import corrections_of
 from ctxdash.services.price_book import PriceBook
-from ctxdash.store.models import BILLED, Call, Conversation
+from ctxdash.store.models import BILLED, Call, Conversation, Toolset
 
 _REPLAYED_CONVERSATIONS, _REPLAYED_CALLS = 400, 6000  # Two or three seconds of work.
 
@@ -20,6 +23,7 @@ class Tracer:
         """Only `selective` needs the text."""
         self.summary_model: str = settings.SUMMARY_MODEL if summary_model is None else summary_model
         self._with_text, self._book = with_text, PriceBook()
+        self._corrections, self._toolset = cache(corrections_of), cache(_tool_sizes)
 
     def trace(self, conversation: Conversation, only: QuerySet[Call] | None = None) -> Trace:
         """With `only`, the conversation is still played whole, but other calls aren't counted."""
@@ -49,7 +53,11 @@ class Tracer:
             reply=call.reply_position,
             tool_tokens=call.breakdown.tools,
             scale=call.scale,
-            input_limit=self._book.input_limit(call.model, call.provider),
+            room=(
+                self._book.input_limit(call.model, call.provider),
+                self._corrections(call.project_id).get(call.model, 1),
+            ),
+            toolset=self._toolset(call.toolset_id),
             model=call.model,
             name=str(call),
             turn=call.turn,
@@ -78,14 +86,24 @@ def billed_calls(conversation: Conversation) -> QuerySet[Call]:
     return conversation.calls.filter(BILLED, purpose=Call.Purpose.CHAT)
 
 
+def _tool_sizes(toolset: int | None) -> list[Any]:
+    return Toolset.objects.get(pk=toolset).sizes if toolset else []
+
+
 def _messages(conversation: Conversation, with_text: bool) -> list[StoredMessage]:
-    columns = ["kind", "tokens", "digest", "facts", "is_signed"]
+    columns = ["kind", "tokens", "digest", "facts", "is_signed", "tool_names", "chunks"]
     columns += ["text", "embedding", "embedding_model"] if with_text else []
     messages = []
     for row in conversation.messages.order_by("position").values_list(*columns, named=True):
         facts = Facts.load(row.facts)
         message = StoredMessage(
-            Kind(row.kind), row.tokens, row.digest.encode(), facts, row.is_signed
+            Kind(row.kind),
+            row.tokens,
+            row.digest.encode(),
+            facts,
+            row.is_signed,
+            row.tool_names,
+            row.chunks or (),
         )
         if with_text:
             is_embedded = row.embedding and row.embedding_model == configured_model()

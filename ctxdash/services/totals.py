@@ -7,7 +7,6 @@ from typing import Any
 from django.db.models import BooleanField, ExpressionWrapper
 
 from ctxdash.breakdown import Breakdown
-from ctxdash.formats.trimming import Side
 from ctxdash.savings import Measures
 from ctxdash.store.models import BILLED, Call, Conversation, PolicyVersion
 from ctxdash.store.models.traffic import full_input
@@ -25,6 +24,9 @@ _COLUMNS = (
 def refresh_totals(conversation: Conversation) -> None:
     rows = conversation.calls.annotate(is_billed=ExpressionWrapper(BILLED, BooleanField()))
     calls = list(rows.values_list(*_COLUMNS, named=True))
+    if not calls:
+        conversation.delete()
+        return
     billed = [call for call in calls if call.is_billed]
     chats = [call for call in billed if call.purpose != Call.Purpose.SUMMARY]
     inputs = [call.input_tokens for call in chats]
@@ -40,12 +42,14 @@ def refresh_totals(conversation: Conversation) -> None:
     conversation.cost_usd = known_sum(call.cost_usd for call in billed or calls)
     conversation.resent_cost_usd = known_sum(call.resent_cost_usd for call in billed or calls)
     conversation.sparkline = _thin(inputs)
-    conversation.measures = list(_measures(billed, chats))
-    _note_side(conversation, [call for call in calls if call.side])
+    conversation.measures = list(_measures(_under_first_policy(conversation, calls)))
     conversation.save()
 
 
-def _measures(billed: list[Any], chats: list[Any]) -> Measures:
+def _measures(calls: list[Any]) -> Measures:
+    billed = [call for call in calls if call.is_billed]
+    chats = [call for call in billed if call.purpose != Call.Purpose.SUMMARY]
+
     def total(calls: Iterable[Any], column: str) -> Any:
         return sum(getattr(call, column) or 0 for call in calls)
 
@@ -71,6 +75,7 @@ def _measures(billed: list[Any], chats: list[Any]) -> Measures:
         estimated_calls=len(chats) - len(reported),
         summary_calls=len(summaries),
         summary_cost=float(total(summaries, "cost_usd")),
+        unpriced_summaries=sum(call.cost_usd is None for call in summaries),
         reasks=len({call.turn for call in chats if call.is_reask}),
         later_turns=len(turns - {1}),
         tokens_before=total(chats, "tokens_before"),
@@ -80,15 +85,18 @@ def _measures(billed: list[Any], chats: list[Any]) -> Measures:
     )
 
 
-def _note_side(conversation: Conversation, live: list[Any]) -> None:
-    if not live:
-        return
-    conversation.side, conversation.policy_version = live[-1].side, live[0].policy_version
-    versions = {call.policy_version for call in live if call.side == Side.POLICY}
-    conversation.is_mixed = bool(versions) and any(call.side != Side.POLICY for call in live)
-    if len(versions) > 1:  # A wider roll-out is a new version, but the same treatment.
-        used = PolicyVersion.objects.filter(project=conversation.project_id, number__in=versions)
-        conversation.is_mixed |= len({str(version.policy) for version in used}) > 1
+def _under_first_policy(conversation: Conversation, calls: list[Any]) -> list[Any]:
+    """A change of policy ends the measuring on both sides alike, so neither loses its long ones."""
+    if not (live := [call for call in calls if call.side]):
+        return calls
+    numbers = {call.policy_version for call in live}
+    versions = PolicyVersion.objects.filter(project=conversation.project_id, number__in=numbers)
+    series = dict(versions.values_list("number", "series"))
+    conversation.side, conversation.first_side = live[-1].side, live[0].side
+    conversation.series = series.get(live[0].policy_version)
+    later = (c for c in live if series.get(c.policy_version) != conversation.series)
+    change = next(later, None)
+    return calls[: calls.index(change)] if change else calls
 
 
 def main_line(calls: Sequence[Any]) -> list[Any]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
-from django.db.models import QuerySet, Sum
+from django.db.models import Max, Min, QuerySet, Sum
+from django.utils import timezone
 
 from ctxdash.replay import Report, Trace
 from ctxdash.services.embedding import Embedder
@@ -35,6 +36,24 @@ class Selection:
     @property
     def is_everything(self) -> bool:
         return not (self.model or self.since or self.until)
+
+    @property
+    def latest_conversations(self) -> QuerySet[Conversation]:
+        where = {"last_call_at__gte": self.since, "started_at__lt": self.until}
+        found = self.project.conversations.filter(**{n: v for n, v in where.items() if v})
+        if self.model:
+            found = found.filter(model_names__contains=self.model)
+        return found.order_by("-last_call_at")
+
+    def pace(self) -> tuple[Decimal | None, int]:
+        """The dated calls' bill and the calendar days that they span; with none, the whole bill and 0."""
+        span = self.calls.filter(is_dated=True).aggregate(
+            Sum("cost_usd"), Min("timestamp"), Max("timestamp")
+        )
+        bill, first, last = span.values()
+        if not bill:
+            return self.calls.aggregate(bill=Sum("cost_usd"))["bill"], 0
+        return bill, (timezone.localdate(last) - timezone.localdate(first)).days + 1
 
     def sample(self, calls: int = SAMPLE_CALLS) -> tuple[list[int], int]:
         """Whole conversations, drawn by a hash of their ids, and how many there are in all."""

@@ -43,6 +43,7 @@ class Totals:
     estimated_calls: int
     partial_calls: int
     contradictory_calls: int
+    cut_off_calls: int
     undated_calls: int
     failed_calls: int
     median_input: float | None
@@ -85,6 +86,7 @@ def totals(calls: QuerySet[Call]) -> Totals:
         estimated_calls=Count("id", filter=_ESTIMATED & BILLED),
         partial_calls=Count("id", filter=Q(usage_source=Call.UsageSource.PARTIAL)),
         contradictory_calls=Count("id", filter=_CONTRADICTORY),
+        cut_off_calls=Count("id", filter=Q(lost_messages=True)),
         undated_calls=Count("id", filter=Q(is_dated=False)),
         failed_calls=Count("id", filter=~Q(status=Status.OK)),
         billed=Count("id", filter=BILLED),

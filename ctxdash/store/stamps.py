@@ -8,7 +8,14 @@ from typing import Any
 from django.db import connection
 from django.db.models.signals import post_delete, post_save
 
-from ctxdash.store.models import ModelAlias, ModelPrice, Project, ProjectPolicy, Upstream
+from ctxdash.store.models import (
+    ModelAlias,
+    ModelPrice,
+    MoneySettings,
+    Project,
+    ProjectPolicy,
+    Upstream,
+)
 from ctxdash.store.models.projects import new_salt
 
 _STAMP = """
@@ -24,9 +31,9 @@ _SAVED = """
 
 
 def stamp_on_every_change() -> None:
-    for model in (Project, ProjectPolicy, Upstream, ModelPrice, ModelAlias):
-        post_save.connect(_restamp, model)
-        post_delete.connect(_restamp, model)
+    for model in (Project, ProjectPolicy, Upstream, ModelPrice, ModelAlias, MoneySettings):
+        post_save.connect(restamp, model)
+        post_delete.connect(restamp, model)
 
 
 def stamp_of_key(digest: str) -> str | None:
@@ -37,7 +44,7 @@ def saved_state(project: Project, name: str) -> tuple[Any, ...]:
     return _row(_SAVED, project.pk, name)
 
 
-def _restamp(instance: Any, **kwargs: Any) -> None:
+def restamp(instance: Any, **kwargs: Any) -> None:
     projects = Project.objects.all()
     if isinstance(instance, Project | ProjectPolicy):
         projects = projects.filter(pk=getattr(instance, "project_id", instance.pk))

@@ -9,12 +9,14 @@ from django.db import close_old_connections
 from ctxdash.services.live.summaries import run_summary
 from ctxdash.services.recall.runs import run_recall
 from ctxdash.services.sweeps import run_sweep
-from ctxdash.store.models import Job, RecallRun, SummaryJob, Sweep
+from ctxdash.services.uploads import run_upload
+from ctxdash.store.models import Job, RecallRun, SummaryJob, Sweep, Upload
 
 RUNNERS: dict[type[Job], Callable[[int], None]] = {
     Sweep: run_sweep,
     RecallRun: run_recall,
     SummaryJob: run_summary,
+    Upload: run_upload,
 }
 
 logger = logging.getLogger(__name__)

@@ -52,6 +52,7 @@ def trim(
     input_limit: int | None = None,
     task_finished: bool = False,
     now: datetime | None = None,
+    correction: float = 1,
 ) -> Result:
     """Chooses what to send from the full history `messages`, which is not modified.
 
@@ -59,13 +60,15 @@ def trim(
     new summary; without it, the built-in extractive summariser serves. `embed(texts)`
     returns a vector for each, to help `selective` rank. `model` gives the input limit
     that budget % is a share of, unless `input_limit` does. `task_finished` says that the
-    current turn begins a new task.
+    current turn begins a new task. `correction` is the provider's tokens for each of ours.
     """
     if model and not input_limit and "budget_pct" in STRATEGIES[policy.strategy]:
         listing = find_listing(model)
         input_limit = listing.input_limit if listing else None
     history = History.read(messages, policy.pin_patterns)
-    trimmer = Trimmer(history, policy, state, tools, embed, input_limit, task_finished, now)
+    trimmer = Trimmer(
+        history, policy, state, tools, embed, input_limit, task_finished, now, correction
+    )
     return trimmer.result(summarize)
 
 
@@ -82,10 +85,11 @@ class Trimmer:
         input_limit: int | None = None,
         task_finished: bool = False,
         now: datetime | None = None,
+        correction: float = 1,
     ) -> None:
         self.history, self.policy, self._input_limit = history, policy, input_limit
         self._memory = Memory(state, policy, history.parsed)
-        self._caps, used = Caps.of(policy, input_limit), STRATEGIES[policy.strategy]
+        self._caps, used = Caps.of(policy, input_limit, correction), STRATEGIES[policy.strategy]
         outline = Outline(history.parsed, history.facts_at, partial(self._memory.vectors, embed))
         self.request = Request.of(outline, len(history.parsed), count_tools(tools))
         self.request.task_finished = task_finished

@@ -17,10 +17,12 @@ class Caps:
     token_reason: Reason
 
     @classmethod
-    def of(cls, policy: Policy, input_limit: int | None) -> "Caps":
-        tokens, messages = policy.max_input_tokens or NO_CAP, policy.max_messages or NO_CAP
+    def of(cls, policy: Policy, input_limit: int | None, correction: float = 1) -> "Caps":
+        """`correction` is the provider's tokens for each of ours. It never loosens a stated cap."""
+        stated, messages = policy.max_input_tokens, policy.max_messages or NO_CAP
+        tokens = int(stated / max(1, correction)) if stated else NO_CAP
         if input_limit and "budget_pct" in STRATEGIES[policy.strategy]:
-            budget = input_limit * policy.budget_pct // 100
+            budget = int(input_limit * policy.budget_pct // 100 / correction)
             if budget < tokens:
                 return cls(budget, messages, Reason.BUDGET)
         return cls(tokens, messages, Reason.MAX_INPUT_TOKENS)

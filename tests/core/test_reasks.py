@@ -21,6 +21,7 @@ EARLIER = [
         ("我已经告诉过你了", "", True),
         ("It's TH-48213.", "What is your order number?", True),
         ("It's TH-48213.", "Do you mean TH-48213 or another?", False),
+        ("is the blue tent waterproof", "", True),
         ("Yes", "Shall I?", False),
         ("Is the red stove in stock?", "", False),
         ("Thanks again!", "", False),

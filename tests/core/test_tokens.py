@@ -59,7 +59,7 @@ def image(width, height, **more):
         ({"type": "image", "source": {"type": "base64", "data": png(750, 100)}}, 100),
         ({"type": "audio_url", "audio_url": {"url": png(1, 1)}}, 0),
         ({"type": "result", "encrypted_content": png(1, 1)}, 5),
-        ({"type": "document", "source": {"type": "text", "data": "one two three"}}, 3),
+        ({"type": "document", "source": {"type": "text", "data": "one two three"}}, 9),
         ({"type": "file", "file": {"file_data": png(1, 1)}}, 0),
     ],
 )

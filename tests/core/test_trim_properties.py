@@ -137,7 +137,7 @@ def test_replay_plans_what_the_library_sends(history, policy):
     sent = list(live(history, policy))
     calls = [
         TracedCall(
-            [[0, len(request)]], Usage(t.tokens_before), None, None, len(request), input_limit=LIMIT
+            [[0, len(request)]], Usage(t.tokens_before), None, None, len(request), room=(LIMIT, 1)
         )
         for request, t in sent
     ]

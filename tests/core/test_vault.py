@@ -39,3 +39,9 @@ def test_own_patterns_may_overlap():
     vault = vault_of("case AB-12345", patterns=[r"AB-\d\d", r"\d+"])
     assert "345" not in vault.hide("case AB-12345")
     assert vault.reveal(vault.hide("case AB-12345")) == "case AB-12345"
+
+
+def test_a_value_is_hidden_in_its_other_spellings_and_as_a_bare_answer():
+    history = ["Call +1 415 555 2671", "What is your password?", "Qw7rtyPz", "密码是秘密abc123"]
+    hidden = vault_of(*history).hide(" ".join([*history, '{"to": "4155552671"}']))
+    assert not any(value in hidden for value in ("2671", "Qw7rtyPz", "abc123"))

@@ -17,11 +17,9 @@ def read(record):
     return next(read_entries(io.BytesIO(json.dumps(record).encode()), Identities()))
 
 
-def streamed(*events):
+def streamed(*events, end="data: [DONE]"):
     sse = ": keep-alive\r\n\r\n" + "".join(f"data: {json.dumps(e)}\r\n\r\n" for e in events)
-    return read_entry(
-        {"request": REQUEST, "response_sse": sse + "data: [DONE]"}, Identities()
-    ).calls[0]
+    return read_entry({"request": REQUEST, "response_sse": sse + end}, Identities()).calls[0]
 
 
 def delta(finish_reason=None, **fields):
@@ -42,7 +40,7 @@ def test_a_chat_stream_is_joined_and_its_last_usage_wins():
 
 
 def test_a_stream_that_stops_early_or_holds_an_error_is_no_success():
-    assert streamed(delta(content="Hel")).status == "aborted"
+    assert streamed(delta(content="Hel"), end="").status == "aborted"
     failed = streamed(delta(content="Hel"), {"error": {"code": 502, "message": "secret"}})
     assert (failed.status, failed.error_code) == ("error", "502")
 

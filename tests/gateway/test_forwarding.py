@@ -10,6 +10,7 @@ import pytest
 from django.db import OperationalError
 
 from ctxdash.gateway import logbook
+from ctxdash.services.experiments import experiments_of
 from ctxdash.services.live import calls
 from ctxdash.store.models import ApiKey, Call, Conversation, Fault, Upstream
 from tests.builders import assistant, calls_tool, chat, result, user
@@ -121,7 +122,7 @@ def test_a_compressed_answer_is_read(gateway, provider):
     ("ending", "code"),
     [
         ([event(error={"message": "Busy", "code": "overloaded"})], "overloaded"),
-        ([], "upstream_broke_off"),
+        ([delta("Half")[:40]], "upstream_broke_off"),
     ],
 )
 def test_a_stream_that_fails_is_an_error_for_both(gateway, provider, ending, code):
@@ -235,10 +236,11 @@ def test_a_conversation_stays_on_its_side_as_the_share_grows(gateway):
     gateway.use("window", 1, rollout=90)
     assert sides(4) == first
     assert set(first) == {"policy", "holdout"}
-    assert not Conversation.objects.filter(is_mixed=True).exists()
     gateway.use("window", 1)
     assert set(sides(5)) == {"policy"}
-    assert Conversation.objects.filter(is_mixed=True).count() == first.count("holdout")
+    comparison = experiments_of(gateway.project)[0].comparison()
+    assert len(comparison.control) == first.count("holdout")
+    assert {each.chats for each in (*comparison.control, *comparison.treated)} == {2}
 
 
 def test_streams_at_once_are_neither_lost_nor_mixed(gateway, provider):
@@ -278,3 +280,13 @@ def test_a_revoked_key_is_refused_at_once(gateway):
     for request in (gateway.client.models.list, lambda: gateway.ask([user("Hi")])):
         with pytest.raises(openai.AuthenticationError):
             request()
+
+
+def test_a_retry_stays_in_its_own_conversation(gateway, provider):
+    first, _ = gateway.talk("hi", name=None), gateway.talk("hi", name=None)
+    provider.script = [refusal(429)]
+    with pytest.raises(openai.RateLimitError):
+        gateway.ask([*first, user("More")])
+    gateway.ask([*first, user("More")])
+    failed, retry = gateway.calls(4)[2:]
+    assert failed.conversation == retry.conversation

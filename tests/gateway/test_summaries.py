@@ -9,7 +9,7 @@ from ctxdash.store.models import Call, Conversation, Message, SummaryJob, Summar
 from ctxdash.trim import Policy, trim
 from tests.builders import user
 from tests.gateway.conftest import turns
-from tests.upstream import refusal
+from tests.upstream import Raw, completion, refusal
 
 PRIVATE = "I'm li.wei@example.com, badge ZX-99812, and my password is hunter2!x"
 
@@ -161,3 +161,31 @@ def test_raising_the_thresholds_brings_the_turns_back(gateway, provider):
     gateway.use("summary", 20, 30)
     gateway.talk("Seven", history=history)
     assert provider.requests[-1]["messages"] == history[:-1]
+
+
+def test_an_app_that_slides_its_own_window_does_not_pay_for_summaries_for_ever(gateway, writer):
+    history = gateway.talk(*turns(1, 4))
+    for line in turns(5, 12):
+        work()
+        history = gateway.talk(line, history=[history[0], *history[3:]])
+    assert len(writer) == 2
+    assert "paused" in SummaryJob.objects.get().notices[0]
+
+
+def test_the_previous_summary_goes_back_with_its_placeholders(gateway, writer):
+    history = gateway.talk("My cvv is 737", *turns(2, 4))
+    work()
+    gateway.talk(*turns(5, 7), history=history)
+    assert SummaryJob.objects.get().previous == SummaryVersion.objects.get().text
+
+
+def test_a_summary_that_is_cut_off_replaces_nothing(gateway, provider, writer):
+    gateway.talk(*turns(1, 4))
+    body = completion("gpt-4o-mini", "1. Goals: the us")
+    body["choices"][0]["finish_reason"] = "length"
+    provider.script = [Raw(body)]
+    work()
+    assert not SummaryVersion.objects.exists()
+    gateway.use("summary", 1, 3, rollout=None)
+    work()
+    assert (SummaryJob.objects.get().state, writer) == ("cancelled", [])

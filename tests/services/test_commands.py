@@ -137,4 +137,4 @@ def test_an_empty_file_and_partial_usage_are_pointed_out(command, tmp_path):
     partial = write_lines(tmp_path / "a.jsonl", call(chat(1), usage=usage(None)))
     said = command("import", partial, write_lines(tmp_path / "b.jsonl")).err
     assert "1 call: only part of the usage" in said
-    assert "b.jsonl: the file is empty" in said
+    assert "b.jsonl: the file holds no records" in said

@@ -56,20 +56,41 @@ def test_transcripts_without_usage(load, name, conversations, calls, is_priced):
     )
 
 
-@pytest.mark.parametrize("name", ["anthropic_messages", "openai_chat", "chat_openrouter"])
-def test_recorded_calls_all_import(load, real_logs, name):
-    load(f"calls/{name}.jsonl")
-    assert Call.objects.count() == len(
-        (real_logs / f"calls/{name}.jsonl").read_bytes().splitlines()
-    )
+def test_every_recorded_call_imports_and_agrees_with_its_providers_total(load, real_logs):
+    for path in (real_logs / "calls").iterdir():
+        load(f"calls/{path.name}")
+    assert Call.objects.count() == 1537
+    checked = 0
+    for call in Call.objects.filter(usage_source="reported"):
+        for name in call.raw_usage.keys() & {"total_tokens", "totalTokens", "totalTokenCount"}:
+            assert call.input_tokens + call.output_tokens == call.raw_usage[name]
+            checked += 1
+    assert checked > 1100
 
 
 def test_the_labelled_usage_cases(record, real_logs):
-    cases = map(json.loads, (real_logs / "labels/usage_cases.jsonl").read_bytes().splitlines())
-    readable = [case for case in cases if {"model", "messages"} <= case["request"].keys()]
-    assert record(*readable).added == 8
-    for case in readable:
+    cases = [*map(json.loads, (real_logs / "labels/usage_cases.jsonl").read_bytes().splitlines())]
+    assert record(*cases).added == 12
+    for case in cases:
         assert Call.objects.values(*case["expect"]).get(external_id=case["id"]) == case["expect"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "calls", "tokens"),
+    [("otlp/*", 9, 23_229), ("langfuse/*", 19, 1766), ("litellm/*", 2, 20), ("share*", 225, 0)],
+)
+def test_other_products_exports(command, real_logs, pattern, calls, tokens):
+    for _ in range(2):
+        command("import", *(real_logs / "exports").glob(pattern))
+    assert Call.objects.count() == calls
+    assert (total("input_tokens", usage_source="reported") or 0) == tokens
+
+
+def test_the_airline_advice_names_the_fixed_part(load, admin_client):
+    load("transcripts/airline_support.jsonl")
+    page = admin_client.get("/findings/found/").text
+    assert "system prompt and tools outweigh history" in page
+    assert "send_certificate" in page
 
 
 def test_tuning_the_gemini_runs(load, command):

@@ -99,6 +99,8 @@ def test_tuning_from_a_slider_through_a_sweep_to_an_active_policy(page):
     page.locator(".heat a").first.click()
     expect(page.locator("#sliders").get_by_label("layered")).to_be_checked()
     page.get_by_role("button", name="Activate it for all traffic").click()
+    expect(page.get_by_role("alert").first).to_contain_text("It does worse on the recall suite")
+    page.get_by_role("button", name="anyway").click()
     expect(page.locator(".notice")).to_contain_text("window (MAX_TURNS 1) is now active")
 
 

@@ -109,10 +109,35 @@ def test_equal_sides_seldom_get_a_verdict():
         sizes = [dice.randint(2, 30) for _ in range(40)]
         return [
             Measures(
-                turns=n, chats=n, input=n * n, cost=n * n * dice.uniform(0.3, 1), full_price=n * n
+                turns=n,
+                chats=n,
+                input=n * n,
+                full_input=2 * n * n,
+                cost=n * n * dice.uniform(0.3, 1),
+                full_price=n * n,
             )
             for n in sizes
         ]
 
     verdicts = [Comparison(side(), side()).verdict for _ in range(400)]
     assert 0.9 < verdicts.count("unclear") / len(verdicts) < 0.99
+
+
+def test_shorter_conversations_after_a_change_are_not_taken_for_a_saving():
+    def side(turns, share):
+        sizes = [1000 * turns**2 + n for n in range(30)]
+        return [
+            Measures(
+                turns=turns,
+                chats=turns,
+                input=n * share,
+                full_input=n,
+                cost=n * share,
+                full_price=n,
+            )
+            for n in sizes
+        ]
+
+    assert Comparison(side(10, 1), side(3, 0.99), False).cost_change.value == pytest.approx(-0.01)
+    unpriced = [each._replace(unpriced_summaries=1) for each in side(3, 0.5)]
+    assert Comparison(side(10, 1), unpriced).verdict == "unpriced"

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 
 from ctxdash.catalog import find_listing
 from ctxdash.services.costing import reprice
-from ctxdash.store.models import ModelAlias, ModelPrice
+from ctxdash.store.models import Currency, ModelAlias, ModelPrice, MoneySettings
 from ctxdash.wording import count
 
 
@@ -43,6 +43,7 @@ class ModelPriceAdmin(RepricingAdmin):
     list_display = [
         "model",
         "valid_from",
+        "currency",
         "input_rate",
         "output_rate",
         "cache_read_rate",
@@ -52,9 +53,16 @@ class ModelPriceAdmin(RepricingAdmin):
     fieldsets = [
         (None, {"fields": ["model", "valid_from"]}),
         (
-            "US dollars for a million tokens",
+            "The price of a million tokens",
             {
-                "fields": ["input_rate", "output_rate", "cache_read_rate", "cache_write_rate"],
+                "fields": [
+                    "currency",
+                    "input_rate",
+                    "output_rate",
+                    "cache_read_rate",
+                    "cache_write_rate",
+                    "explicit_read_rate",
+                ],
                 "description": "These win over list prices, but not over a reported cost.",
             },
         ),
@@ -78,3 +86,20 @@ class ModelAliasAdmin(RepricingAdmin):
     form = AliasForm
     list_display = ["alias", "model"]
     search_fields = ["alias", "model"]
+
+
+@admin.register(MoneySettings)
+class MoneySettingsAdmin(RepricingAdmin):
+    list_display = ["currency", "yuan_per_dollar"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return super().has_add_permission(request) and not MoneySettings.objects.exists()
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        obj.save()
+        in_yuan = ModelPrice.objects.filter(currency=Currency.CNY).values_list("model", flat=True)
+        if "yuan_per_dollar" in form.changed_data and in_yuan:
+            self._reprice(request, set(in_yuan))

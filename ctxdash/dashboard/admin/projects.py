@@ -13,7 +13,7 @@ from ctxdash.store.models import ApiKey, Call, Conversation, Project
 @admin.register(Project)
 class ProjectAdmin(admin.ModelAdmin):
     list_display = ["__str__", "keep_text", "created_at"]
-    fields = ["name", "keep_text", "redaction_patterns"]
+    fields = ["name", "keep_text", "redaction_patterns", "long_system_prompt"]
 
     def save_model(self, request: HttpRequest, obj: Project, form: Any, change: bool) -> None:
         obj.save()

@@ -6,12 +6,12 @@ from urllib.parse import urlencode
 from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required, permission_required
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
 
-from ctxdash.dashboard.filters import read_filters
+from ctxdash.dashboard.filters import named_project, read_filters
 from ctxdash.dashboard.recall.forms import RunForm, cap_field
 from ctxdash.dashboard.tune.controls import tried_policy
 from ctxdash.dashboard.views.access import action, is_fragment
@@ -20,7 +20,7 @@ from ctxdash.services.recall import runs
 from ctxdash.services.recall.lost_facts import scenario_from
 from ctxdash.services.recall.scenarios import BadScenarios, read_scenarios, save_scenarios
 from ctxdash.services.upstreams import Upstreams
-from ctxdash.store.models import Conversation, Project, RecallRun
+from ctxdash.store.models import Conversation, RecallRun
 from ctxdash.tasks import send
 from ctxdash.wording import count
 
@@ -31,7 +31,7 @@ _MAY_RUN, _MAY_ADD = "store.add_recallrun", "store.add_ownscenario"
 @login_required
 @permission_required(_MAY_RUN, raise_exception=True)
 def new(request: HttpRequest) -> HttpResponse:
-    project = _project(request)
+    project = named_project(request)
     form = RunForm(project, tried_policy(request.GET, project.active.policy), request.POST)
     context: dict[str, Any] = {"project": project, "form": form}
     if form.is_valid():
@@ -69,7 +69,7 @@ def resume(request: HttpRequest, pk: int) -> HttpResponse:
 
 @action(_MAY_ADD)
 def upload(request: HttpRequest) -> HttpResponse:
-    project, file = _project(request), request.FILES.get("file")
+    project, file = named_project(request), request.FILES.get("file")
     try:
         if file is None or file.file is None:
             raise BadScenarios(["no file was chosen"])
@@ -92,13 +92,3 @@ def from_lost_fact(request: HttpRequest, pk: int, reply: int, fact: str) -> Http
         request, f"“{saved.name}” is now in the suite, and can be edited in the admin."
     )
     return redirect(f"{reverse('recall_new')}?{urlencode({'project': conversation.project.name})}")
-
-
-def _project(request: HttpRequest) -> Project:
-    filters = read_filters(request)
-    if (
-        filters.project is None
-        or request.GET.get("project", filters.project.name) != filters.project.name
-    ):
-        raise Http404
-    return filters.project

@@ -26,6 +26,12 @@ def say(message: str, *values: object) -> str:
     return format_html(str(message).replace("%%", "%"), *values or [""])
 
 
+@register.simple_tag
+def currency_attributes() -> str:
+    """For the charts, whose data are in dollars."""
+    return format_html('data-sign="{}" data-rate="{}"', *wording.currency.get())
+
+
 @register.filter
 def number(value: float) -> str:
     return f"{value:,.0f}"

@@ -17,7 +17,6 @@ from ctxdash.dashboard.views.access import action, private_page
 from ctxdash.replay.tuning import Tuning, policy_of, recall_of
 from ctxdash.services import jobs, policies, sweeps
 from ctxdash.services.recall.checks import compare_with_active
-from ctxdash.services.traffic import Selection
 from ctxdash.store.models import Sweep
 from ctxdash.tasks import send
 from ctxdash.trim import STRATEGIES, PolicyError
@@ -27,7 +26,7 @@ from ctxdash.trim import STRATEGIES, PolicyError
 def page(request: HttpRequest) -> HttpResponse:
     filters = read_filters(request, default_period="all")
     context: dict[str, Any] = {"filters": filters, "project": filters.project}
-    if filters.project is None or not (selection := _selection(filters)).calls.exists():
+    if filters.project is None or not (selection := filters.selection).calls.exists():
         return render(request, "tune/page.html", context | {"has_calls": filters.calls.exists()})
     active, floor = filters.project.active.policy, controls.read_floor(request.GET)
     query = f"{filters.query}&min_recall={floor:g}"
@@ -55,13 +54,6 @@ def page(request: HttpRequest) -> HttpResponse:
     return render(request, "tune/trial.html" if wants_trial else "tune/page.html", context)
 
 
-def _selection(filters: Filters) -> Selection:
-    if filters.project is None:
-        raise Http404
-    bounds = () if filters.period.key == "all" else filters.period.bounds
-    return Selection(filters.project, filters.model, *bounds)
-
-
 def _scope(filters: Filters) -> str:
     """Empty for all of a project's traffic."""
     chosen = [pair for pair in parse_qsl(filters.query) if pair[0] != "project"]
@@ -83,7 +75,7 @@ def _sweep_context(filters: Filters, floor: float, query: str) -> dict[str, Any]
         "best_fields": controls.policy_fields(best),
         "best_recall": recall_of(tuning.recommended),
         "best_is_live": str(best) == str(active.policy) and active.rollout_pct == 100,
-        "newer_calls": _selection(filters).calls.filter(pk__gt=done.last_call).count(),
+        "newer_calls": filters.selection.calls.filter(pk__gt=done.last_call).count(),
         "scatter": sweep_view.scatter(tuning, active.policy, query),
         "heat_maps": [
             sweep_view.heat_map(tuning, s, active.policy, query) for s in ("layered", "summary")
@@ -110,7 +102,7 @@ def progress(request: HttpRequest, pk: int) -> HttpResponse:
 
 @private_page
 def suite(request: HttpRequest) -> HttpResponse:
-    project = _selection(read_filters(request)).project
+    project = read_filters(request).selection.project
     policy = controls.tried_policy(request.GET, project.active.policy) or project.active.policy
     context = {
         "suite": compare_with_active(project, policy),
@@ -136,7 +128,7 @@ def _action(change: Callable[..., HttpResponse | None]) -> Callable[..., HttpRes
 
 @_action
 def start(request: HttpRequest, filters: Filters) -> None:
-    send(sweeps.start_sweep(_selection(filters), _scope(filters)))
+    send(sweeps.start_sweep(filters.selection, _scope(filters)))
 
 
 @_action
@@ -146,7 +138,7 @@ def cancel(request: HttpRequest, filters: Filters, pk: int) -> None:
 
 @_action
 def activate(request: HttpRequest, filters: Filters) -> HttpResponse | None:
-    project = _selection(filters).project
+    project = filters.selection.project
     try:
         policy = controls.read_policy(request.POST, project.active.policy)
     except PolicyError as error:

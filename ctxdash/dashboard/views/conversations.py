@@ -9,6 +9,8 @@ from django.shortcuts import render
 
 from ctxdash.dashboard.filters import Filters, read_filters
 from ctxdash.dashboard.views.access import private_page
+from ctxdash.dashboard.views.downloads import csv_download
+from ctxdash.services import exports
 from ctxdash.store.models import Call, Conversation, Message
 
 _PAGE_SIZE = 25
@@ -32,6 +34,14 @@ def page(request: HttpRequest) -> HttpResponse:
     order = column.asc(nulls_last=True) if sort.startswith("-") else column.desc(nulls_last=True)
     found = _matching(filters)
     rows = found.order_by(order, "-peak_input_tokens", "pk")
+    if request.GET.get("csv") == "conversations":
+        table = map(exports.conversation_row, rows.iterator())
+        return csv_download("conversations", table, exports.CONVERSATION_COLUMNS)
+    if request.GET.get("csv") == "calls":
+        calls = filters.calls_between(filters.period.bounds).filter(conversation__in=found)
+        return csv_download(
+            "calls", exports.call_rows(calls.order_by("timestamp", "pk")), exports.COLUMNS
+        )
     context = {
         "filters": filters,
         "project": filters.project,

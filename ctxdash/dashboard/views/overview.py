@@ -57,7 +57,6 @@ def page(request: HttpRequest) -> HttpResponse:
             "spend_chart": _spend_chart(calls, filters.period),
             "turn_chart": _turn_chart(calls),
             "models": _with_bars(models[:_BREAKDOWN_ROWS], "spend"),
-            "more_models": len(models[_BREAKDOWN_ROWS:]),
             "conversations": _with_bars(list(conversations[:_BREAKDOWN_ROWS]), "resent"),
         }
     return render(request, "overview.html", context)
@@ -142,6 +141,7 @@ def _caveats(now: Totals) -> Iterator[str]:
         (now.partial_calls, "reported only part of the usage, so the bill may be higher"),
         (now.unsplit_calls, "came without messages or known rates, so resent history is missing"),
         (now.contradictory_calls, "reported counts that contradict each other, kept as reported"),
+        (now.cut_off_calls, "lost their messages to the tracer's limit on attributes; see Connect"),
         (now.undated_calls, "had no timestamp, so the time of arrival is used"),
         (now.failed_calls, "failed or broke off"),
     ):

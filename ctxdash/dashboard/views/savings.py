@@ -89,7 +89,7 @@ def _chosen(request: HttpRequest, experiments: list[Experiment]) -> Experiment |
 def _shadow(project: Project | None) -> dict[str, Any]:
     if project is None:
         return {}
-    shadowed = project.conversations.filter(side=Side.SHADOW, policy_version=project.active.version)
+    shadowed = project.conversations.filter(first_side=Side.SHADOW, series=project.active.version)
     measures = measures_of(shadowed.order_by("-started_at"))
     before, after = sum(m.tokens_before for m in measures), sum(m.tokens_after for m in measures)
     return {"shadowed": len(measures), "shadow_change": after / before - 1 if before else 0}
@@ -121,7 +121,7 @@ def _headline(comparison: Comparison) -> str:
                 cheaper,
             )
         case Verdict.UNPRICED:
-            return _("No verdict: too few of these conversations have a price.")
+            return _("No verdict: some of these calls, or their summaries, have no price.")
     return _("Too little data to tell: the difference in cost is still within chance.")
 
 
@@ -171,8 +171,6 @@ def _caveats(experiment: Experiment, comparison: Comparison) -> Iterator[str]:
         yield _(
             "Each side takes its latest {0} at most.", count(MOST_CONVERSATIONS, "conversation")
         )
-    if mixed := experiment.own.filter(is_mixed=True)[:MOST_CONVERSATIONS].count():
-        yield _("Left out, as the policy changed midway: {0}.", count(mixed, "conversation"))
     if unpriced := int(comparison.total("unpriced_calls")):
         yield _(
             "Unpriced: {0}. Their conversations are left out of the money.", count(unpriced, "call")

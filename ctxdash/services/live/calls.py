@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from django.db import transaction
@@ -12,6 +13,7 @@ from ctxdash.formats import Entry, Identities, read_entry
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.formats.request import MAX_MESSAGES
 from ctxdash.formats.trimming import Side, Trimming
+from ctxdash.messages import REQUEST_OVERHEAD
 from ctxdash.services import threads
 from ctxdash.services.live import summaries
 from ctxdash.services.live.faults import cause_of_fault, note_fault
@@ -20,7 +22,7 @@ from ctxdash.services.live.trimming import LiveTrim, Saved
 from ctxdash.services.projects import locked
 from ctxdash.services.recording import Recorder
 from ctxdash.store.models import Conversation, Project, SummaryJob
-from ctxdash.tool_schemas import count_tools
+from ctxdash.tool_schemas import Tools, read_tools
 from ctxdash.trim.history import History
 from ctxdash.usage import Status
 
@@ -44,7 +46,7 @@ class LiveCall:
     tags: list[str] = field(default_factory=list)
     skips_trimming: bool = False
     task_finished: bool = False
-    input_limit: int | None = None
+    room: tuple[int | None, float] = (None, 1)
 
     def __post_init__(self) -> None:
         self.id, self.started_at = f"gw-{uuid.uuid4().hex}", timezone.now()
@@ -71,7 +73,8 @@ class LiveCall:
             self.trim = self._trimmed(history, saved, is_applied=True)
             self.tokens_before = self.trim.result.tokens_before
         else:
-            self.tokens_before = breakdown_of(history.parsed, self._tool_tokens).total
+            sizes = (message.tokens for message in history.parsed)
+            self.tokens_before = REQUEST_OVERHEAD + self._tools.tokens + sum(sizes)
 
     def give_up_trimming(self, error: Exception) -> None:
         self.trim, self.fault = None, cause_of_fault(error)
@@ -111,9 +114,9 @@ class LiveCall:
                     return summaries.ask_for_summary(conversation, trim, turn_is_over=is_over)
         return None
 
-    @property
-    def _tool_tokens(self) -> int:
-        return count_tools(self.request.get("tools") or self.request.get("functions"))
+    @cached_property
+    def _tools(self) -> Tools:
+        return read_tools(self.request.get("tools") or self.request.get("functions"))
 
     def _entry(self, outcome: dict[str, Any]) -> Entry:
         """Its messages are the app's full history, as already read."""
@@ -123,11 +126,11 @@ class LiveCall:
         entry.user, entry.tags = self.user, self.tags
         if self.history:
             entry.messages = [*self.history.parsed, *entry.messages]
-            entry.calls[0].sent, entry.tool_tokens = len(self.history.parsed), self._tool_tokens
+            entry.calls[0].sent, entry.tools = len(self.history.parsed), self._tools
         return entry
 
     def _trimmed(self, history: History, saved: Saved, *, is_applied: bool) -> LiveTrim:
-        options = (is_applied, self.task_finished, self.input_limit)
+        options = (is_applied, self.task_finished, *self.room)
         return LiveTrim(self.project, history, self.request, saved, *options)
 
     def _trim_in_shadow(self) -> LiveTrim | None:
@@ -147,7 +150,7 @@ class LiveCall:
         if trim is None:
             return Trimming(self.side, version, before, before, self.notices)
         result = trim.result
-        sent = breakdown_of(trim.history.parsed_as(result.messages), self._tool_tokens)
+        sent = breakdown_of(trim.history.parsed_as(result.messages), self._tools.tokens)
         sizes = (result.tokens_before, result.tokens_after)
         return Trimming(
             self.side, version, *sizes, result.reasons, sent if trim.is_applied else None

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from django.db import Error, connection
 
+from ctxdash.services.calibrating import corrections_of
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.projects import key_digest, project_of_key
 from ctxdash.services.upstreams import Upstreams
@@ -15,6 +16,10 @@ class Setup(NamedTuple):
     project: Project
     upstreams: Upstreams
     book: PriceBook
+    corrections: dict[str, float]
+
+    def room(self, model: str) -> tuple[int | None, float]:
+        return self.book.input_limit(model), self.corrections.get(model, 1)
 
 
 _known: dict[str, Setup] = {}
@@ -41,7 +46,7 @@ def _current(secret: str, digest: str) -> Setup | None:
     if setup and setup.project.stamp == stamp:
         return setup
     if stamp and (project := project_of_key(secret)):
-        _known[digest] = Setup(project, Upstreams(project), PriceBook())
+        _known[digest] = Setup(project, Upstreams(project), PriceBook(), corrections_of(project.pk))
         return _known[digest]
     _known.pop(digest, None)
     return None

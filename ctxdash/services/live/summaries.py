@@ -1,12 +1,14 @@
 """A conversation's rolling summary: asked for after a reply, written by a worker, kept in versions."""
 
+import time
 from bisect import bisect_right
 from datetime import timedelta
 from typing import Any
 
-from django.db import transaction
+from django.db import OperationalError, transaction
 from django.utils import timezone
 
+from ctxdash.chat import CallFailed
 from ctxdash.labels import storable
 from ctxdash.messages import Kind
 from ctxdash.services import jobs
@@ -15,7 +17,7 @@ from ctxdash.services.own_calls import THINKING_TOKENS, OwnCall, make_call
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.projects import locked
 from ctxdash.services.upstreams import NoUpstream, Upstreams
-from ctxdash.store.models import Call, Conversation, SummaryJob, SummaryVersion, TrimState
+from ctxdash.store.models import Call, Conversation, Project, SummaryJob, SummaryVersion, TrimState
 from ctxdash.tokens import truncate
 from ctxdash.trim.model_summary import summary_request, transcript_of
 
@@ -26,6 +28,11 @@ _EXPIRY = timedelta(hours=6)
 _MOST_ATTEMPTS = 10  # Counting those whose worker was killed.
 _FOLD_TOKENS = 30_000  # In one job, where the summary model's limit is unknown.
 _HOPELESS = (400, 401, 403, 404, 413, 422)
+_MOST_UNUSED = 2
+_SAVE_TRIES = 5
+_UNUSED = (
+    "Summaries are paused for an hour: the app keeps changing the history that they stand for."
+)
 _ERASED = {"previous": "", "transcript": ""}
 
 
@@ -49,8 +56,17 @@ def ask_for_summary(
     ahead = min(turn + 1 - policy.max_turns, turn)
     if turn_is_over and turn + 1 - folded > policy.summary_at and ahead > turns:
         turns, due_turn = ahead, turn + 1
-    if not trim.summary_model or turns <= folded or not _may_start(conversation, trim):
+    if not trim.summary_model or turns <= folded:
         return None
+    last = SummaryJob.objects.filter(conversation=conversation).first()
+    if not _may_start(conversation, trim, last):
+        return None
+    unused = last.unused_before + 1 if last and not trim.summary_number else 0
+    if last and last.state == last.State.DONE and unused >= _MOST_UNUSED:
+        last.state, last.notices, last.heartbeat = last.State.FAILED, [_UNUSED], timezone.now()
+        last.save()
+        return None
+    in_use = conversation.summaries.filter(number=trim.summary_number).first()
     turns = _as_far_as_fits(trim, folded, turns)
     outline = trim.trimmer.request.outline
     messages = trim.history.parsed[outline.turn_start(folded) : outline.turn_start(turns)]
@@ -58,15 +74,15 @@ def ask_for_summary(
     SummaryJob.objects.filter(conversation=conversation).delete()
     return SummaryJob.objects.create(
         conversation=conversation,
-        previous=storable(trim.vault.hide(trim.trimmer.state.summary.text)),
+        previous=in_use.text if in_use else "",
+        unused_before=unused,
         transcript=storable(transcript),
         max_tokens=policy.summary_max_tokens,
         **_folding(trim, turns, due_turn),
     )
 
 
-def _may_start(conversation: Conversation, trim: LiveTrim) -> bool:
-    job = SummaryJob.objects.filter(conversation=conversation).defer(*_ERASED).first()
+def _may_start(conversation: Conversation, trim: LiveTrim, job: SummaryJob | None) -> bool:
     if job and job.is_unfinished:
         return False
     if job and job.state == job.State.FAILED and job.thresholds == trim.thresholds:
@@ -110,6 +126,9 @@ def _write(lease: jobs.Lease[SummaryJob]) -> None:
     if job.created_at < timezone.now() - _EXPIRY or job.attempts > _MOST_ATTEMPTS:
         raise jobs.GaveUp("The summary expired before a worker could write it.")
     project = job.conversation.project
+    if not project.active.rollout_pct:
+        lease.write(state=job.State.CANCELLED, notices=[])
+        return
     try:
         endpoint = Upstreams(project).endpoint(job.model)
     except NoUpstream as error:
@@ -117,12 +136,25 @@ def _write(lease: jobs.Lease[SummaryJob]) -> None:
     messages = summary_request(job.previous, job.transcript, job.max_tokens)
     request = {"model": job.model, "messages": messages}
     call = make_call(endpoint, request, job.max_tokens + THINKING_TOKENS)
-    with transaction.atomic():
-        locked(project)
-        for conversation in Conversation.objects.filter(pk=job.conversation_id):  # Unless erased.
-            call.log(conversation, Call.Purpose.SUMMARY)
-            if lease.is_still_ours():  # It was paid for either way.
-                _end(lease, conversation, call)
+    if call.was_cut_short and not call.failure:
+        call.failure = CallFailed("the model's answer was cut off or filtered")
+    for tries_left in reversed(range(_SAVE_TRIES)):  # It is paid for, and only in memory.
+        try:
+            _save(lease, project, call)
+            break
+        except OperationalError:
+            if not tries_left:
+                raise
+            time.sleep(1)
+
+
+@transaction.atomic
+def _save(lease: jobs.Lease[SummaryJob], project: Project, call: OwnCall) -> None:
+    locked(project)
+    for conversation in Conversation.objects.filter(pk=lease.job.conversation_id):  # Unless erased.
+        call.log(conversation, Call.Purpose.SUMMARY)
+        if lease.is_still_ours():
+            _end(lease, conversation, call)
 
 
 def _end(lease: jobs.Lease[SummaryJob], conversation: Conversation, call: OwnCall) -> None:

@@ -44,6 +44,7 @@ class LiveTrim:
     is_applied: bool
     task_finished: bool = False
     input_limit: int | None = None
+    correction: float = 1
 
     def __post_init__(self) -> None:
         self.policy = self.project.active.policy
@@ -62,6 +63,7 @@ class LiveTrim:
             self._embedder(),
             self.input_limit,
             self.task_finished,
+            correction=self.correction,
         )
         if self.summarises and (self.saved.newest_summary or 0) != self.summary_number:
             self._adopt_newest_summary()

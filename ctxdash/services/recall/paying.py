@@ -69,8 +69,8 @@ class Purse:
     def _check_cap(self, request: dict[str, Any], max_tokens: int) -> None:
         if (cap := self._run.cap_usd) is None or not (tariff := tariff_of(request["model"])):
             return
-        messages, tool_tokens = read_request(request)
-        tokens = (tool_tokens + sum(message.tokens for message in messages)) * _TOKENIZER_MARGIN
+        messages, tools = read_request(request)
+        tokens = (tools.tokens + sum(message.tokens for message in messages)) * _TOKENIZER_MARGIN
         most = tariff.cost(Usage(int(tokens), max_tokens))
         if spent_on(self._run) + most > cap:
             raise GaveUp(f"The next call could have passed the spending cap of {money(cap)}.")

@@ -44,8 +44,8 @@ class Migration(migrations.Migration):
                 ),
                 ("sparkline", models.JSONField(default=list)),
                 ("side", models.CharField(blank=True, max_length=12)),
-                ("policy_version", models.PositiveIntegerField(null=True)),
-                ("is_mixed", models.BooleanField(default=False)),
+                ("first_side", models.CharField(blank=True, max_length=12)),
+                ("series", models.PositiveIntegerField(null=True)),
                 ("measures", models.JSONField(default=list)),
             ],
         ),
@@ -100,6 +100,15 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "currency",
+                    models.CharField(
+                        blank=True,
+                        choices=[("USD", "US dollars"), ("CNY", "Chinese yuan")],
+                        default="USD",
+                        max_length=3,
+                    ),
+                ),
+                (
                     "input_rate",
                     models.DecimalField(
                         blank=True,
@@ -146,6 +155,18 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "explicit_read_rate",
+                    models.DecimalField(
+                        blank=True,
+                        decimal_places=6,
+                        help_text="For Qwen's explicit mode. Empty means the cache read price.",
+                        max_digits=11,
+                        null=True,
+                        validators=[django.core.validators.MinValueValidator(Decimal("0"))],
+                        verbose_name="explicit cache read",
+                    ),
+                ),
+                (
                     "input_limit",
                     models.PositiveIntegerField(
                         blank=True,
@@ -157,6 +178,41 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["model", "valid_from"],
+            },
+        ),
+        migrations.CreateModel(
+            name="MoneySettings",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "currency",
+                    models.CharField(
+                        choices=[("USD", "US dollars"), ("CNY", "Chinese yuan")],
+                        default="USD",
+                        max_length=3,
+                        verbose_name="show money in",
+                    ),
+                ),
+                (
+                    "yuan_per_dollar",
+                    models.DecimalField(
+                        blank=True,
+                        decimal_places=4,
+                        help_text="For prices in yuan, and for showing it. One rate serves all dates.",
+                        max_digits=8,
+                        null=True,
+                        validators=[django.core.validators.MinValueValidator(Decimal("0.01"))],
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "currency",
+                "verbose_name_plural": "currency",
             },
         ),
         migrations.CreateModel(
@@ -183,6 +239,14 @@ class Migration(migrations.Migration):
                         help_text="Regular expressions, one a line, besides the built-in ones. What matches is replaced before text is stored, summarised or embedded.",
                         validators=[ctxdash.store.models.projects.validate_patterns],
                         verbose_name="patterns to redact",
+                    ),
+                ),
+                (
+                    "long_system_prompt",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        default=2000,
+                        help_text="The tokens past which an uncached system prompt is a finding.",
                     ),
                 ),
                 ("synthetic", models.BooleanField(default=False, editable=False)),
@@ -301,6 +365,7 @@ class Migration(migrations.Migration):
                             ("reported", "reported by the provider"),
                             ("list", "at list price"),
                             ("custom", "at your own price"),
+                            ("exported", "as the tool that logged it priced it"),
                         ],
                         max_length=12,
                     ),
@@ -334,6 +399,9 @@ class Migration(migrations.Migration):
                 ("trim_reasons", models.JSONField(null=True)),
                 ("overflow_numbers", models.JSONField(null=True)),
                 ("is_reask", models.BooleanField(default=False)),
+                ("lost_messages", models.BooleanField(default=False)),
+                ("response_key", models.CharField(blank=True, max_length=24)),
+                ("previous_key", models.CharField(blank=True, max_length=24)),
                 (
                     "conversation",
                     models.ForeignKey(
@@ -356,6 +424,29 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["timestamp", "id"],
             },
+        ),
+        migrations.CreateModel(
+            name="Calibration",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("model", models.CharField(max_length=500)),
+                ("samples", models.JSONField(default=list)),
+                ("factor", models.FloatField(default=1)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="calibrations",
+                        to="store.project",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="ApiKey",
@@ -671,6 +762,7 @@ class Migration(migrations.Migration):
                 ("previous", models.TextField(blank=True)),
                 ("transcript", models.TextField(blank=True)),
                 ("max_tokens", models.PositiveIntegerField()),
+                ("unused_before", models.PositiveIntegerField(default=0)),
                 ("failures", models.PositiveIntegerField(default=0)),
                 (
                     "conversation",
@@ -789,6 +881,39 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Toolset",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.CharField(max_length=24)),
+                ("sizes", models.JSONField()),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="toolsets",
+                        to="store.project",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="call",
+            name="toolset",
+            field=models.ForeignKey(
+                db_constraint=False,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                to="store.toolset",
+            ),
+        ),
+        migrations.CreateModel(
             name="Trial",
             fields=[
                 (
@@ -817,6 +942,58 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["scenario", "policy"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Upload",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("cancelled", "Cancelled"),
+                            ("failed", "Failed"),
+                        ],
+                        default="queued",
+                        max_length=12,
+                    ),
+                ),
+                ("notices", models.JSONField(default=list)),
+                ("attempts", models.PositiveIntegerField(default=0)),
+                ("is_held", models.BooleanField(default=False)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("heartbeat", models.DateTimeField(default=django.utils.timezone.now)),
+                ("name", models.CharField(max_length=200)),
+                (
+                    "token",
+                    models.CharField(default=ctxdash.store.models.projects.new_salt, max_length=32),
+                ),
+                ("size", models.PositiveBigIntegerField()),
+                ("bytes_read", models.PositiveBigIntegerField(default=0)),
+                ("model", models.CharField(blank=True, max_length=100)),
+                ("options", models.JSONField(default=dict)),
+                ("header", models.JSONField(null=True)),
+                ("report", models.JSONField(null=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="uploads",
+                        to="store.project",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
             },
         ),
         migrations.CreateModel(
@@ -884,6 +1061,28 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Wrapper",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=24)),
+                ("seen_on", models.DateField(auto_now_add=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="wrappers",
+                        to="store.project",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Message",
             fields=[
                 (
@@ -914,6 +1113,7 @@ class Migration(migrations.Migration):
                 ("tool_names", models.TextField(blank=True)),
                 ("is_signed", models.BooleanField(default=False)),
                 ("facts", models.JSONField(default=dict)),
+                ("chunks", models.JSONField(null=True)),
                 ("words", models.BinaryField(null=True)),
                 ("embedding", models.BinaryField(null=True)),
                 ("embedding_model", models.TextField(blank=True)),
@@ -1072,6 +1272,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("number", models.PositiveIntegerField()),
+                ("series", models.PositiveIntegerField()),
                 ("author", models.CharField(max_length=200)),
                 ("note", models.CharField(blank=True, max_length=200)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
@@ -1171,8 +1372,8 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="conversation",
             index=models.Index(
-                fields=["project", "policy_version", "side", "started_at"],
-                name="store_conve_project_e0ccf9_idx",
+                fields=["project", "series", "first_side", "started_at"],
+                name="store_conve_project_36bd22_idx",
             ),
         ),
         migrations.AddConstraint(
@@ -1181,30 +1382,10 @@ class Migration(migrations.Migration):
                 models.F("project"), models.F("name"), name="one_conversation_a_name"
             ),
         ),
-        migrations.AddIndex(
-            model_name="call",
-            index=models.Index(
-                fields=["project", "timestamp"], name="store_call_project_870307_idx"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="call",
-            index=models.Index(
-                fields=["conversation", "timestamp"], name="store_call_convers_3fff47_idx"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="call",
-            index=models.Index(
-                condition=models.Q(("status", "ok"), _negated=True),
-                fields=["request_digest"],
-                name="failures",
-            ),
-        ),
         migrations.AddConstraint(
-            model_name="call",
+            model_name="calibration",
             constraint=models.UniqueConstraint(
-                models.F("project"), models.F("key"), name="one_call_a_key"
+                models.F("project"), models.F("model"), name="one_calibration_a_model"
             ),
         ),
         migrations.AddConstraint(
@@ -1235,9 +1416,61 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddConstraint(
+            model_name="toolset",
+            constraint=models.UniqueConstraint(
+                models.F("project"), models.F("digest"), name="one_toolset_a_digest"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                fields=["project", "timestamp"], name="store_call_project_870307_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                fields=["conversation", "timestamp"], name="store_call_convers_3fff47_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("status", "ok"), _negated=True),
+                fields=["request_digest"],
+                name="failures",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("response_key__gt", "")),
+                fields=["response_key"],
+                name="responses",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("previous_key__gt", "")), fields=["previous_key"], name="chains"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="call",
+            constraint=models.UniqueConstraint(
+                models.F("project"), models.F("key"), name="one_call_a_key"
+            ),
+        ),
+        migrations.AddConstraint(
             model_name="trial",
             constraint=models.UniqueConstraint(
                 models.F("run"), models.F("scenario"), models.F("policy"), name="one_trial_a_cell"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="wrapper",
+            constraint=models.UniqueConstraint(
+                models.F("project"), models.F("key"), name="one_wrapper_a_key"
             ),
         ),
     ]

@@ -1,24 +1,36 @@
 from ctxdash.store.models.jobs import Job
 from ctxdash.store.models.live import Fault, SummaryJob, SummaryVersion, TrimState
 from ctxdash.store.models.policies import PolicyVersion, ProjectPolicy
-from ctxdash.store.models.prices import ModelAlias, ModelPrice
+from ctxdash.store.models.prices import Calibration, Currency, ModelAlias, ModelPrice, MoneySettings
 from ctxdash.store.models.projects import ApiKey, Project
 from ctxdash.store.models.recall import OwnScenario, RecallRun, Reply, Trial
 from ctxdash.store.models.sweeps import Sweep, SweepPoint
-from ctxdash.store.models.traffic import BILLED, PRODUCTION, Call, Conversation, Message
+from ctxdash.store.models.traffic import (
+    BILLED,
+    PRODUCTION,
+    Call,
+    Conversation,
+    Message,
+    Toolset,
+    Wrapper,
+)
+from ctxdash.store.models.uploads import Upload
 from ctxdash.store.models.upstreams import Upstream
 
 __all__ = [
     "BILLED",
     "PRODUCTION",
     "ApiKey",
+    "Calibration",
     "Call",
     "Conversation",
+    "Currency",
     "Fault",
     "Job",
     "Message",
     "ModelAlias",
     "ModelPrice",
+    "MoneySettings",
     "OwnScenario",
     "PolicyVersion",
     "Project",
@@ -29,7 +41,10 @@ __all__ = [
     "SummaryVersion",
     "Sweep",
     "SweepPoint",
+    "Toolset",
     "Trial",
     "TrimState",
+    "Upload",
     "Upstream",
+    "Wrapper",
 ]

@@ -61,6 +61,7 @@ class SummaryJob(Job, Folding):
     previous = models.TextField(blank=True)  # Redacted, and erased when the job ends.
     transcript = models.TextField(blank=True)  # Likewise.
     max_tokens = models.PositiveIntegerField()
+    unused_before = models.PositiveIntegerField(default=0)  # Summaries in a row that no call took.
     failures = models.PositiveIntegerField(default=0)
 
     class Meta:

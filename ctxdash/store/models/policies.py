@@ -117,6 +117,10 @@ class PolicySettings(models.Model):
         return Policy(**{name: getattr(self, name) for name in POLICY_FIELDS})
 
     @property
+    def has_holdout(self) -> bool:
+        return 0 < (self.rollout_pct or 0) < 100
+
+    @property
     def rollout(self) -> str:
         if self.rollout_pct is None:
             return "in shadow"
@@ -140,6 +144,7 @@ class ProjectPolicy(PolicySettings):
 class PolicyVersion(PolicySettings):
     project = models.ForeignKey(Project, models.CASCADE, related_name="policy_versions")
     number = models.PositiveIntegerField()
+    series = models.PositiveIntegerField()  # The first of the versions that differ only in share.
     author = models.CharField(max_length=200)
     note = models.CharField(max_length=200, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)

@@ -5,7 +5,8 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
 from django.db import models
 
-from ctxdash.pricing import Rates, Tariff
+from ctxdash.pricing import EXPLICIT_CACHE, Rates, Tariff
+from ctxdash.store.models.projects import Project
 
 
 def _rate(name: str, help_text: str = "") -> Any:
@@ -20,6 +21,44 @@ def _rate(name: str, help_text: str = "") -> Any:
     )
 
 
+class Currency(models.TextChoices):
+    USD = "USD", "US dollars"
+    CNY = "CNY", "Chinese yuan"
+
+
+class MoneySettings(models.Model):
+    """One row at most. Costs are stored in dollars whatever it says."""
+
+    currency = models.CharField(
+        "show money in", max_length=3, choices=Currency, default=Currency.USD
+    )
+    yuan_per_dollar = models.DecimalField(
+        max_digits=8,
+        decimal_places=4,
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(Decimal("0.01"))],
+        help_text="For prices in yuan, and for showing it. One rate serves all dates.",
+    )
+
+    class Meta:
+        verbose_name = verbose_name_plural = "currency"
+
+    def __str__(self) -> str:
+        return self.get_currency_display()
+
+    def clean(self) -> None:
+        is_needed = self.currency == Currency.CNY or ModelPrice.objects.filter(
+            currency=Currency.CNY
+        )
+        if is_needed and not self.yuan_per_dollar:
+            raise ValidationError({"yuan_per_dollar": "Give the rate."})
+
+    @classmethod
+    def rate(cls) -> Decimal | None:
+        return cls.objects.values_list("yuan_per_dollar", flat=True).first()
+
+
 class ModelPrice(models.Model):
     """The admin's own price or input limit for a model, which wins over the list's."""
 
@@ -27,10 +66,14 @@ class ModelPrice(models.Model):
     valid_from = models.DateField(
         null=True, blank=True, help_text="A UTC date. Leave empty to cover every call."
     )
+    currency = models.CharField(max_length=3, choices=Currency, default=Currency.USD, blank=True)
     input_rate = _rate("input")
     output_rate = _rate("output")
     cache_read_rate = _rate("cache read", "Empty means the input price.")
     cache_write_rate = _rate("cache write", "Empty means the input price.")
+    explicit_read_rate = _rate(
+        "explicit cache read", "For Qwen's explicit mode. Empty means the cache read price."
+    )
     input_limit = models.PositiveIntegerField(
         null=True,
         blank=True,
@@ -47,18 +90,26 @@ class ModelPrice(models.Model):
     def clean(self) -> None:
         self.model = self.model.strip().lower()
         rates = (self.input_rate, self.output_rate, self.cache_read_rate, self.cache_write_rate)
-        if not self.tariff and (not self.input_limit or any(rate is not None for rate in rates)):
+        if self.currency == Currency.CNY and not MoneySettings.rate():
+            raise ValidationError("First set the yuan's rate, under Currency.")
+        if not self.tariff() and (not self.input_limit or any(rate is not None for rate in rates)):
             raise ValidationError("Give both an input and an output price, or only an input limit.")
         same = ModelPrice.objects.filter(model=self.model, valid_from=self.valid_from)
         if same.exclude(pk=self.pk).exists():
             raise ValidationError("This model already has a price from that date.")
 
-    @property
-    def tariff(self) -> Tariff | None:
+    def tariff(
+        self, yuan_per_dollar: Decimal | None = None, service_tier: str = ""
+    ) -> Tariff | None:
         if self.input_rate is None or self.output_rate is None:
             return None
-        cache_rates = (self.cache_read_rate, self.cache_write_rate)
-        return Tariff(Rates.of(self.input_rate, self.output_rate, *cache_rates))
+        unit = yuan_per_dollar if self.currency == Currency.CNY and yuan_per_dollar else 1
+        is_explicit = service_tier == EXPLICIT_CACHE and self.explicit_read_rate is not None
+        read = self.explicit_read_rate if is_explicit else self.cache_read_rate
+        cache = (None if rate is None else rate / unit for rate in (read, self.cache_write_rate))
+        return Tariff(
+            Rates.of(self.input_rate / unit, self.output_rate / unit, next(cache), next(cache))
+        )
 
 
 class ModelAlias(models.Model):
@@ -76,3 +127,20 @@ class ModelAlias(models.Model):
 
     def clean(self) -> None:
         self.alias, self.model = self.alias.strip().lower(), self.model.strip().lower()
+
+
+class Calibration(models.Model):
+    """How a model's reported input compares with our estimate."""
+
+    project = models.ForeignKey(
+        Project, models.CASCADE, related_name="calibrations", db_index=False
+    )
+    model = models.CharField(max_length=500)
+    samples = models.JSONField(default=list)  # The latest calls' estimated and reported tokens.
+    factor = models.FloatField(default=1)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("project", "model", name="one_calibration_a_model")]
+
+    def __str__(self) -> str:
+        return self.model

@@ -34,6 +34,11 @@ class Project(models.Model):
         help_text="Regular expressions, one a line, besides the built-in ones. What matches is "
         "replaced before text is stored, summarised or embedded.",
     )
+    long_system_prompt = models.PositiveIntegerField(
+        default=2000,
+        blank=True,
+        help_text="The tokens past which an uncached system prompt is a finding.",
+    )
     synthetic = models.BooleanField(default=False, editable=False)
     salt = models.CharField(max_length=32, default=new_salt, editable=False)
     revision = models.PositiveIntegerField(default=0, editable=False)  # Rises when old rows change.
@@ -45,6 +50,9 @@ class Project(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} (synthetic)" if self.synthetic else self.name
+
+    def clean(self) -> None:
+        self.long_system_prompt = self.long_system_prompt or 2000
 
     @property
     def private_patterns(self) -> list[str]:

@@ -51,9 +51,9 @@ class Conversation(models.Model):
     resent_cost_usd = _dollars()
     sparkline = models.JSONField(default=list)
     side = models.CharField(max_length=12, blank=True)  # Its latest call's Side.
-    policy_version = models.PositiveIntegerField(null=True)  # Its first call's.
-    is_mixed = models.BooleanField(default=False)  # Its calls weren't all treated alike.
-    measures = models.JSONField(default=list)  # See ctxdash.savings.
+    first_side = models.CharField(max_length=12, blank=True)
+    series = models.PositiveIntegerField(null=True)  # Of the policy that it began under.
+    measures = models.JSONField(default=list)  # Of its calls under that policy: see Measures.
 
     objects = _WithoutTests()
     with_tests = models.Manager["Conversation"]()
@@ -62,7 +62,7 @@ class Conversation(models.Model):
         constraints = [models.UniqueConstraint("project", "name", name="one_conversation_a_name")]
         indexes = [
             models.Index(fields=["project", "last_call_at"]),
-            models.Index(fields=["project", "policy_version", "side", "started_at"]),
+            models.Index(fields=["project", "series", "first_side", "started_at"]),
         ]
 
     def __str__(self) -> str:
@@ -91,6 +91,7 @@ class Message(models.Model):
     tool_names = models.TextField(blank=True)
     is_signed = models.BooleanField(default=False)
     facts = models.JSONField(default=dict)  # Kinds, sizes and keyed hashes: see Facts.dump.
+    chunks = models.JSONField(null=True)  # The tokens of each retrieved chunk.
     words = models.BinaryField(null=True)  # Of a user's message: see ctxdash.reasks.
     embedding = models.BinaryField(null=True)
     embedding_model = models.TextField(blank=True)
@@ -110,6 +111,34 @@ class Message(models.Model):
         return f"{self.role} message {self.position}"
 
 
+class Toolset(models.Model):
+    """The tool schemas of a request: names and sizes only."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="toolsets", db_index=False)
+    digest = models.CharField(max_length=24)
+    sizes = models.JSONField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("project", "digest", name="one_toolset_a_digest")]
+
+    def __str__(self) -> str:
+        return f"{len(self.sizes)} tools"
+
+
+class Wrapper(models.Model):
+    """A span with a model call beneath it, which may arrive later and repeat that call's usage."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="wrappers", db_index=False)
+    key = models.CharField(max_length=24)  # The key that it would have as a call.
+    seen_on = models.DateField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("project", "key", name="one_wrapper_a_key")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
 class Call(models.Model):
     class UsageSource(models.TextChoices):
         REPORTED = "reported"
@@ -120,6 +149,7 @@ class Call(models.Model):
         REPORTED = "reported", "reported by the provider"
         LIST = "list", "at list price"
         CUSTOM = "custom", "at your own price"
+        EXPORTED = "exported", "as the tool that logged it priced it"
 
     class Purpose(models.TextChoices):
         CHAT = "chat"
@@ -175,6 +205,13 @@ class Call(models.Model):
     overflow_numbers = models.JSONField(null=True)
     is_reask = models.BooleanField(default=False)
 
+    toolset = models.ForeignKey(
+        Toolset, models.DO_NOTHING, null=True, db_index=False, db_constraint=False
+    )
+    lost_messages = models.BooleanField(default=False)  # To a tracer's limit on attributes.
+    response_key = models.CharField(max_length=24, blank=True)  # These link a Responses chain.
+    previous_key = models.CharField(max_length=24, blank=True)
+
     class Meta:
         ordering = ["timestamp", "id"]
         constraints = [models.UniqueConstraint("project", "key", name="one_call_a_key")]
@@ -185,6 +222,12 @@ class Call(models.Model):
                 fields=["request_digest"],
                 condition=~models.Q(status="ok"),
                 name="failures",
+            ),
+            models.Index(
+                fields=["response_key"], condition=models.Q(response_key__gt=""), name="responses"
+            ),
+            models.Index(
+                fields=["previous_key"], condition=models.Q(previous_key__gt=""), name="chains"
             ),
         ]
 

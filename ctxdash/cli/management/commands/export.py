@@ -4,8 +4,9 @@ from typing import Any
 
 from ctxdash.cli import base
 from ctxdash.services import exports
+from ctxdash.store.models import Call
 
-_WRITERS = {"jsonl": exports.write_jsonl, "csv": exports.write_csv}
+_WRITERS: dict[str, Any] = {"jsonl": exports.write_jsonl, "csv": exports.write_csv}
 
 
 class Command(base.Command):
@@ -16,5 +17,5 @@ class Command(base.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         base.existing_project(options["project"])
-        rows = exports.rows_of(options["project"])
+        rows = exports.call_rows(Call.objects.filter(project__name=options["project"]))
         _WRITERS[options["format"]](rows, options.get("stdout") or sys.stdout)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-_DATA_LINE = re.compile(r"^\ufeff?data:[ \t]*([^\r\n]+)", re.MULTILINE)
+_DATA_LINE = re.compile(r"^\ufeff?(?:data:[ \t]*|(?=\{))([^\r\n]+)", re.MULTILINE)  # Or NDJSON.
 
 
 def sse_events(text: str) -> Iterator[dict[str, Any]]:

@@ -1,16 +1,22 @@
 """Responses of OpenAI's Chat Completions and of the APIs that imitate it."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
+from ctxdash.formats.apis.streams import latest_usage
 from ctxdash.formats.entry import Outcome
 from ctxdash.formats.fields import mapping, objects
-from ctxdash.formats.streams import latest_usage
-from ctxdash.labels import label
+from ctxdash.labels import clipped
 from ctxdash.usage import Status
 
 
+def is_body(body: Mapping[str, Any]) -> bool:
+    return any(body.get(name) for name in ("choices", "usage", "error", "done"))
+
+
 def read_body(body: Mapping[str, Any]) -> Outcome:
+    body = _from_ollama(body, "message")
     outcome = Outcome(raw_usage=body.get("usage"))
     _note_envelope(outcome, body)
     for choice in objects(body.get("choices"))[:1]:
@@ -23,7 +29,7 @@ def read_body(body: Mapping[str, Any]) -> Outcome:
 def read_events(events: list[dict[str, Any]]) -> Outcome:
     outcome = Outcome(status=Status.ABORTED)
     deltas = []
-    for event in events:
+    for event in (_from_ollama(each, "delta") for each in events):
         _note_envelope(outcome, event)
         for usage in (event.get("usage"), mapping(event.get("x_groq")).get("usage")):
             outcome.raw_usage = latest_usage(outcome.raw_usage, usage)
@@ -42,10 +48,20 @@ def read_events(events: list[dict[str, Any]]) -> Outcome:
     return outcome
 
 
+def _from_ollama(body: Mapping[str, Any], holder: str) -> Mapping[str, Any]:
+    """Its own API, restated."""
+    if "done" not in body or "choices" in body:
+        return body
+    message = body.get("message") or {"content": body.get("response")}
+    choice = {holder: message, "finish_reason": "stop" if body["done"] else None}
+    usage = {name: body[name] for name in ("prompt_eval_count", "eval_count") if name in body}
+    return {**body, "choices": [choice], "usage": usage or None, "created": body.get("created_at")}
+
+
 def _note_envelope(outcome: Outcome, body: Mapping[str, Any]) -> None:
-    outcome.model = label(body.get("model")) or outcome.model
-    outcome.response_id = label(body.get("id")) or outcome.response_id
-    outcome.service_tier = label(body.get("service_tier")) or outcome.service_tier
+    outcome.model = clipped(body.get("model")) or outcome.model
+    outcome.response_id = clipped(body.get("id")) or outcome.response_id
+    outcome.service_tier = clipped(body.get("service_tier")) or outcome.service_tier
     outcome.created = outcome.created or body.get("created")
     _note_error(outcome, body)
 
@@ -69,7 +85,8 @@ def _join(deltas: list[Mapping[str, Any]]) -> dict[str, Any]:
             names, arguments = calls.setdefault(key, ([], []))
             function = mapping(call.get("function"))
             names.append(str(function.get("name") or ""))
-            arguments.append(str(function.get("arguments") or ""))
+            given = function.get("arguments") or ""
+            arguments.append(given if isinstance(given, str) else json.dumps(given))
     return {
         "role": "assistant",
         "content": "".join(part for part in text if isinstance(part, str)),

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from ctxdash.formats.apis.streams import latest_usage
 from ctxdash.formats.entry import Outcome
 from ctxdash.formats.fields import mapping
-from ctxdash.formats.streams import latest_usage
 from ctxdash.labels import label
 from ctxdash.usage import Status
 

@@ -1,0 +1,28 @@
+"""A request's body, inflated, and within the limit."""
+
+import gzip
+import io
+import zlib
+
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest
+from ninja.errors import HttpError
+
+
+def inflated_body(request: HttpRequest) -> bytes:
+    encoding, limit = (
+        request.headers.get("Content-Encoding", "").lower(),
+        settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
+    )
+    if encoding in ("", "identity"):
+        return request.body
+    if encoding != "gzip":
+        raise HttpError(415, "Send the body as it is, or with gzip.")
+    try:
+        body = gzip.GzipFile(fileobj=io.BytesIO(request.body)).read(limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise HttpError(400, "The body is not valid gzip.") from None
+    if len(body) > limit:
+        raise RequestDataTooBig
+    return body

@@ -1,0 +1,153 @@
+"""What a key can read of its own project."""
+
+from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated, Any
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from ninja import Field, Query, Router, Schema
+from pydantic import AfterValidator
+
+from ctxdash.formats.fields import Timestamp
+from ctxdash.labels import storable
+from ctxdash.services import exports
+from ctxdash.store import queries
+from ctxdash.store.models import PRODUCTION
+
+router = Router()
+
+Text = Annotated[str, AfterValidator(storable)]
+
+
+class Period(Schema):
+    since: Timestamp | None = None
+    until: Timestamp | None = Field(None, description="Not included.")
+
+
+class Page(Period):
+    limit: int = Field(100, ge=1, le=1000)
+    after: int = Field(0, ge=0, lt=2**63, description="The last page's `next`.")
+    user: Text = ""
+
+
+class CallPage(Page):
+    model: Text = ""
+    conversation_id: Text = ""
+
+
+class CallRow(Schema):
+    id: str
+    conversation_id: str
+    timestamp: str
+    model: str | None
+    status: str
+    purpose: str
+    input_tokens: int = Field(description="With cache reads and writes.")
+    cache_read_tokens: int
+    cache_write_tokens: int
+    output_tokens: int = Field(description="With reasoning.")
+    reasoning_tokens: int
+    usage_source: str
+    cost_usd: float | None = Field(description="Null if unpriced.")
+    cost_source: str | None
+    resent_tokens: int | None
+    resent_cost_usd: float | None
+    turn: int
+    latency_ms: int | None
+    ttft_ms: int | None
+    user: str | None
+    tags: list[str]
+    side: str | None
+    policy_version: int | None
+    tokens_before: int | None
+
+
+class ConversationRow(Schema):
+    id: str
+    user: str | None
+    tags: list[str]
+    models: list[str]
+    started_at: datetime
+    last_call_at: datetime
+    turns: int
+    calls: int
+    unpriced_calls: int
+    estimated_calls: int
+    peak_input_tokens: int
+    growth: float
+    cost_usd: float | None
+    resent_cost_usd: float | None
+
+
+class Calls(Schema):
+    results: list[CallRow]
+    next: int | None
+
+
+class Conversations(Schema):
+    results: list[ConversationRow]
+    next: int | None
+
+
+class Totals(Schema):
+    calls: int
+    failed_calls: int
+    unpriced_calls: int
+    estimated_calls: int
+    input_tokens: int
+    cache_read_tokens: int
+    output_tokens: int
+    cost_usd: float | None = Field(description="Of the priced calls.")
+    resent_cost_usd: float | None
+
+
+@router.get("/calls", response=Calls)
+def list_calls(request: Any, query: Query[CallPage]) -> dict[str, Any]:
+    """In the order that they were stored."""
+    where = {"model": query.model, "user": query.user, "conversation__name": query.conversation_id}
+    calls = _within(request.auth.calls.all(), "timestamp", query, where)
+    return _page(exports.with_conversation(calls), query, exports.call_row)
+
+
+@router.get("/conversations", response=Conversations)
+def list_conversations(request: Any, query: Query[Page]) -> dict[str, Any]:
+    """In the order that they were stored. The period is that of the last call."""
+    found = _within(request.auth.conversations.all(), "last_call_at", query, {"user": query.user})
+    return _page(found, query, exports.conversation_row)
+
+
+@router.get("/conversations/{path:conversation_id}", response=ConversationRow)
+def get_conversation(request: Any, conversation_id: str) -> dict[str, Any]:
+    found = get_object_or_404(request.auth.conversations, name=storable(conversation_id))
+    return exports.conversation_row(found)
+
+
+@router.get("/totals", response=Totals)
+def get_totals(request: Any, period: Query[Period], model: Text = "") -> dict[str, Any]:
+    """Without the calls of recall tests."""
+    calls = _within(request.auth.calls.filter(PRODUCTION), "timestamp", period, {"model": model})
+    sums = queries.totals(calls.order_by())
+    return asdict(sums) | {
+        "input_tokens": sums.input,
+        "cache_read_tokens": sums.cache_reads,
+        "output_tokens": sums.output,
+        "cost_usd": sums.spend,
+        "resent_cost_usd": sums.resent,
+    }
+
+
+def _within(
+    rows: QuerySet[Any], column: str, period: Period, where: dict[str, Any]
+) -> QuerySet[Any]:
+    where |= {f"{column}__gte": period.since, f"{column}__lt": period.until}
+    return rows.filter(**{name: value for name, value in where.items() if value})
+
+
+def _page(rows: QuerySet[Any], query: Page, row_of: Any) -> dict[str, Any]:
+    found = list(rows.filter(pk__gt=query.after).order_by("pk")[: query.limit + 1])
+    shown = found[: query.limit]
+    return {
+        "results": [*map(row_of, shown)],
+        "next": shown[-1].pk if found[query.limit :] else None,
+    }

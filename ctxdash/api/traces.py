@@ -1,0 +1,87 @@
+"""OTLP over HTTP. An exporter retries a 503 but drops its batch on a 500."""
+
+import json
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_POST
+from ninja.errors import HttpError
+
+from ctxdash.api.bodies import inflated_body
+from ctxdash.api.keys import ProjectKey
+from ctxdash.formats import Problem
+from ctxdash.formats.spans import otlp
+from ctxdash.formats.spans.span import SpanBatch
+from ctxdash.services.ingest import ingest
+
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_CUT_OFF = (
+    "{} span(s) lost their messages to a limit on attributes. Raise "
+    "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT or OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
+)
+
+
+@csrf_exempt
+@require_POST
+def post_traces(request: HttpRequest) -> HttpResponse:
+    try:
+        return _take(request)
+    except HttpError as error:
+        return _status(request, error.status_code, str(error))
+    except RequestDataTooBig:
+        return _status(
+            request, 413, f"The body is over {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MiB."
+        )
+    except (OperationalError, InterfaceError):
+        response = _status(request, 503, "The database is busy or full.")
+        response["Retry-After"] = "5"
+        return response
+
+
+def _take(request: HttpRequest) -> HttpResponse:
+    if not (project := ProjectKey()(request)):
+        raise HttpError(401, "Give a ctxdash API key as a bearer token.")
+    if request.content_type not in (_PROTOBUF, _JSON):
+        raise HttpError(415, f"Send {_PROTOBUF} or {_JSON}.")
+    try:
+        batch = _read(request.content_type, inflated_body(request))
+    except (ValueError, RecursionError) as error:
+        raise HttpError(400, f"The body can't be read: {str(error)[:200]}") from None
+    problems: list[Problem] = []
+    tally = ingest(project, [(1, batch)], problems.append)
+    notices = [problem.cause for problem in problems[:5]]
+    notices += [_CUT_OFF.format(tally.lost_messages)] * bool(tally.lost_messages)
+    partial = {"rejectedSpans": str(tally.rejected), "errorMessage": "; ".join(notices)}
+    answer = {"partialSuccess": partial} if notices else {}
+    if request.content_type == _JSON:
+        return JsonResponse(answer)
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+    return _as_protobuf(answer, ExportTraceServiceResponse(), 200)
+
+
+def _read(content_type: str, body: bytes) -> SpanBatch:
+    if content_type == _PROTOBUF:
+        return otlp.read_protobuf(body)
+    value = json.loads(body or b"{}", parse_constant=lambda _: None)
+    if not isinstance(value, dict) or (any(value.values()) and not otlp.is_otlp(value)):
+        raise ValueError("it has no resourceSpans")
+    return otlp.read_json(value)
+
+
+def _status(request: HttpRequest, status: int, message: str) -> HttpResponse:
+    if request.content_type != _PROTOBUF:
+        return JsonResponse({"message": message}, status=status)
+    from google.rpc.status_pb2 import Status
+
+    return _as_protobuf({"message": message}, Status(), status)
+
+
+def _as_protobuf(answer: dict[str, Any], message: Any, status: int) -> HttpResponse:
+    from google.protobuf.json_format import ParseDict
+
+    return HttpResponse(ParseDict(answer, message).SerializeToString(), _PROTOBUF, status)

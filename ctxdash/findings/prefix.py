@@ -1,0 +1,70 @@
+"""A prompt whose start keeps changing, so that the cache never matches."""
+
+from collections import Counter
+
+from ctxdash.findings.finding import Finding, Sample, saved_by_caching
+from ctxdash.messages import Kind
+from ctxdash.replay.caching import USUAL_CACHE_MINIMUM
+from ctxdash.replay.trace import Step
+from ctxdash.runs import common_prefix
+from ctxdash.wording import _, count
+
+_FEWEST_BREAKS, _OFTEN = 3, 0.3  # An edit or a rare cut is no leak.
+
+
+def changing_prefix(sample: Sample) -> Finding | None:
+    finding, causes = (
+        Finding("prefix", _("A changing prefix breaks the cache")),
+        Counter[tuple[str, str]](),
+    )
+    for trace in sample.traces:
+        pairs = [
+            (trace.steps[s.base], s)
+            for s in trace.steps
+            if s.base is not None and s.call.is_counted
+        ]
+        breaks = [(step, *found) for earlier, step in pairs if (found := _break(earlier, step))]
+        if len(breaks) >= max(1, _OFTEN * len(pairs)):
+            for step, cause, tokens in breaks:
+                finding.add(trace, tokens, saved_by_caching(step, tokens))
+                causes[cause] += 1
+    if causes.total() < _FEWEST_BREAKS:
+        return None
+    [((what, finding.advice), times)] = causes.most_common(1)
+    finding.evidence = _(
+        "{0} differed from the call before on {1}, which voids all that follows it.",
+        what,
+        count(times, "call"),
+    )
+    return finding
+
+
+def _break(earlier: Step, step: Step) -> tuple[tuple[str, str], int] | None:
+    """Its cause with a remedy, and the tokens that the cache could have served."""
+    old, new, outline = earlier.call, step.call, step.request.outline
+    if old.model != new.model or new.cut_tokens or not outline.steps_between(0, step.request.end):
+        return None
+    reusable = min(old.usage.input_tokens, new.usage.input_tokens)
+    shared = 0 if old.toolset != new.toolset else common_prefix(old.runs, new.runs)
+    matched = (
+        outline.tokens_before[shared] + new.tool_tokens * (old.toolset == new.toolset)
+    ) * new.scale
+    tokens = round(reusable - max(matched, new.usage.cache_read_tokens))
+    if (
+        reusable < USUAL_CACHE_MINIMUM
+        or tokens < reusable / 4
+        or shared >= min(earlier.request.end - 1, step.request.end)
+    ):
+        return None
+    if old.toolset != new.toolset:
+        return (
+            _("The list of tools"),
+            _("Send the same tools, in the same order, on every call."),
+        ), tokens
+    if outline.messages[shared].kind == Kind.SYSTEM:
+        advice = _("Move what varies, such as the time or retrieved text, into the newest message.")
+        return (_("Message {0}, the system prompt,", shared + 1), advice), tokens
+    advice = _(
+        "The app edits its history, or slides a window over it. Cut rarely and in large steps, as layered does."
+    )
+    return (_("Message {0}, in the history,", shared + 1), advice), tokens

@@ -1,0 +1,87 @@
+"""OpenAI's Responses API, and those that imitate it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ctxdash.formats.entry import Outcome
+from ctxdash.formats.fields import mapping, objects
+from ctxdash.labels import label
+from ctxdash.usage import Status
+
+_CALLS = ("function_call", "custom_tool_call")
+_UNFINISHED = ("queued", "in_progress", "cancelled")
+
+
+def is_request(request: Mapping[str, Any]) -> bool:
+    return "messages" not in request and bool({"input", "previous_response_id"} & request.keys())
+
+
+def is_body(body: Mapping[str, Any]) -> bool:
+    return body.get("object") == "response" or isinstance(body.get("output"), list)
+
+
+def is_stream(events: list[dict[str, Any]]) -> bool:
+    return any(str(event.get("type")).startswith("response.") for event in events)
+
+
+def as_chat(request: Mapping[str, Any]) -> Mapping[str, Any]:
+    given, instructions = request.get("input"), request.get("instructions")
+    items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
+    # A role of its own, as a chained call doesn't inherit it.
+    opening = [{"role": "instructions", "content": instructions}] if instructions else []
+    return {**request, "messages": opening + messages_of(items)}
+
+
+def messages_of(items: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """The items of one reply become one assistant message, so that its resent copy is the same."""
+    messages: list[dict[str, Any]] = []
+    for item in items:
+        kind = str(item.get("type") or "message")
+        if kind.endswith("_output"):
+            result = item.get("output", item.get("tools"))
+            messages.append(
+                {"role": "tool", "tool_call_id": item.get("call_id"), "content": result}
+            )
+        elif kind in _CALLS or (kind == "message" and item.get("role") == "assistant"):
+            if not messages or messages[-1].get("role") != "assistant":
+                messages.append({"role": "assistant", "content": [], "tool_calls": []})
+            content = item.get("content") or []
+            messages[-1]["content"] += content if isinstance(content, list) else [content]
+            messages[-1]["tool_calls"] += [{**item, "id": item.get("call_id")}] * (kind in _CALLS)
+            messages[-1]["tool_calls"] += objects(item.get("tool_calls"))
+        elif kind == "message":
+            messages.append(dict(item))
+    return messages
+
+
+def read_body(body: Mapping[str, Any]) -> Outcome:
+    replies = (m for m in messages_of(objects(body.get("output"))) if m.get("role") == "assistant")
+    outcome = Outcome(
+        reply=next(replies, None),
+        raw_usage=body.get("usage"),
+        model=label(body.get("model")),
+        response_id=label(body.get("id")),
+        created=body.get("created_at"),
+        service_tier=label(body.get("service_tier")),
+        is_chainable=True,
+    )
+    if body.get("error") or body.get("status") == "failed":
+        outcome.status, outcome.error = Status.ERROR, body.get("error")
+    elif body.get("status") in _UNFINISHED:
+        outcome.status, outcome.error = Status.ABORTED, {"code": body["status"]}
+    return outcome
+
+
+def read_events(events: list[dict[str, Any]]) -> Outcome:
+    snapshots = [event["response"] for event in events if isinstance(event.get("response"), dict)]
+    body = snapshots[-1] if snapshots else {"status": "in_progress"}
+    items = [e.get("item") for e in events if e.get("type") == "response.output_item.done"]
+    outcome = read_body({**body, "output": body.get("output") or items})
+    if outcome.reply is None:
+        deltas = (e for e in events if e.get("type") == "response.output_text.delta")
+        text = "".join(str(event.get("delta") or "") for event in deltas)
+        outcome.reply = {"role": "assistant", "content": text} if text else None
+    for event in events:
+        if event.get("type") == "error":
+            outcome.status, outcome.error = Status.ERROR, mapping(event.get("error")) or event
+    return outcome

@@ -1,0 +1,1 @@
+"""Traces: OpenTelemetry's and Langfuse's."""

@@ -1,0 +1,77 @@
+"""One row of a usage table, restated as a call record."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ctxdash.formats.call_record import read_call_record
+from ctxdash.formats.entry import Entry, Identities
+from ctxdash.formats.tables.cells import Spelling, is_blank
+from ctxdash.formats.tables.columns import Header
+from ctxdash.usage import Status
+
+_FAILED = ("error", "failed", "failure", "失败")
+_ABORTED = ("aborted", "cancelled", "canceled")
+
+
+def read_row(
+    row: dict[str, str], header: Header, spelling: Spelling, identities: Identities
+) -> Entry:
+    cells = {name: cell for name, cell in row.items() if not is_blank(cell)}
+
+    def read(name: str, reader: Callable[[str], Any]) -> Any:
+        try:
+            return reader(cells[name]) if name in cells else None
+        except ValueError as error:
+            raise ValueError(f"{header.names[header.places[name]]}: {error}") from None
+
+    if (requests := read("requests", spelling.count)) and requests > 1:
+        raise ValueError(f"this row adds up {requests:,} requests; give a row a call")
+    if "cost_usd" in cells and cells.get("currency", "usd").lower() not in ("usd", "$"):
+        raise ValueError(
+            f"the cost is in {cells['currency'][:10]}, not US dollars; leave that column out"
+        )
+    counts = {name: read(name, spelling.count) for name in row if name.endswith("_tokens")}
+    status = _status(cells)
+    if status == Status.OK and counts["input_tokens"] is None and counts["output_tokens"] is None:
+        raise ValueError("no token counts")
+    usage = _usage(counts, header)
+    costs = [
+        read(name, spelling.dollars) for name in ("cost_usd", "own_key_cost_usd") if name in cells
+    ]
+    if costs and cells.get("cost_source", "reported") == "reported":
+        usage["cost"] = float(sum(costs))
+    time = " ".join(filter(None, (read("timestamp", spelling.date), cells.get("time_of_day"))))
+    record = {name: cells.get(name) for name in ("id", "conversation_id", "user", "provider")}
+    record |= {name: read(name, spelling.duration) for name in ("latency_ms", "ttft_ms")}
+    body = {"timestamp": time, "response": {"model": cells.get("model"), "usage": usage}}
+    entry = read_call_record(record | body, identities)
+    [call] = entry.calls
+    call.status = status
+    call.provider = "openrouter" if header.has("modelpermaslug") else call.provider.lower()
+    return entry
+
+
+def _status(cells: dict[str, str]) -> Status:
+    said = {cells.get(name, "").lower() for name in ("status", "finish_reason")}
+    if any(
+        word in _FAILED or (len(word) == 3 and word.isdecimal() and word >= "400") for word in said
+    ):
+        return Status.ERROR
+    is_cancelled = cells.get("cancelled", "").lower() in ("true", "1", "yes")
+    return Status.ABORTED if is_cancelled or said & {*_ABORTED} else Status.OK
+
+
+def _usage(counts: dict[str, int | None], header: Header) -> dict[str, Any]:
+    """Under Anthropic's own names, input leaves the cache out."""
+    is_anthropic = header.has("cachereadinputtokens") or header.has("cachecreationinputtokens")
+    sent, written = ("input_tokens", "output_tokens")
+    if not (is_anthropic and header.has("inputtokens")):
+        sent, written = ("prompt_tokens", "completion_tokens")
+    usage = {
+        sent: counts["input_tokens"],
+        written: counts["output_tokens"],
+        "cache_read_input_tokens": counts.get("cache_read_tokens"),
+        "cache_creation_input_tokens": counts.get("cache_write_tokens"),
+        "reasoning_tokens": counts.get("reasoning_tokens"),
+    }
+    return {name: count for name, count in usage.items() if count is not None}
