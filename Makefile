@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint messages
 
 demo: .venv/installed
 	$(BIN)/ctxdash serve --demo $(if $(PORT),--port $(PORT))
@@ -14,6 +14,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Needs GNU gettext. Run it, translate what is new in the .po files, and run it again.
+messages: .venv/installed
+	for domain in django djangojs; do $(BIN)/ctxdash makemessages -l zh_Hans -d $$domain -i tests -i benchmarks --no-location --no-obsolete --no-wrap; done
+	$(BIN)/ctxdash compilemessages -i .venv
 
 .venv/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv

@@ -20,7 +20,7 @@ def imported(*paths: str) -> Iterator[Any]:
         django.setup()
         call_command("migrate", verbosity=0)
         call_command("import", *paths)
-        from ctxdash.services.traffic import Selection
         from ctxdash.store.models import Project
+        from ctxdash.store.selection import Selection
 
         yield Selection(Project.objects.get())

@@ -50,9 +50,9 @@ def main() -> None:
         )
         requests += [chat[:at] for at, message in enumerate(chat) if message.type == "ai"]
     with imported(sys.argv[1]) as selection:
-        from ctxdash.services.traffic import load_traffic
+        from ctxdash.services.traffic import draw_sample, load_traffic
 
-        load = partial(load_traffic, selection, selection.sample())
+        load = partial(load_traffic, selection, draw_sample(selection))
         traffic = load()
         works = {
             "LangChain": partial(with_langchain, requests),

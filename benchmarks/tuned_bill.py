@@ -52,9 +52,9 @@ def really_kept(chats: list[list[Any]], policy: Policy) -> tuple[float, float]:
 def main() -> None:
     chats = [json.loads(line)["messages"] for line in Path(sys.argv[1]).read_bytes().splitlines()]
     with imported(sys.argv[1]) as selection:
-        from ctxdash.services.traffic import load_traffic
+        from ctxdash.services.traffic import draw_sample, load_traffic
 
-        traffic = load_traffic(selection, selection.sample())
+        traffic = load_traffic(selection, draw_sample(selection))
     tuning = Tuning([traffic.replay(p).as_dict() for p in candidates(traffic.traces, Policy())])
     window = traffic.replay(Policy("window")).as_dict()
     for point in (window, tuning.points[1], *tuning.frontier):

@@ -14,7 +14,7 @@ _NUMBERED = re.compile(
     rf"^[ \t#*-]{{0,6}}(?:[\[【]{_NOUN}?[ :#]{{0,2}}(\d{{1,3}})[\]】]|{_NOUN}[ #\[]{{0,2}}(\d{{1,3}})\]?[ *]{{0,2}}(?:[:：(-]|$))",
     re.IGNORECASE | re.MULTILINE,
 )
-_TEXT_FIELDS = ("page_content", "chunk", "passage", "snippet")
+_TEXT_FIELDS = ("page_content", "chunk", "passage")
 _RANK_FIELDS = (
     "score",
     "similarity",
@@ -71,5 +71,6 @@ def _listed(text: str) -> list[str]:
 def _is_hit(item: object) -> bool:
     fields = item.keys() if isinstance(item, dict) else set()
     return bool(
-        fields & {*_TEXT_FIELDS} or (fields & {"text", "content"} and fields & {*_RANK_FIELDS})
+        fields & {*_TEXT_FIELDS}
+        or (fields & {"text", "content", "snippet"} and fields & {*_RANK_FIELDS})
     )

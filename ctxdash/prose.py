@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import lru_cache
 
 import Stemmer
+
+from ctxdash.text_caches import text_cache
 
 _LONGEST_SENTENCE = 280  # characters
 _SENTENCE_END = re.compile(
@@ -52,6 +53,6 @@ def terms(text: str) -> list[str]:
     return found
 
 
-@lru_cache(maxsize=50_000)
+@text_cache(50_000)
 def _stem(word: str) -> str:
     return str(Stemmer.Stemmer("english", 0).stemWord(word))  # A stemmer can't serve two threads.

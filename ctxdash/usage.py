@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from ctxdash.wording import gettext_noop
+
 
 class Status(StrEnum):
     OK = "ok"
@@ -24,7 +26,7 @@ class Usage:
     @property
     def contradiction(self) -> str:
         if self.cache_read_tokens + self.cache_write_tokens > self.input_tokens:
-            return "more cached tokens than input tokens"
+            return gettext_noop("more cached tokens than input tokens")
         if self.reasoning_tokens > self.output_tokens:
-            return "more reasoning tokens than output tokens"
+            return gettext_noop("more reasoning tokens than output tokens")
         return ""

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from decimal import Decimal
 
-currency = ContextVar(
-    "currency", default=("$", Decimal(1))
-)  # Its sign, and how many make a dollar.
+DOLLARS = ("$", Decimal(1))
+currency = ContextVar("currency", default=DOLLARS)  # Its sign, and how many make a dollar.
 translate: Callable[[str], str] = str  # The dashboard puts Django's gettext here.
 
 
@@ -48,5 +47,33 @@ def kept(share: float) -> str:
     return f"{int(share * 1000 + 1e-9) / 10:g}%"
 
 
+# Chinese gives each noun its own measure word.
+_PLURALS = {
+    "call": gettext_noop("{0} calls"),
+    "cell": gettext_noop("{0} cells"),
+    "conversation": gettext_noop("{0} conversations"),
+    "day": gettext_noop("{0} days"),
+    "fact": gettext_noop("{0} facts"),
+    "finding": gettext_noop("{0} findings"),
+    "gain": gettext_noop("{0} gains"),
+    "message": gettext_noop("{0} messages"),
+    "model": gettext_noop("{0} models"),
+    "policy": gettext_noop("{0} policies"),
+    "record": gettext_noop("{0} records"),
+    "regression": gettext_noop("{0} regressions"),
+    "reused fact": gettext_noop("{0} reused facts"),
+    "scenario": gettext_noop("{0} scenarios"),
+    "stored call": gettext_noop("{0} stored calls"),
+    "stored message": gettext_noop("{0} stored messages"),
+    "summary call": gettext_noop("{0} summary calls"),
+    "time": gettext_noop("{0} times"),
+    "tool": gettext_noop("{0} tools"),
+    "tool result": gettext_noop("{0} tool results"),
+    "turn": gettext_noop("{0} turns"),
+}
+
+
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    plural = _PLURALS.get(noun, f"{{0}} {noun}s")
+    is_english = translate(plural) == plural
+    return f"1 {noun}" if number == 1 and is_english else _(plural, f"{number:,}")

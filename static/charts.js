@@ -16,6 +16,7 @@ const STRATEGY_LOOKS = {
 };
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const say = (sentence, ...values) => sentence.replace(/\{(\d)\}/g, (_, at) => values[at]);
 const whole = (number) => Math.round(number).toLocaleString("en");
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const runningTotal = (values, total = 0) => values.map((value) => (total += value ?? 0));
@@ -55,22 +56,22 @@ function countingAxis(title, values) {
 
 function callAxis(data) {
   const x = data.turns.map((_, at) => at + 1);
-  const unit = data.turns.every((turn, at) => turn === at + 1) ? "Turn" : "Call";
+  const unit = data.turns.every((turn, at) => turn === at + 1) ? gettext("Turn") : gettext("Call");
   return [x, { ...countingAxis(unit, x), unifiedhovertitle: { text: `${unit} %{x}` } }];
 }
 
 function limitLine(data) {
   // Far above the curve, the line would only flatten it; the figure above gives the limit.
   if (!data.limit || data.limit > 2 * Math.max(...data.input)) return {};
-  const label = { text: `Context limit, ${whole(data.limit)}`, textposition: "start", yanchor: "top", font: { color: colour("bad") } };
+  const label = { text: say(gettext("Context limit, {0}"), whole(data.limit)), textposition: "start", yanchor: "top", font: { color: colour("bad") } };
   const rule = { type: "line", xref: "paper", x0: 0, x1: 1, y0: data.limit, y1: data.limit, label };
   return { shapes: [{ ...rule, line: { color: colour("bad"), width: 1, dash: "dash" } }] };
 }
 
 function beforeAndAfter(x, before, after, format, isRebuilt) {
   return [
-    line(isRebuilt ? "Full history" : "As logged", x, before, format, { color: colour("rest"), width: 3 }),
-    line("Under the policy", x, after, format, { color: colour("ink"), width: 1.5 }),
+    line(isRebuilt ? gettext("Full history") : gettext("As logged"), x, before, format, { color: colour("rest"), width: 3 }),
+    line(gettext("Under the policy"), x, after, format, { color: colour("ink"), width: 1.5 }),
   ];
 }
 
@@ -81,23 +82,24 @@ function replayed(data, before, after, format, yaxis) {
 
 const FIGURES = {
   spend({ starts, resent, rest, unit }) {
-    const hoverformat = { hour: "%-d %b, %H:%M", day: "%a %-d %b %Y", week: "Week of %-d %b %Y", month: "%B %Y" }[unit];
-    const tickformat = { hour: "%H:%M\n%-d %b", day: "%-d %b", week: "%b %Y", month: "%b %Y" }[unit];
+    const [day, month] = document.documentElement.lang === "en" ? ["%-d %b", "%b %Y"] : ["%-m月%-d日", "%Y年%-m月"];
+    const hoverformat = { hour: `${day}, %H:%M`, day, week: say(gettext("Week of {0}"), day), month }[unit];
+    const tickformat = { hour: `%H:%M\n${day}`, day, week: month, month }[unit];
     const traces = [
-      band("Resent history", starts, resent, money, colour("history"), true),
-      band("Everything else", starts, rest, money, colour("rest"), true),
+      band(gettext("Resent history"), starts, resent, money, colour("history"), true),
+      band(gettext("Everything else"), starts, rest, money, colour("rest"), true),
     ];
     const dtick = unit === "day" && starts.length < 8 ? 86400000 : undefined;
     return [traces, { xaxis: { type: "date", hoverformat, tickformat, dtick }, yaxis: moneyAxis(rest.map((part, at) => part + resent[at])) }];
   },
 
   turns({ turn, median, p90, conversations }) {
-    const counted = (tokens, at) => `${whole(tokens)}, over ${whole(conversations[at])} conversations`;
+    const counted = (tokens, at) => say(gettext("{0}, over {1} conversations"), whole(tokens), whole(conversations[at]));
     const traces = [
-      line("Median", turn, median, counted, { color: colour("history"), width: 2.5 }),
-      line("Up to the 90th percentile", turn, p90, whole, { width: 0, color: colour("history") + "55" }, { fill: "tonexty", fillcolor: colour("history") + "30" }),
+      line(gettext("Median"), turn, median, counted, { color: colour("history"), width: 2.5 }),
+      line(gettext("Up to the 90th percentile"), turn, p90, whole, { width: 0, color: colour("history") + "55" }, { fill: "tonexty", fillcolor: colour("history") + "30" }),
     ];
-    return [traces, { xaxis: { ...countingAxis("Turn", turn), unifiedhovertitle: { text: "Turn %{x}" } } }];
+    return [traces, { xaxis: { ...countingAxis(gettext("Turn"), turn), unifiedhovertitle: { text: `${gettext("Turn")} %{x}` } } }];
   },
 
   bloat(data) {
@@ -108,11 +110,11 @@ const FIGURES = {
       // Marks, as a line would plunge at every cache miss and hide the bands.
       const share = (tokens, at) => `${whole(tokens)} (${Math.round((100 * tokens) / (data.input[at] || 1))}%)`;
       const marker = asBars ? { symbol: "line-ew", size: 8, line: { width: 2, color: colour("ink") } } : { size: 2.5, color: colour("ink") };
-      traces.push(series("Read from cache", x, data.cached.map((tokens) => tokens || null), share, { type: "scatter", mode: "markers", marker }));
+      traces.push(series(gettext("Read from cache"), x, data.cached.map((tokens) => tokens || null), share, { type: "scatter", mode: "markers", marker }));
     }
-    if (data.is_rebuilt) traces.push(line("Full history, estimated", x, data.input_before, whole, { color: colour("muted"), width: 1.5, dash: "dot" }));
-    const total = (tokens, at) => `${whole(tokens)} in turn ${data.turns[at]}`;
-    traces.push(line("Input", x, data.input, total, { width: 0, color: "#0000" }, { showlegend: false, mode: "lines" }));
+    if (data.is_rebuilt) traces.push(line(gettext("Full history, estimated"), x, data.input_before, whole, { color: colour("muted"), width: 1.5, dash: "dot" }));
+    const total = (tokens, at) => say(gettext("{0} in turn {1}"), whole(tokens), data.turns[at]);
+    traces.push(line(gettext("Input"), x, data.input, total, { width: 0, color: "#0000" }, { showlegend: false, mode: "lines" }));
     return [traces, { xaxis, ...limitLine(data) }];
   },
 
@@ -120,13 +122,13 @@ const FIGURES = {
     const [x, xaxis] = callAxis(data);
     const rest = data.cost.map((cost, at) => (cost === null ? null : cost - (data.resent_cost[at] ?? 0)));
     const traces = [
-      band("Resent history", x, data.resent_cost, money, colour("history"), true),
-      band("Everything else", x, rest, money, colour("rest"), true),
+      band(gettext("Resent history"), x, data.resent_cost, money, colour("history"), true),
+      band(gettext("Everything else"), x, rest, money, colour("rest"), true),
     ];
     if (data.misses.length) {
       const marker = { symbol: "x-thin", size: 6, line: { width: 1.5, color: colour("bad") } };
       const costs = data.misses.map((call) => data.cost[call - 1]);
-      traces.push({ name: "Missed the cache", x: data.misses, y: costs, type: "scatter", mode: "markers", marker, hoverinfo: "skip", cliponaxis: false });
+      traces.push({ name: gettext("Missed the cache"), x: data.misses, y: costs, type: "scatter", mode: "markers", marker, hoverinfo: "skip", cliponaxis: false });
     }
     return [traces, { xaxis, yaxis: moneyAxis(data.cost), bargap: x.length > BARS_UP_TO ? 0 : 0.2 }];
   },

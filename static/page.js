@@ -1,4 +1,13 @@
 "use strict";
+// Days follow the viewer's time zone. A page drawn for another is loaded again, once.
+{
+  const cookie = `ctxdash_zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}`;
+  const wasKnown = document.cookie.split("; ").includes(cookie);
+  document.cookie = `${cookie}; path=/; max-age=31536000; samesite=lax`;
+  const isStale = !wasKnown && document.cookie.includes(cookie) && !cookie.endsWith(`=${encodeURIComponent(document.body.dataset.zone)}`);
+  if (isStale && document.querySelector("nav")) location.reload();
+}
+
 
 // A control marked data-submits applies as soon as it changes.
 document.addEventListener("change", ({ target }) => {

@@ -17,10 +17,10 @@ function byDistance(policies, measure, mode) {
     const width = 1.5 + (5 * (policies.length - 1 - at)) / policies.length;
     const style = { color: colour(tint), width, dash: dashes[twins.indexOf(policies[at]) % dashes.length] };
     const [x, y] = [rates.map(([turn]) => turn), rates.map(([, passed, of]) => passed / of)];
-    const counts = (_, point) => `${rates[point][1]} of ${rates[point][2]}`;
+    const counts = (_, point) => `${rates[point][1]}/${rates[point][2]}`;
     return line(twins.length > 1 ? name : strategy, x, y, counts, style, { mode, marker: { symbol, size: 5 + width } });
   });
-  const xaxis = { title: { text: "Turns since the fact was said", standoff: 4, font: { size: 12 } }, tickformat: "d", rangemode: "tozero" };
+  const xaxis = { title: { text: gettext("Turns since the fact was said"), standoff: 4, font: { size: 12 } }, tickformat: "d", rangemode: "tozero" };
   return [traces, { xaxis, yaxis: { tickformat: ".0%", range: [-0.04, 1.06], dtick: 0.25 }, legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom" } }];
 }
 

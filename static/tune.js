@@ -31,7 +31,8 @@ const share = (value) => `${Math.floor(1000 * value + 1e-9) / 10}%`;
 const height = (recall) => -Math.log10(1.002 - recall);
 
 function dots(name, points, marker) {
-  const text = points.map((p) => `${p.name}<br>${share(p.x)} of the cost, ${share(p.y)} of the facts${p.objection && "<br>" + p.objection}`);
+  const said = (p) => say(gettext("{0} of the cost, {1} of the facts"), share(p.x), share(p.y));
+  const text = points.map((p) => `${p.name}<br>${said(p)}${p.objection && "<br>" + p.objection}`);
   const [x, y, customdata] = [(p) => p.x, (p) => height(p.y), (p) => p.link].map((read) => points.map(read));
   return { name, x, y, customdata, text, marker, type: "scatter", mode: "markers", hovertemplate: "%{text}<extra></extra>", cliponaxis: false };
 }
@@ -41,7 +42,7 @@ function callout(point, text, ax, ay) {
 }
 
 FIGURES.frontier = (data) => {
-  const edge = { ...dots("Frontier", data.frontier, {}), mode: "lines", hovertemplate: undefined, hoverinfo: "skip", line: { color: colour("ink"), width: 1.5, shape: "hv" } };
+  const edge = { ...dots(gettext("Frontier"), data.frontier, {}), mode: "lines", hovertemplate: undefined, hoverinfo: "skip", line: { color: colour("ink"), width: 1.5, shape: "hv" } };
   const groups = Object.entries(STRATEGY_LOOKS).map(([strategy, [tint, symbol]]) => {
     const points = data.dots.filter((point) => point.strategy === strategy);
     return dots(strategy, points, { color: colour(tint), size: 8, opacity: 0.85, symbol: points.map((p) => symbol + (p.objection && "-open")) });
@@ -54,14 +55,14 @@ FIGURES.frontier = (data) => {
   const layout = {
     hovermode: "closest",
     shapes: [floor],
-    annotations: [...data.recommended.map((p) => callout(p, "Recommended", -52, -22)), ...data.active.map((p) => callout(p, "Active", 34, -22))],
-    xaxis: axis(`Share of today's ${data.measure}`),
-    yaxis: { ...axis("Reused facts kept"), range: [height(lowest) - 0.15, height(1) + 0.35], tickvals: ticks.map(height), ticktext: ticks.map(share) },
+    annotations: [...data.recommended.map((p) => callout(p, gettext("Recommended"), -52, -22)), ...data.active.map((p) => callout(p, gettext("Active"), 34, -22))],
+    xaxis: axis(data.measure),
+    yaxis: { ...axis(gettext("Reused facts kept")), range: [height(lowest) - 0.15, height(1) + 0.35], tickvals: ticks.map(height), ticktext: ticks.map(share) },
   };
   return [[edge, ...groups.filter((group) => group.x.length), ring(data.recommended), ring(data.active)], layout, (point) => location.assign(point.customdata)];
 };
 
 FIGURES.trial = ({ calls, before, after, is_rebuilt }) => {
-  const xaxis = { ...countingAxis("Call", calls), unifiedhovertitle: { text: "Call %{x}" } };
+  const xaxis = { ...countingAxis(gettext("Call"), calls), unifiedhovertitle: { text: `${gettext("Call")} %{x}` } };
   return [beforeAndAfter(calls, before, after, whole, is_rebuilt), { xaxis }];
 };

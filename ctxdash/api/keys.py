@@ -1,3 +1,4 @@
+from django.db import connection
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
@@ -7,4 +8,14 @@ from ctxdash.store.models import Project
 
 class ProjectKey(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Project | None:
+        wait_briefly_for_locks()
         return project_of_key(token.strip())
+
+
+def wait_briefly_for_locks() -> None:
+    """A 503 that is retried beats an answer after the client's timeout, often 10 seconds."""
+    sql = (
+        "PRAGMA busy_timeout = 8000" if connection.vendor == "sqlite" else "SET lock_timeout = 8000"
+    )
+    with connection.cursor() as cursor:
+        cursor.execute(sql)

@@ -1,19 +1,19 @@
-"""What a key can read of its own project."""
+"""What a key can read and erase of its own project."""
 
-from dataclasses import asdict
 from datetime import datetime
 from typing import Annotated, Any
 
 from django.db.models import QuerySet
+from django.http import Http404
 from django.shortcuts import get_object_or_404
 from ninja import Field, Query, Router, Schema
 from pydantic import AfterValidator
 
 from ctxdash.formats.fields import Timestamp
 from ctxdash.labels import storable
-from ctxdash.services import exports
-from ctxdash.store import queries
-from ctxdash.store.models import PRODUCTION
+from ctxdash.services import erasure, exports
+from ctxdash.store.selection import Selection
+from ctxdash.store.sums import Sums
 
 router = Router()
 
@@ -123,12 +123,32 @@ def get_conversation(request: Any, conversation_id: str) -> dict[str, Any]:
     return exports.conversation_row(found)
 
 
+@router.delete("/conversations/{path:conversation_id}")
+def erase_conversation(request: Any, conversation_id: str) -> dict[str, int]:
+    """With its text, summaries, hashes, embeddings and the scenarios made from it."""
+    if erased := erasure.erase(
+        request.auth, request.auth.conversations.filter(name=storable(conversation_id))
+    ):
+        return {"erased": erased}
+    raise Http404
+
+
+@router.delete("/users/{path:user}")
+def erase_user(request: Any, user: str) -> dict[str, int]:
+    """Every conversation in which a call names this end user."""
+    return {"erased": erasure.erase_user(request.auth, storable(user))}
+
+
 @router.get("/totals", response=Totals)
-def get_totals(request: Any, period: Query[Period], model: Text = "") -> dict[str, Any]:
+def get_totals(
+    request: Any, period: Query[Period], model: Text = "", user: Text = ""
+) -> dict[str, Any]:
     """Without the calls of recall tests."""
-    calls = _within(request.auth.calls.filter(PRODUCTION), "timestamp", period, {"model": model})
-    sums = queries.totals(calls.order_by())
-    return asdict(sums) | {
+    chosen = Selection(request.auth, model, period.since, period.until, with_summaries=True)
+    sums = (
+        Sums.total(map(Sums.of, chosen.calls.filter(user=user).iterator())) if user else chosen.sums
+    )
+    return sums._asdict() | {
         "input_tokens": sums.input,
         "cache_read_tokens": sums.cache_reads,
         "output_tokens": sums.output,

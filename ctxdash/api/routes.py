@@ -7,7 +7,7 @@ from django.core.exceptions import RequestDataTooBig
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.http import require_safe
-from ninja import NinjaAPI, Swagger
+from ninja import NinjaAPI, Schema, Swagger
 
 from ctxdash.api import reads
 from ctxdash.api.bodies import inflated_body
@@ -23,6 +23,23 @@ from ctxdash.services.price_book import PriceBook
 _ERRORS_LISTED = 100
 
 
+_EXAMPLE = {
+    "conversation_id": "chat-1",
+    "request": {"model": "gpt-4o", "messages": [{"role": "user", "content": "Hi"}]},
+    "response": {
+        "choices": [{"message": {"content": "Hello"}}],
+        "usage": {"prompt_tokens": 8, "completion_tokens": 1},
+    },
+}
+
+
+class Receipt(Schema):
+    accepted: int
+    duplicates: int
+    rejected: int
+    errors: list[dict[str, Any]]
+
+
 api = NinjaAPI(
     title="ctxdash",
     version="1",
@@ -34,7 +51,11 @@ api = NinjaAPI(
 )
 
 
-@api.post("/calls")
+@api.post(
+    "/calls",
+    response={200: Receipt, 207: Receipt, 400: Receipt},
+    openapi_extra={"requestBody": {"content": {"application/json": {"example": _EXAMPLE}}}},
+)
 @api.post("/calls/", include_in_schema=False, operation_id="post_calls_with_slash")
 def post_calls(request: Any) -> HttpResponse:
     """Takes call records, transcripts, or any JSON that `ctxdash import` does: one, an array, or NDJSON."""

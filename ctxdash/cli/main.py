@@ -14,7 +14,18 @@ from django.db.migrations.executor import MigrationExecutor
 
 from ctxdash import __version__
 
-_OWN_COMMANDS = ("serve", "import", "export", "key", "policy", "replay", "tune", "recall", "worker")
+_OWN_COMMANDS = (
+    "serve",
+    "import",
+    "export",
+    "key",
+    "policy",
+    "replay",
+    "tune",
+    "recall",
+    "delete",
+    "worker",
+)
 _NEED_TABLES = {*_OWN_COMMANDS, "createsuperuser", "changepassword", "shell"}
 
 

@@ -10,16 +10,17 @@ from ctxdash.breakdown import PARTS
 from ctxdash.replay import Replayed
 from ctxdash.replay.caching import USUAL_CACHE_MINIMUM
 from ctxdash.store.models import Call
+from ctxdash.wording import _, gettext_noop
 
 PART_LABELS = {
-    "system": "System prompt",
-    "tools": "Tool schemas",
-    "summary": "Summary",
-    "history": "History",
-    "tool_results": "Tool results",
-    "retrieved": "Retrieved chunks",
-    "new": "New message",
-    "unattributed": "Unattributed",
+    "system": gettext_noop("System prompt"),
+    "tools": gettext_noop("Tool schemas"),
+    "summary": gettext_noop("Summary"),
+    "history": gettext_noop("History"),
+    "tool_results": gettext_noop("Tool results"),
+    "retrieved": gettext_noop("Retrieved chunks"),
+    "new": gettext_noop("New message"),
+    "unattributed": gettext_noop("Unattributed"),
 }
 _RECENT = 10  # Turns, or an agent's calls, over which the rate of growth is taken.
 
@@ -75,7 +76,7 @@ def chart_data(
     return {
         "turns": [call.turn for call in calls],
         "parts": [
-            {"key": key, "label": label, "tokens": tokens}
+            {"key": key, "label": _(label), "tokens": tokens}
             for key, label in PART_LABELS.items()
             if any(tokens := [each[key] for each in parts])
         ],

@@ -1,21 +1,24 @@
 """The project, period and model that a page's URL asks for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import OuterRef, Subquery
 from django.http import Http404, HttpRequest
 from django.utils import timezone
 
 from ctxdash.dashboard import periods
 from ctxdash.dashboard.periods import Period
-from ctxdash.services.traffic import Selection
-from ctxdash.store.models import PRODUCTION, Call, Project
+from ctxdash.store.models import Project, Rollup
+from ctxdash.store.models.rollups import DAY, QUARTER
+from ctxdash.store.selection import Selection
+from ctxdash.wording import _
 
 _PLAUSIBLE_DATES = [MinValueValidator(date(1999, 1, 1)), MaxValueValidator(date(2101, 1, 1))]
 
@@ -39,25 +42,21 @@ class Filters:
     model: str
     search: str
     problems: list[str]
+    has_calls: bool  # At any time.
 
     period_choices = periods.CHOICES
 
-    @property
-    def calls(self) -> QuerySet[Call]:
-        """At any time, since a page also looks outside its period."""
-        calls = Call.objects.filter(PRODUCTION, project=self.project)
-        return (calls.filter(model=self.model) if self.model else calls).order_by()
-
-    def calls_between(self, bounds: tuple[datetime, datetime]) -> QuerySet[Call]:
-        return self.calls.filter(timestamp__gte=bounds[0], timestamp__lt=bounds[1])
-
-    @property
+    @cached_property
     def selection(self) -> Selection:
         if self.project is None:
             raise Http404
-        return Selection(
-            self.project, self.model, *(() if self.period.key == "all" else self.period.bounds)
-        )
+        bounds = (None, None) if self.period.key == "all" else self.period.bounds
+        return Selection(self.project, self.model, *bounds)
+
+    @cached_property
+    def spending(self) -> Selection:
+        """With the summary calls, which are part of the bill."""
+        return replace(self.selection, with_summaries=True)
 
     @property
     def query(self) -> str:
@@ -74,58 +73,51 @@ def read_filters(request: HttpRequest, default_period: str = "") -> Filters:
     form = _Query(request.GET)
     problems = [f"{name}: {errors[0]}" for name, errors in form.errors.items()]
     asked = form.cleaned_data
-    newest_call = (
-        Call.objects.filter(PRODUCTION, project=OuterRef("pk"))
-        .order_by("-timestamp")
-        .values("timestamp")
-    )
-    projects = list(Project.objects.annotate(last_call_at=Subquery(newest_call[:1])))
+    quarters = Rollup.objects.filter(project=OuterRef("pk"), span=QUARTER).order_by("-slot")
+    projects = list(Project.objects.annotate(last_slot=Subquery(quarters.values("slot")[:1])))
     project = next((p for p in projects if p.name == asked.get("project")), None)
     if asked.get("project") and project is None:
-        problems.append(f"There is no project named “{asked['project']}”.")
+        problems.append(_("There is no project named “{0}”.", asked["project"]))
     project = project or max(projects, key=_interest, default=None)
-    calls = Call.objects.filter(PRODUCTION, project=project)
-    models = list(
-        calls.exclude(model="").order_by("model").values_list("model", flat=True).distinct()
-    )
+    days = Rollup.objects.filter(project=project, span=DAY).exclude(model="")
+    models = list(days.order_by("model").values_list("model", flat=True).distinct())
     if (model := asked.get("model", "")) and model not in models:
-        problems.append(f"This project has no calls to “{model}”, so all models are shown.")
+        problems.append(_("This project has no calls to “{0}”, so all models are shown.", model))
         model = ""
     key = asked.get("period") or ("custom" if asked.get("since") or asked.get("until") else "")
-    period = _period(key or default_period, asked, calls.filter(model=model) if model else calls)
+    traffic = Selection(project or Project(pk=0), model, with_summaries=True)
+    extent = traffic.extent()
+    period = _period(key or default_period, asked, traffic, extent)
+    search = asked.get("q", "")
     return Filters(
-        projects, project, period, bool(key), models, model, asked.get("q", ""), problems
+        projects, project, period, bool(key), models, model, search, problems, bool(extent)
     )
 
 
-def _interest(project: Any) -> tuple[bool, bool, datetime]:
+def _interest(project: Any) -> tuple[bool, bool, int, int]:
     """Real traffic comes before the demo's, and the demo's before none."""
-    return (
-        bool(project.last_call_at),
-        not project.synthetic,
-        project.last_call_at or project.created_at,
-    )
+    return bool(project.last_slot), not project.synthetic, project.last_slot or 0, project.pk
 
 
-def _period(key: str, asked: dict[str, Any], calls: QuerySet[Call]) -> Period:
+def _period(
+    key: str, asked: dict[str, Any], traffic: Selection, extent: tuple[datetime, datetime] | None
+) -> Period:
     if key in periods.PRESETS:
         return Period.preset(key)
-    times = calls.values_list("timestamp", flat=True)
-    first, last = (timezone.localdate(moment) for moment in (times.first(), times.last()))
+    first, last = map(timezone.localdate, extent or (None, None))
     if key == "all":
         return Period(key, first, last)
     if key == "custom":
         return Period(key, *sorted((asked.get("since") or first, asked.get("until") or last)))
-    return _period_with_data(calls, last)
-
-
-def _period_with_data(calls: QuerySet[Call], last: date) -> Period:
     recent = Period.preset("30d")
-    if not calls.exists() or calls.filter(timestamp__range=recent.bounds).exists():
+    if not extent or recent.first_day <= last <= recent.last_day or _within(traffic, recent):
         return recent
-    start, _ = Period("custom", last - timedelta(days=recent.days - 1), last).bounds
-    first = calls.filter(timestamp__gte=start).values_list("timestamp", flat=True).first()
-    return Period("custom", timezone.localdate(first), last)
+    latest = _within(traffic, Period("custom", last - timedelta(days=recent.days - 1), last))
+    return Period("custom", timezone.localdate((latest or extent)[0]), last)
+
+
+def _within(traffic: Selection, period: Period) -> tuple[datetime, datetime] | None:
+    return replace(traffic, since=period.bounds[0], until=period.bounds[1]).extent()
 
 
 def named_project(request: HttpRequest) -> Project:

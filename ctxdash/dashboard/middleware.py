@@ -1,25 +1,72 @@
-"""What a page takes from its viewer and from the admin's settings."""
+"""What every response takes from its viewer, the admin's settings and the state of the servers."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo
 
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from django.utils.deprecation import MiddlewareMixin
 
 from ctxdash import wording
 from ctxdash.store.models import Currency, MoneySettings
+from ctxdash.tasks import is_broker_down
+from ctxdash.wording import _
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
+# plotly writes its own styles into the page.
+_CONTENT_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'; object-src 'none'"
+)
+_DATABASE_FAULTS = (OperationalError, InterfaceError)
 
-def in_chosen_currency(get_response: Handler) -> Handler:
+
+class Availability(MiddlewareMixin):
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        return _unavailable() if isinstance(error, _DATABASE_FAULTS) else None
+
+
+def _unavailable() -> HttpResponse:
+    text = _("The database is busy, full or away. Try again in a moment.")
+    return HttpResponse(text, "text/plain; charset=utf-8", 503, headers={"Retry-After": "5"})
+
+
+def for_the_viewer(get_response: Handler) -> Handler:
     def handle(request: HttpRequest) -> HttpResponse:
-        is_page = request.user.is_authenticated
-        chosen = MoneySettings.objects.filter(currency=Currency.CNY).first() if is_page else None
-        if not chosen or not chosen.yuan_per_dollar:
-            return get_response(request)
-        token = wording.currency.set(("¥", chosen.yuan_per_dollar))
         try:
-            return get_response(request)
+            token = wording.currency.set(_currency(request))
+        except _DATABASE_FAULTS:
+            return _unavailable()
+        try:
+            with timezone.override(_time_zone(request)):
+                response = get_response(request)
         finally:
             wording.currency.reset(token)
+        response["Content-Security-Policy"] = _CONTENT_POLICY
+        return response
 
     return handle
+
+
+def broker_status(request: HttpRequest) -> dict[str, Any]:
+    return {"is_broker_down": is_broker_down}  # Called only by a page that shows the banner.
+
+
+def _currency(request: HttpRequest) -> Any:
+    chosen = (
+        request.user.is_authenticated
+        and MoneySettings.objects.filter(currency=Currency.CNY).first()
+    )
+    return ("¥", chosen.yuan_per_dollar) if chosen and chosen.yuan_per_dollar else wording.DOLLARS
+
+
+def _time_zone(request: HttpRequest) -> ZoneInfo | None:
+    """The browser's, which page.js puts in a cookie."""
+    with suppress(KeyError, ValueError, OSError):
+        return ZoneInfo(unquote(request.COOKIES["ctxdash_zone"]))
+    return None

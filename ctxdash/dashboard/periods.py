@@ -7,8 +7,10 @@ from datetime import UTC, date, datetime, time, timedelta
 from django.utils import timezone
 from django.utils.dateformat import format as format_date
 
+from ctxdash.wording import _, gettext_noop
+
 PRESETS = {
-    "today": ("Today", 1),
+    "today": (gettext_noop("Today"), 1),
     "7d": ("Last 7 days", 7),
     "30d": ("Last 30 days", 30),
     "90d": ("Last 90 days", 90),
@@ -16,8 +18,8 @@ PRESETS = {
 }
 CHOICES = [
     *((key, label) for key, (label, _) in PRESETS.items()),
-    ("all", "All time"),
-    ("custom", "Between dates"),
+    ("all", gettext_noop("All time")),
+    ("custom", gettext_noop("Between dates")),
 ]
 _LONGEST_SPAN_IN_DAYS = {"hour": 2, "day": 120, "week": 800}
 
@@ -68,7 +70,7 @@ class Period:
         return day.replace(day=1) if self.unit == "month" else day
 
     def __str__(self) -> str:
-        first, last = (format_date(day, "j M Y") for day in (self.first_day, self.last_day))
+        first, last = (format_date(day, _("j M Y")) for day in (self.first_day, self.last_day))
         return first if first == last else f"{first} – {last}"
 
 

@@ -1,5 +1,6 @@
 from django.contrib.auth import views as auth
 from django.urls import path
+from django.views.i18n import JavaScriptCatalog, set_language
 
 from ctxdash.dashboard.recall import changes as recall_changes
 from ctxdash.dashboard.recall import views as recall
@@ -9,6 +10,7 @@ from ctxdash.dashboard.views import (
     connect,
     conversation,
     conversations,
+    erasing,
     findings,
     live,
     models,
@@ -21,6 +23,13 @@ urlpatterns = [
     path("policy-effect/", overview.policy_effect, name="policy_effect"),
     path("conversations/", conversations.page, name="conversations"),
     path("conversations/<int:pk>/", conversation.page, name="conversation"),
+    path("conversations/<int:pk>/erase/", erasing.erase, name="conversation_erase"),
+    path("language/", set_language, name="set_language"),
+    path(
+        "assets/messages.js",
+        JavaScriptCatalog.as_view(packages=["ctxdash.dashboard"]),
+        name="js_messages",
+    ),
     path("tune/", tune.page, name="tune"),
     path("tune/activate/", tune.activate, name="policy_activate"),
     path("tune/sweeps/", tune.start, name="sweep_start"),

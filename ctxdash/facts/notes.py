@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 
 from ctxdash.facts.types import Fact, FactKind, Note, Rank
 from ctxdash.facts.values import Value, values_in_data, values_in_prose
 from ctxdash.messages import Kind
 from ctxdash.prose import sentences
+from ctxdash.text_caches import text_cache
 from ctxdash.tokens import count_text
 
 _WORDS_AROUND = 40  # Characters of a reported sentence, on each side of its values.
@@ -19,7 +19,7 @@ _NUMBERING = re.compile(r"\d\d?[.)] ")
 _FIELD = re.compile(r"(?:(?!(?i:name|passenger|contact|guest))[A-Za-z ]){1,24}: ")
 _LABELLED = re.compile(r"([A-Za-z\u4e00-\u9fff][\w -]{1,30})[\"']?\s?[:=：]\s*[\"']?[#$]?$")
 
-_count = lru_cache(maxsize=20_000)(count_text)
+_count = text_cache(20_000)(count_text)
 
 
 def quote(rank: Rank, line: str, values: Iterable[Value]) -> Note:

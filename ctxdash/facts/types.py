@@ -4,16 +4,18 @@ from enum import IntEnum, StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ctxdash.wording import gettext_noop
+
 
 class FactKind(StrEnum):
-    ID = "id"
-    AMOUNT = "amount"
-    DATE = "date"
-    NAME = "name"
-    PATH = "path"
-    CODE = "code"
-    VALUE = "value"
-    STATEMENT = "statement"
+    ID = gettext_noop("id")
+    AMOUNT = gettext_noop("amount")
+    DATE = gettext_noop("date")
+    NAME = gettext_noop("name")
+    PATH = gettext_noop("path")
+    CODE = gettext_noop("code")
+    VALUE = gettext_noop("value")
+    STATEMENT = gettext_noop("statement")
 
 
 class Rank(IntEnum):

@@ -15,7 +15,7 @@ _POLICIES = [
     Policy("layered", 8, 12),
     Policy("layered", 2, 6, max_input_tokens=32_000),
 ]
-_LONG_CALLS = 8
+_LONG_CALLS, _LARGE_PROMPT = 8, 2000
 _LARGE_RESULT, _LONG_AFTER = 1000, 5  # Tokens, and calls.
 _NAMED = 3
 
@@ -49,6 +49,8 @@ def _only_grows(trace: Trace) -> bool:
     if len(trace.steps) < _LONG_CALLS or any(step.call.cut_tokens for step in trace.steps):
         return False
     longest = max(trace.steps, key=lambda step: step.request.end)
+    if longest.call.usage.input_tokens < _LARGE_PROMPT:
+        return False
     return len(longest.request.outline.steps_between(0, longest.request.end)) >= 0.8 * (
         len(trace.steps) - 1
     )

@@ -1,15 +1,19 @@
 """A prompt whose start keeps changing, so that the cache never matches."""
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
 
 from ctxdash.findings.finding import Finding, Sample, saved_by_caching
 from ctxdash.messages import Kind
+from ctxdash.replay import Trace
 from ctxdash.replay.caching import USUAL_CACHE_MINIMUM
 from ctxdash.replay.trace import Step
 from ctxdash.runs import common_prefix
 from ctxdash.wording import _, count
 
 _FEWEST_BREAKS, _OFTEN = 3, 0.3  # An edit or a rare cut is no leak.
+_STAMP_TOKENS = 10
 
 
 def changing_prefix(sample: Sample) -> Finding | None:
@@ -28,6 +32,9 @@ def changing_prefix(sample: Sample) -> Finding | None:
             for step, cause, tokens in breaks:
                 finding.add(trace, tokens, saved_by_caching(step, tokens))
                 causes[cause] += 1
+    for trace, step, tokens in _restamped_openings(sample):
+        finding.add(trace, tokens, saved_by_caching(step, tokens))
+        causes[_system_cause(0)] += 1
     if causes.total() < _FEWEST_BREAKS:
         return None
     [((what, finding.advice), times)] = causes.most_common(1)
@@ -62,9 +69,28 @@ def _break(earlier: Step, step: Step) -> tuple[tuple[str, str], int] | None:
             _("Send the same tools, in the same order, on every call."),
         ), tokens
     if outline.messages[shared].kind == Kind.SYSTEM:
-        advice = _("Move what varies, such as the time or retrieved text, into the newest message.")
-        return (_("Message {0}, the system prompt,", shared + 1), advice), tokens
+        return _system_cause(shared), tokens
     advice = _(
         "The app edits its history, or slides a window over it. Cut rarely and in large steps, as layered does."
     )
     return (_("Message {0}, in the history,", shared + 1), advice), tokens
+
+
+def _system_cause(at: int) -> tuple[str, str]:
+    advice = _("Move what varies, such as the time or retrieved text, into the newest message.")
+    return _("Message {0}, the system prompt,", at + 1), advice
+
+
+def _restamped_openings(sample: Sample) -> Iterator[tuple[Trace, Step, int]]:
+    """In one-call conversations: system prompts of all but the same size, never the same twice."""
+    lone = [(t, s, s.request.outline.messages[0]) for t, s in sample.steps() if len(t.steps) == 1]
+    for (_trace, earlier, old), (trace, step, new) in pairwise(lone):
+        is_alike = (
+            old.kind == new.kind == Kind.SYSTEM and abs(old.tokens - new.tokens) <= _STAMP_TOKENS
+        )
+        missed = (
+            not step.call.usage_is_estimated and step.call.usage.cache_read_tokens < new.tokens / 2
+        )
+        has_changed = old.fingerprint != new.fingerprint and earlier.call.model == step.call.model
+        if is_alike and missed and has_changed and new.tokens >= USUAL_CACHE_MINIMUM:
+            yield trace, step, new.tokens

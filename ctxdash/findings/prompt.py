@@ -12,6 +12,7 @@ from ctxdash.wording import _, count, percent
 _FEWEST_CALLS = 5
 _FEWEST_OFFERS, _SELDOM = 20, 0.01
 _KEPT_CHUNKS, _USUAL_CHUNKS = 3, 4
+_BULKY_CHUNKS = 500  # Tokens. Fewer are more often a list of references or results.
 _NAMED = 8
 
 
@@ -89,7 +90,9 @@ def too_many_chunks(sample: Sample) -> Finding | None:
     finding, counts = Finding("chunks", _("Too many retrieved chunks")), list[int]()
     for trace in sample.traces:
         crowded = {
-            p: m.chunks for p, m in enumerate(trace.messages) if len(m.chunks) > _USUAL_CHUNKS
+            p: m.chunks
+            for p, m in enumerate(trace.messages)
+            if len(m.chunks) > _USUAL_CHUNKS and sum(m.chunks) >= _BULKY_CHUNKS
         }
         counts += map(len, crowded.values())
         for step in trace.steps if crowded else ():

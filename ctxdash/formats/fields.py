@@ -25,6 +25,8 @@ _ERROR_CODE = re.compile(r"[A-Za-z_. ]{1,60}|\d{1,6}")
 _YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)")
 _MONTH_NAMED = re.compile(r"(?=.*\b\d{4}\b)(?=.*\b\d\d?\b).*[A-Za-z]{3}")
 _CHINESE_DATE = re.compile(r"^(\d{4})年(\d\d?)月(\d\d?)日")
+# dateutil reads GMT+8 as POSIX does, with the sign turned round.
+_NAMED_OFFSET = re.compile(r"\s*(?:GMT|UTC) ?([+-][\d:]{1,5})(?: \(.*\))?$")
 _EPOCH = re.compile(r"\d{9,}(?:\.\d+)?")
 
 
@@ -55,7 +57,7 @@ def _tags(value: object) -> list[str]:
 def _spelt_date(value: object) -> object:
     if not isinstance(value, str) or _EPOCH.fullmatch(value := value.strip()):
         return value
-    value = _CHINESE_DATE.sub(r"\1-\2-\3 ", value)
+    value = _NAMED_OFFSET.sub(r" \1", _CHINESE_DATE.sub(r"\1-\2-\3 ", value))
     if len(value) < 100 and (_YEAR_FIRST.match(value) or _MONTH_NAMED.match(value)):
         try:
             return parser.parse(value, yearfirst=True, tzinfos=_zone)

@@ -32,7 +32,10 @@ def read_file(file: IO[bytes], options: TableOptions) -> Iterator[Item]:
             yield Problem(1, f"this is {kind}")
             return
         text = codecs.decode(opening, json.detect_encoding(opening), "replace").lstrip()
-        is_json = not text or text[0] == "{" or _JSON_LINE.search(text)
+        found = _JSON_LINE.search(text)  # After a table's header, it is in a quoted cell.
+        is_json = (
+            not text or text[0] == "{" or (found and "token" not in text[: found.start()].lower())
+        )
         yield from (
             read_entries(stream, Identities())
             if is_json

@@ -8,6 +8,7 @@ from ctxdash.formats.entry import Entry, Identities, Skipped
 from ctxdash.formats.fields import TIMESTAMP, decoded, listed, mapping, objects
 from ctxdash.formats.provider_usage import dollars
 from ctxdash.formats.spans.payloads import reply_of
+from ctxdash.wording import gettext_noop
 
 _CHATS = ("completion", "responses", "messages", "generate_content", "pass_through")
 _REDACTED = "redacted-by-litellm"
@@ -20,9 +21,9 @@ def is_litellm(value: Mapping[str, Any]) -> bool:
 
 def read_litellm(row: Mapping[str, Any], identities: Identities) -> Entry | Skipped:
     if row.get("call_type") and not any(kind in str(row["call_type"]) for kind in _CHATS):
-        return Skipped("not a chat call")
+        return Skipped(gettext_noop("not a chat call"))
     if str(row.get("cache_hit")).lower() == "true":
-        return Skipped("served from LiteLLM's own cache")
+        return Skipped(gettext_noop("served from LiteLLM's own cache"))
     metadata = mapping(decoded(row.get("metadata")))
     times = (row.get(name) for name in ("startTime", "endTime", "completionStartTime"))
     start, end, first = (TIMESTAMP.validate_python(time) if time else None for time in times)

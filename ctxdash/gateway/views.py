@@ -5,8 +5,6 @@ from contextlib import aclosing
 from typing import Any
 
 import httpx2
-from django.conf import settings
-from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponseBase, JsonResponse
 
 from ctxdash.formats.fields import mapping, objects
@@ -28,9 +26,6 @@ async def guarded(
         return await view(request)
     except Refusal as error:
         refusal = error
-    except RequestDataTooBig:
-        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20
-        refusal = Refusal(413, "request_too_large", f"The body is over the limit of {limit} MiB.")
     except Exception as error:
         refusal = Refusal(500, "gateway_error", f"The gateway failed: {cause_of_fault(error)}.")
     body = {"message": str(refusal), "type": "ctxdash_error", "param": None, "code": refusal.code}

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+
+from ctxdash.text_caches import text_cache
 
 _TYPOGRAPHY = str.maketrans("‐‑‒–—−’", "------'")
 _SPACING_OR_HYPHEN = r"[\s*`\u200b-]*"  # A model's bold and code marks too.
@@ -24,7 +25,7 @@ def holds(plain_text: str, value: str) -> bool:
     return bool(_pattern(value).search(plain_text))
 
 
-@lru_cache(maxsize=2000)
+@text_cache(2000)
 def _pattern(value: str) -> re.Pattern[str]:
     pieces = re.findall(r"([\s*`-]*)([^\s*`-])", plain(value))
     if not pieces:

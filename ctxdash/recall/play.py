@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from ctxdash.embeddings import Embed
@@ -10,6 +9,7 @@ from ctxdash.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING, Kind
 from ctxdash.recall.matching import holds, plain
 from ctxdash.recall.scenario import Scenario
 from ctxdash.recall.script import Chat, script_of
+from ctxdash.text_caches import text_cache
 from ctxdash.trim import Policy, Result
 from ctxdash.trim.apply import Summarize, Trimmer
 from ctxdash.trim.history import History
@@ -77,7 +77,7 @@ def _is_summary(message: dict[str, Any]) -> bool:
     return str(message["content"]).startswith(SUMMARY_HEADING)
 
 
-@lru_cache(maxsize=100)
+@text_cache(100)
 def _history(scenario_json: str, patterns: tuple[str, ...]) -> History:
     """Read once for all the policies that are tried."""
     return History.read(script_of(Scenario.model_validate_json(scenario_json)), patterns)

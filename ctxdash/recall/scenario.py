@@ -12,8 +12,19 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from ctxdash.labels import storable
 from ctxdash.recall.matching import holds, plain
+from ctxdash.wording import gettext_noop
 
 MOST_TURNS = 300
+SHIPPED_KINDS = (
+    gettext_noop("account and terms"),
+    gettext_noop("order number"),
+    gettext_noop("preference"),
+    gettext_noop("corrected value"),
+    gettext_noop("rejected option"),
+    gettext_noop("tool result"),
+    gettext_noop("unfinished task"),
+    gettext_noop("never said"),
+)
 _LANGUAGES = {"en": r"en([-_].+)?|english|英[文语]", "zh": r"zh([-_].+)?|cn|chinese|中文|汉语"}
 
 

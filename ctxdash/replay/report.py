@@ -10,7 +10,7 @@ from ctxdash.replay.engine import Replayed, dollars, replay
 from ctxdash.replay.tally import Tally
 from ctxdash.replay.trace import Trace
 from ctxdash.trim.policy import PINNING, STRATEGIES, Policy
-from ctxdash.wording import count, kept, money, percent
+from ctxdash.wording import _, count, kept, money, percent
 
 _Z_95 = 1.96
 _FEW_FACTS = 30
@@ -128,41 +128,60 @@ class Report:
         """What the traffic is missing, if this policy can't be replayed over any of it."""
         total = self.total
         if total.calls and total.without_messages == total.calls:
-            return "These calls were logged without their requests, so no policy can be replayed."
+            return _(
+                "These calls were logged without their requests, so no policy can be replayed."
+            )
         if total.calls and total.without_text == total.calls:
-            return "selective ranks turns by their words, and no text was kept: import with --keep-text."
+            return _(
+                "selective ranks turns by their words, and no text was kept: import with --keep-text."
+            )
         return ""
 
     @property
     def verdict(self) -> str:
         total = self.total
         if not total.trimmed:
-            return self.lack or "This policy drops nothing here, so the bill stays the same."
+            return self.lack or _("This policy drops nothing here, so the bill stays the same.")
         change = total.tokens_after / max(1, total.tokens_before) - 1
-        direction = "more" if change > 0 else "fewer"
-        tokens = f"This policy sends {percent(abs(change))} {direction} input tokens"
+        size = percent(abs(change))
+        tokens = (
+            _("This policy sends {0} more input tokens", size)
+            if change > 0
+            else _("This policy sends {0} fewer input tokens", size)
+        )
         if self.saving is None or total.without_rates == total.trimmed:
-            return f"{tokens}; its effect on the bill is unknown without a price."
+            return _("{0}; its effect on the bill is unknown without a price.", tokens)
         if not self.saving:
-            return f"{tokens} and saves nothing."
+            return _("{0} and saves nothing.", tokens)
         amount = f"{money(abs(self.saving))} ({percent(abs(self.saving) / (total.bill or 1))})"
         if self.saving > 0:
-            return f"{tokens} and saves {amount}."
+            return _("{0} and saves {1}.", tokens, amount)
         why = (
-            ", because each cut loses the provider's cache discount" if self.cache_lost > 0 else ""
+            _(", because each cut loses the provider's cache discount")
+            if self.cache_lost > 0
+            else ""
         )
-        why = ", once summary calls are counted" if total.cost_change <= 0 else why
-        return f"{tokens} and saves nothing: it costs {amount} more{why}."
+        why = _(", once summary calls are counted") if total.cost_change <= 0 else why
+        return _("{0} and saves nothing: it costs {1} more{2}.", tokens, amount, why)
 
     @property
     def recall_verdict(self) -> str:
         total = self.total
-        facts = "No reply repeats a fact from its history, so these logs can't show what it would forget."
+        facts = _(
+            "No reply repeats a fact from its history, so these logs can't show what it would "
+            "forget."
+        )
         if total.facts_needed:
             needed = count(total.facts_needed, "reused fact")
-            facts = f"It keeps {self.facts_kept:,} of {needed} ({kept(self.recall)})."
-        opening = f" {total.lost_opening:,} of {count(total.calls, 'call')} would lose the opening request."
-        over = f" {total.over_budget:,} would still be over the caps."
+            facts = _(
+                "It keeps {0} of {1} ({2}).", f"{self.facts_kept:,}", needed, kept(self.recall)
+            )
+        opening = _(
+            " {0} of {1} would lose the opening request.",
+            f"{total.lost_opening:,}",
+            count(total.calls, "call"),
+        )
+        over = _(" {0} would still be over the caps.", f"{total.over_budget:,}")
         return facts + opening * bool(total.lost_opening) + over * bool(total.over_budget)
 
     @property
@@ -170,17 +189,22 @@ class Report:
         strategy, notes = self.policy.strategy, []
         if strategy in PINNING:
             notes.append(
-                f"{strategy} pins facts with the same extractor that counts them, so it passes largely "
-                "by construction. Reasoning and plain words can still be lost."
+                _(
+                    "{0} pins facts with the same extractor that counts them, so it passes largely by "
+                    "construction. Reasoning and plain words can still be lost.",
+                    strategy,
+                )
             )
         if strategy in PINNING and self.policy.pin_patterns:
-            notes.append("Your own patterns count only in calls logged while they were active.")
+            notes.append(_("Your own patterns count only in calls logged while they were active."))
         if "summary_at" in STRATEGIES[strategy]:
             notes.append(
-                "What a summary would say can't be judged from logs, so it gets no credit for facts."
+                _(
+                    "What a summary would say can't be judged from logs, so it gets no credit for facts."
+                )
             )
         if 0 < self.total.facts_needed < _FEW_FACTS:
-            notes.append("So few facts were reused that their share says little.")
+            notes.append(_("So few facts were reused that their share says little."))
         return notes if self.total.trimmed else []
 
     @property
@@ -189,34 +213,47 @@ class Report:
         caveats = (
             (
                 total.rebuilt,
-                "trimmed live: the starting point is an estimate of their full history",
+                _("trimmed live: the starting point is an estimate of their full history"),
             ),
-            (total.without_history, "trimmed by the app, which posted no history: taken as sent"),
-            (total.unpriced, "unpriced: in the tokens, but not in the bill"),
-            (total.estimated, "without reported usage: tokens are estimated, with no caching"),
-            (total.without_rates, "with a reported cost but no known rates: cost left as it was"),
-            (total.without_messages, "logged without messages: left as sent"),
-            (total.without_text, "with no text kept, which selective ranks by: left as sent"),
-            (total.without_times, "with no timestamp: MAX_AGE_MINUTES not applied"),
-            (total.without_limit, "on a model with no known input limit: budget % not applied"),
+            (
+                total.without_history,
+                _("trimmed by the app, which posted no history: taken as sent"),
+            ),
+            (total.unpriced, _("unpriced: in the tokens, but not in the bill")),
+            (total.estimated, _("without reported usage: tokens are estimated, with no caching")),
+            (
+                total.without_rates,
+                _("with a reported cost but no known rates: cost left as it was"),
+            ),
+            (total.without_messages, _("logged without messages: left as sent")),
+            (total.without_text, _("with no text kept, which selective ranks by: left as sent")),
+            (total.without_times, _("with no timestamp: MAX_AGE_MINUTES not applied")),
+            (total.without_limit, _("on a model with no known input limit: budget % not applied")),
             (
                 total.restarted,
-                "whose history the app had edited or trimmed: the policy starts anew",
+                _("whose history the app had edited or trimmed: the policy starts anew"),
             ),
-            (total.over_budget, "over the caps even after trimming"),
+            (total.over_budget, _("over the caps even after trimming")),
         )
-        notes = [f"{count(number, 'call')} {text}." for number, text in caveats if number]
-        fixed = "Replies are held fixed: the model might have answered otherwise."
+        notes = [_("{0} {1}.", count(number, "call"), text) for number, text in caveats if number]
+        fixed = _("Replies are held fixed: the model might have answered otherwise.")
         return [fixed, *self._summary_notes(), *notes]
 
     def _summary_notes(self) -> list[str]:
         if "summary_at" not in STRATEGIES[self.policy.strategy] or not self.total.trimmed:
             return []
         if not self.summary_model:
-            return ["Summary sizes are estimates. The built-in summariser makes no model calls."]
-        cost = "" if self.saving is None else f", for {money(self.total.summary_cost)}"
+            return [_("Summary sizes are estimates. The built-in summariser makes no model calls.")]
+        cost = "" if self.saving is None else _(", for {0}", money(self.total.summary_cost))
         calls = count(self.total.summary_calls, "summary call")
-        return [f"Summary sizes are estimates. It takes {calls} to {self.summary_model}{cost}."]
+        return [
+            _(
+                "Summary sizes are estimates. It takes {0} to {1}{2}.",
+                calls,
+                self.summary_model,
+                cost,
+            )
+        ]
 
     def as_dict(self) -> dict[str, Any]:
         total, is_priced = self.total, self.saving is not None

@@ -13,7 +13,7 @@ from typing import Any
 
 from ctxdash.replay.trace import Trace
 from ctxdash.trim.policy import Policy
-from ctxdash.wording import count, kept, money, percent
+from ctxdash.wording import _, count, kept, money, percent
 
 Point = dict[str, Any]
 
@@ -91,13 +91,15 @@ class Tuning:
     def objection(self, point: Point) -> str:
         """Why a policy is never recommended, whatever it saves."""
         if point["agent_calls_losing_opening"]:
-            return "drops an agent's task"
+            return _("drops an agent's task")
         if self.share(point) is None:
-            return "its summary model is unpriced"
+            return _("its summary model is unpriced")
         if point["calls_losing_previous_turn"] > point["calls"] * _OFTEN:
-            return "often drops even the previous turn"
+            return _("often drops even the previous turn")
         return (
-            "often breaks its cap" if point["over_budget_calls"] > point["calls"] * _OFTEN else ""
+            _("often breaks its cap")
+            if point["over_budget_calls"] > point["calls"] * _OFTEN
+            else ""
         )
 
     @cached_property
@@ -123,17 +125,26 @@ class Tuning:
     def sentence(self) -> str:
         best, floor = self.recommended, f"{self.min_recall * 100:g}%"
         if not self.full["calls"]:
-            return "There are no calls to tune on."
+            return _("There are no calls to tune on.")
         if not self.is_priced:
-            return "No policy can be recommended until these calls have a price."
+            return _("No policy can be recommended until these calls have a price.")
         if best is self.full:
-            return f"Full history is best: no policy tried costs less and keeps {floor} of reused facts."
+            return _(
+                "Full history is best: no policy tried costs less and keeps {0} of reused facts.",
+                floor,
+            )
         saving = Decimal(str(best["before"]["cost_usd"])) - Decimal(str(best["after"]["cost_usd"]))
         amount = "" if best["sample"] else f" ({money(saving)})"
-        recall = f"keeps {kept(recall_of(best))} of reused facts"
-        recall = recall if best["facts_needed"] else "no reply here reuses a fact"
+        recall = _("keeps {0} of reused facts", kept(recall_of(best)))
+        recall = recall if best["facts_needed"] else _("no reply here reuses a fact")
         cut = percent(1 - (self.share(best) or 0))
-        return f"Use {policy_of(best).brief}: it cuts the bill by {cut}{amount} and {recall}."
+        return _(
+            "Use {0}: it cuts the bill by {1}{2} and {3}.",
+            policy_of(best).brief,
+            cut,
+            amount,
+            recall,
+        )
 
     @property
     def caveats(self) -> list[str]:
@@ -141,10 +152,12 @@ class Tuning:
         best, caveats = self.recommended, []
         if (best["top_share_of_saving"] or 0) > _MOSTLY:
             share = percent(min(1, best["top_share_of_saving"]))
-            caveats.append(f"One conversation makes {share} of that saving.")
+            caveats.append(_("One conversation makes {0} of that saving.", share))
         if self.is_priced and best["unpriced_calls"]:
-            caveats.append(f"The bill leaves out {count(best['unpriced_calls'], 'unpriced call')}.")
+            caveats.append(
+                _("The bill leaves out {0} with no price.", count(best["unpriced_calls"], "call"))
+            )
         if best["estimated_calls"]:
             calls = count(best["estimated_calls"], "call")
-            caveats.append(f"The usage of {calls} is estimated, with no caching.")
+            caveats.append(_("The usage of {0} is estimated, with no caching.", calls))
         return caveats

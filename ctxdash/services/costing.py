@@ -9,9 +9,12 @@ from ctxdash.breakdown import scale_to_bill
 from ctxdash.formats.provider_usage import billed_apart
 from ctxdash.pricing import Tariff
 from ctxdash.services.price_book import PriceBook
+from ctxdash.services.projects import locked
 from ctxdash.services.totals import refresh_totals
-from ctxdash.store.models import Call, Conversation
+from ctxdash.store import ledger
+from ctxdash.store.models import Call, Conversation, Project
 from ctxdash.store.models.traffic import full_input
+from ctxdash.store.sums import PLACES
 
 _COSTED_FIELDS = [
     "scale",
@@ -41,9 +44,10 @@ def reprice(names: set[str]) -> int:
     pairs = Call.objects.order_by().values_list("model", "provider").distinct()
     models = {model for model, provider in pairs if names.intersection(book.names(model, provider))}
     affected = Call.objects.filter(model__in=models).order_by()
-    for pk in list(affected.values_list("conversation", flat=True).distinct()):
+    for project, pk in list(affected.values_list("project", "conversation").distinct()):
         with transaction.atomic():
-            for conversation in Conversation.with_tests.select_for_update().filter(pk=pk):
+            locked(Project(pk=project))
+            for conversation in Conversation.with_tests.filter(pk=pk):
                 reprice_conversation(conversation, book)
     return affected.exclude(cost_source=Call.CostSource.REPORTED).count()
 
@@ -64,9 +68,11 @@ def _first_measured(calls: Iterable[Call]) -> Call | None:
 
 
 def _cost_again(calls: list[Call], first: Call | None, book: PriceBook) -> None:
+    ledger.strike_out(calls)
     for call in calls:
         _cost(call, first, book)
     Call.objects.bulk_update(calls, _COSTED_FIELDS, batch_size=100)
+    ledger.enter(calls)
 
 
 def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
@@ -85,10 +91,15 @@ def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
         call.cost_source = source
         if not call.input_tokens and not call.output_tokens:  # Refused, so nothing was billed.
             call.cost_usd = Decimal(0)
-    call.resent_cost_usd = _resent_cost(call, tariff)
+    call.cost_usd = _as_stored(call.cost_usd)
+    call.resent_cost_usd = _as_stored(_resent_cost(call, tariff))
     call.full_price = (
         tariff.quick_cost(full_input(call), call.output_tokens, 0, 0, 0) if tariff else None
     )
+
+
+def _as_stored(dollars: Decimal | None) -> Decimal | None:
+    return None if dollars is None else round(dollars, PLACES)
 
 
 def _resent_cost(call: Call, tariff: Tariff | None) -> Decimal | None:

@@ -15,9 +15,10 @@ from ctxdash.services.projects import ensure_project
 from ctxdash.services.recall.runs import new_run, start_run
 from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.services.sweeps import start_sweep
-from ctxdash.services.traffic import Selection
 from ctxdash.store.models import Project
+from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
+from ctxdash.wording import gettext_noop
 
 
 def demo_project() -> Project | None:
@@ -30,7 +31,7 @@ def load_demo(conversations: int = 300) -> Project:
     name = next(name for n in count(1) if (name := f"demo-{n}" if n > 1 else "demo") not in taken)
     project = ensure_project(name, keep_text=True, synthetic=True)
     now = timezone.now()
-    activate(project, POLICY, 50, author="ctxdash", note="The demo's roll-out")
+    activate(project, POLICY, 50, author="ctxdash", note=gettext_noop("The demo's roll-out"))
     project.policy_versions.filter(number=1).update(created_at=now - 3 * ROLLED_OUT)
     project.policy_versions.filter(number=2).update(created_at=now - ROLLED_OUT)
     ingest(project, enumerate(map(_entry, generate_transcripts(now, conversations))), _fail)

@@ -50,7 +50,7 @@ def conversation_row(conversation: Conversation) -> dict[str, Any]:
         "id": conversation.name,
         "user": conversation.user or None,
         "tags": conversation.tags.splitlines(),
-        "models": conversation.model_names.splitlines(),
+        "models": conversation.models_used,
         "started_at": _utc(conversation.started_at),
         "last_call_at": _utc(conversation.last_call_at),
         "calls": conversation.call_count,

@@ -91,11 +91,14 @@ def store_messages(
 def fill_in_text(project: Project, conversation_id: int, entry: Entry, digests: list[str]) -> int:
     """Adds the text of messages that were stored while the project kept none."""
     places = {digest: at for at, digest in enumerate(digests)}
-    blank = Message.objects.filter(conversation=conversation_id, text=None).only("digest")
+    unpruned = Message.objects.filter(
+        conversation=conversation_id, conversation__text_pruned_until=None
+    )
+    blank = unpruned.filter(text=None).only("digest")
     rows = [row for row in blank if row.digest in places]
     for row in rows:
         row.text = _kept_text(project, entry.messages, places[row.digest])
-    return Message.objects.bulk_update(rows, ["text"], batch_size=100)
+    return Message.objects.bulk_update(rows, ["text"], batch_size=100) if rows else 0
 
 
 def _kept_text(project: Project, messages: list[Said], at: int) -> str:

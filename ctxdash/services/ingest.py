@@ -2,23 +2,30 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from django.db import transaction
+from django.utils import timezone
 
 from ctxdash.formats import Entry, Item, Problem
 from ctxdash.formats.entry import Skipped
 from ctxdash.formats.spans.span import SpanBatch
+from ctxdash.services.erasure import Barred
+from ctxdash.services.joining import in_chains, joined
 from ctxdash.services.projects import locked
 from ctxdash.services.recording import Recorder
 from ctxdash.services.repeats import Conflict
 from ctxdash.services.spans import calls_among
 from ctxdash.store.models import Call, Project
+from ctxdash.wording import gettext_noop
 
 # Small enough to bound memory, and for other writers not to wait long.
 _BATCH_ENTRIES = 100
 _BATCH_CHARACTERS = 400_000
 _ATTACHMENT_CHARACTERS, _SPAN_CHARACTERS = 100_000, 5000
+_NO_CALL = gettext_noop("a span that is no model call, or repeats one")
 
 
 @dataclass
@@ -39,7 +46,9 @@ class Tally:
     def count(self, entry: Entry, added: list[Call]) -> None:
         self.added += len(added)
         self.duplicates += len(entry.calls) - len(added)
-        self.skipped.update([] if entry.calls else ["no assistant message, so no calls"])
+        self.skipped.update(
+            [] if entry.calls else [gettext_noop("no assistant message, so no calls")]
+        )
         for call in added:
             self.estimated += (
                 bool(call.input_tokens) and call.usage_source == Call.UsageSource.ESTIMATED
@@ -57,42 +66,79 @@ def ingest(
     items: Iterable[Item],
     on_problem: Callable[[Problem], None],
     default_model: str = "",
+    begun_at: datetime | None = None,
 ) -> Tally:
     """Good entries are kept whatever else fails. All that is counted has been committed."""
-    tally = Tally()
+    tally, begun_at = Tally(), begun_at or timezone.now()
     for batch in _batches(items):
-        for problem in _record(project, batch, tally, default_model):
-            tally.rejected += 1
+        with transaction.atomic():
+            recorder = Recorder(locked(project), default_model)
+            problems = _Batch(recorder, tally, Barred(recorder.project, begun_at)).record(batch)
+        tally.rejected += len(problems)
+        for problem in problems:
             on_problem(problem)
     return tally
 
 
-@transaction.atomic
-def _record(project: Project, batch: list[Item], tally: Tally, default_model: str) -> list[Problem]:
-    recorder = Recorder(locked(project), default_model)
-    problems = []
-    for item in batch:
-        if isinstance(item, Problem):
-            problems.append(item)
-            continue
-        line, found = item
-        if isinstance(found, Skipped):
-            tally.skipped[found.reason] += 1
-            continue
-        entries = calls_among(found, recorder) if isinstance(found, SpanBatch) else [found]
-        if isinstance(found, SpanBatch):
-            problems += [Problem(line, cause) for cause in found.problems]
-            tally.skipped["a span that is no model call, or repeats one"] += len(found.spans) - len(
-                entries
-            )
-        for entry in entries:
-            try:
-                tally.count(entry, recorder.record(entry))
-            except Conflict as error:
-                problems.append(Problem(line, str(error)))
-    recorder.finish()
-    tally.completed += recorder.completed
-    return problems
+@dataclass
+class _Batch:
+    recorder: Recorder
+    tally: Tally
+    barred: Barred
+    problems: list[Problem] = field(default_factory=list)
+
+    def record(self, items: list[Item]) -> list[Problem]:
+        for chain in in_chains(list(self._entries(items))):
+            self._record_chain(chain)
+        self.recorder.finish()
+        self.tally.completed += self.recorder.completed
+        return sorted(self.problems, key=lambda problem: problem.line)
+
+    def _entries(self, items: list[Item]) -> Iterator[tuple[int, Entry]]:
+        spans = SpanBatch()
+        for item in items:
+            if isinstance(item, Problem):
+                self.problems.append(item)
+            elif isinstance(found := item[1], Skipped):
+                self.tally.skipped[found.reason] += 1
+            elif isinstance(found, SpanBatch):
+                self.problems += [Problem(item[0], cause) for cause in found.problems]
+                spans.spans += found.spans
+                last_line = item[0]
+            else:
+                yield from self._unless_barred(item[0], found)
+        if spans.spans:
+            entries = calls_among(spans, self.recorder)
+            self.tally.skipped[_NO_CALL] += len(spans.spans) - len(entries)
+            for entry in entries:
+                yield from self._unless_barred(last_line, entry)
+
+    def _unless_barred(self, line: int, entry: Entry) -> Iterator[tuple[int, Entry]]:
+        if reason := self.barred.reason_for(entry):
+            self.tally.skipped[reason] += 1
+        else:
+            yield line, entry
+
+    def _record_chain(self, chain: list[tuple[int, Entry]]) -> None:
+        name = chain[0][1].conversation_id
+        while chain and not name:  # A call with no id has to find its conversation first.
+            name = next((call.conversation.name for call in self._record(*chain.pop(0))), "")
+        if len(chain) > 1:
+            entry = replace(joined([entry for _, entry in chain]), conversation_id=name)
+            with suppress(Conflict):
+                self.tally.count(entry, self.recorder.record(entry))
+                return
+        for line, entry in chain:
+            self._record(line, entry)
+
+    def _record(self, line: int, entry: Entry) -> list[Call]:
+        try:
+            calls = self.recorder.record(entry)
+        except Conflict as error:
+            self.problems.append(Problem(line, str(error)))
+            return []
+        self.tally.count(entry, calls)
+        return calls
 
 
 def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:

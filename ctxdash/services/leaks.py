@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from ctxdash.findings import Finding, Sample, find_leaks
 from ctxdash.services.replays import Tracer, latest_within
-from ctxdash.services.traffic import Selection
+from ctxdash.store.selection import Selection
 from ctxdash.wording import _, count
 
 _NEAR_THE_LIMIT = 0.8
@@ -25,8 +25,8 @@ class Leaks:
 
 
 def leaks_of(selection: Selection) -> Leaks:
-    tracer, only = Tracer(), None if selection.is_everything else selection.calls
-    traces = [tracer.trace(c, only) for c in latest_within(selection.latest_conversations)]
+    tracer = Tracer()
+    traces = [tracer.trace(c, selection.covers) for c in latest_within(selection.conversations)]
     sample, findings = find_leaks(
         traces, selection.project.long_system_prompt, tracer.summary_model
     )

@@ -4,10 +4,17 @@ from django.db import transaction
 
 from ctxdash.store.models import PolicyVersion, Project, ProjectPolicy
 from ctxdash.trim import Policy
+from ctxdash.wording import gettext_noop
 
 
 def start_policy(project: Project) -> None:
-    activate(project, Policy(), rollout_pct=None, author="ctxdash", note="A new project's default")
+    activate(
+        project,
+        Policy(),
+        rollout_pct=None,
+        author="ctxdash",
+        note=gettext_noop("A new project's default"),
+    )
 
 
 @transaction.atomic

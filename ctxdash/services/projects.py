@@ -6,6 +6,7 @@ from django.db import transaction
 
 from ctxdash.services.policies import start_policy
 from ctxdash.store.models import ApiKey, Project
+from ctxdash.store.models.projects import KEY_PREFIX_LENGTH
 
 DEFAULT_PROJECT = "default"
 
@@ -31,7 +32,7 @@ def project_flag(name: str) -> str:
 def issue_key(key: ApiKey) -> str:
     """Saves `key` and returns its secret, which is stored only as a hash."""
     secret = f"ctx_{secrets.token_hex(24)}"
-    key.prefix, key.digest = secret[:10], key_digest(secret)
+    key.prefix, key.digest = secret[:KEY_PREFIX_LENGTH], key_digest(secret)
     key.save()
     return secret
 

@@ -21,6 +21,7 @@ from ctxdash.services.costing import cost_new_calls, reprice_conversation
 from ctxdash.services.histories import fill_in_text, store_messages, turn_of
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.totals import refresh_totals
+from ctxdash.store import ledger
 from ctxdash.store.models import Call, Conversation, Project
 from ctxdash.tool_schemas import Tools
 from ctxdash.usage import Status, Usage
@@ -59,8 +60,7 @@ class Recorder:
         calls = []
         if new := {key: call for key, call in logged.items() if key not in known}:
             stored = next(iter(outdated.values())).conversation if outdated else None
-            for call in outdated.values():
-                call.delete()
+            self._remove(Call.objects.filter(pk__in=[call.pk for call in outdated.values()]))
             calls = self._add(entry, digests, new, stored)
         conversation_id = (calls or list(known.values()))[0].conversation_id
         if self.project.keep_text:
@@ -78,13 +78,20 @@ class Recorder:
         call.purpose, call.turn, call.estimates = purpose, conversation.turns, []
         cost_new_calls(conversation, [call], self._book)
         call.save()
+        ledger.enter([call])
         if not conversation.is_test:
             refresh_totals(conversation)
         return call
 
     def forget(self, calls: QuerySet[Call]) -> None:
-        self._changed.update(calls.values_list("conversation", flat=True))
-        self.completed["wrapper"] += calls.delete()[1].get("store.Call", 0)
+        self.completed["wrapper"] += self._remove(calls)
+
+    def _remove(self, calls: QuerySet[Call]) -> int:
+        if found := list(calls):
+            ledger.strike_out(found)
+            self._changed.update(call.conversation_id for call in found)
+            calls.delete()
+        return len(found)
 
     def finish(self) -> None:
         self._calibrator.save()
@@ -110,10 +117,12 @@ class Recorder:
 
     def _fill_in_models(self, known: dict[str, Call], logged: dict[str, LoggedCall]) -> None:
         named = [c for c in known.values() if not c.model and self._model(logged[c.key])]
-        for call in named:
-            call.model = self._model(logged[call.key])
-        if named:
+        if named := list(Call.objects.filter(pk__in=[call.pk for call in named])):
+            ledger.strike_out(named)
+            for call in named:
+                call.model = self._model(logged[call.key])
             Call.objects.bulk_update(named, ["model"], batch_size=100)
+            ledger.enter(named)
             self.completed["model"] += len(named)
             reprice_conversation(named[0].conversation, self._book)
 
@@ -153,6 +162,7 @@ class Recorder:
             self._calibrator.note(entry, list(zip(calls, new.values(), strict=True)))
         cost_new_calls(conversation, calls, self._book)
         Call.objects.bulk_create(calls)
+        ledger.enter(calls)
         conversation.turns = max(conversation.turns, *(call.turn for call in calls))
         conversation.user = conversation.user or entry.user
         conversation.tags = "\n".join(dict.fromkeys([*conversation.tags.splitlines(), *entry.tags]))

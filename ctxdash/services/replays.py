@@ -1,6 +1,6 @@
 """Loads stored traffic for the replay engine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -25,20 +25,20 @@ class Tracer:
         self._with_text, self._book = with_text, PriceBook()
         self._corrections, self._toolset = cache(corrections_of), cache(_tool_sizes)
 
-    def trace(self, conversation: Conversation, only: QuerySet[Call] | None = None) -> Trace:
-        """With `only`, the conversation is still played whole, but other calls aren't counted."""
+    def trace(self, conversation: Conversation, is_counted: Callable[[Call], bool] = bool) -> Trace:
+        """The conversation is played whole, even where some of its calls aren't counted."""
         calls = list(billed_calls(conversation).defer("raw_usage", "tags"))
-        if only is None:
-            return self.trace_calls(conversation, calls)
-        counted = set(only.filter(conversation=conversation).values_list("pk", flat=True))
-        return self.trace_calls(conversation, calls, counted)
+        return self.trace_calls(conversation, calls, is_counted)
 
     def trace_calls(
-        self, conversation: Conversation, calls: Sequence[Call], counted: set[int] | None = None
+        self,
+        conversation: Conversation,
+        calls: Sequence[Call],
+        is_counted: Callable[[Call], bool] = bool,
     ) -> Trace:
         """Read `calls` first: the messages then cover them, even while more arrive."""
         has_text = self._with_text and not conversation.messages.filter(text=None).exists()
-        traced = [self._call(call, counted is None or call.pk in counted) for call in calls]
+        traced = [self._call(call, is_counted(call)) for call in calls]
         messages = _messages(conversation, has_text)
         return Trace(
             messages, traced, key=conversation.pk, name=conversation.name, has_text=has_text

@@ -5,8 +5,9 @@ from django.db.models import Max
 
 from ctxdash.replay.tuning import candidates
 from ctxdash.services import jobs
-from ctxdash.services.traffic import Selection, load_traffic
-from ctxdash.store.models import Sweep, SweepPoint
+from ctxdash.services.traffic import draw_sample, load_traffic
+from ctxdash.store.models import Call, Sweep, SweepPoint
+from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 
 _MOST_ATTEMPTS = 8  # A sweep that keeps killing its worker must not do so for ever.
@@ -15,7 +16,7 @@ _KEPT = 20  # Finished sweeps, for each project.
 
 def start_sweep(selection: Selection, scope: str) -> Sweep:
     """Joins the sweep of that scope that is under way, if there is one."""
-    conversations, population = selection.sample()
+    conversations, population = draw_sample(selection)
     sweeps = selection.project.sweeps
     with transaction.atomic():
         if running := sweeps.filter(scope=scope, state__in=Sweep.UNFINISHED).first():
@@ -27,7 +28,8 @@ def start_sweep(selection: Selection, scope: str) -> Sweep:
             model=selection.model,
             since=selection.since,
             until=selection.until,
-            last_call=selection.calls.aggregate(last=Max("pk", default=0))["last"],
+            last_call=Call.objects.aggregate(last=Max("pk", default=0))["last"],
+            call_count=selection.sums.calls,
             conversations=conversations,
             population=population,
         )
@@ -47,7 +49,7 @@ def _replay_all(lease: jobs.Lease[Sweep]) -> None:
         selection,
         (sweep.conversations, sweep.population),
         may_embed=True,
-        only=selection.calls.filter(pk__lte=sweep.last_call),
+        last_call=sweep.last_call,
         on_progress=lease.check,
     )
     if not sweep.policies:

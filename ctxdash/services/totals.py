@@ -33,7 +33,8 @@ def refresh_totals(conversation: Conversation) -> None:
     conversation.started_at, conversation.last_call_at = calls[0].timestamp, calls[-1].timestamp
     conversation.turns = max(call.turn for call in calls)
     conversation.call_count = len(calls)
-    conversation.model_names = "\n".join(dict.fromkeys(call.model for call in calls if call.model))
+    models = "".join(dict.fromkeys(f"{call.model}\n" for call in calls if call.model))
+    conversation.model_names = models and f"\n{models}"
     conversation.unpriced_calls = sum(call.cost_usd is None for call in calls)
     conversation.estimated_calls = sum(c.usage_source == Call.UsageSource.ESTIMATED for c in billed)
     conversation.peak_input_tokens = max(inputs, default=0)
@@ -41,6 +42,8 @@ def refresh_totals(conversation: Conversation) -> None:
     conversation.growth = line[-1].input_tokens / line[0].input_tokens - 1 if line else 0
     conversation.cost_usd = known_sum(call.cost_usd for call in billed or calls)
     conversation.resent_cost_usd = known_sum(call.resent_cost_usd for call in billed or calls)
+    conversation.cost_rank = _rank(conversation.cost_usd, conversation.peak_input_tokens)
+    conversation.resent_rank = _rank(conversation.resent_cost_usd, conversation.peak_input_tokens)
     conversation.sparkline = _thin(inputs)
     conversation.measures = list(_measures(_under_first_policy(conversation, calls)))
     conversation.save()
@@ -111,6 +114,10 @@ def main_line(calls: Sequence[Any]) -> list[Any]:
 def known_sum(amounts: Iterable[Decimal | None]) -> Decimal | None:
     known = [amount for amount in amounts if amount is not None]
     return sum(known, Decimal(0)) if known else None
+
+
+def _rank(dollars: Decimal | None, peak: int) -> float:
+    return -1 / (1 + peak) if dollars is None else float(dollars)
 
 
 def _thin(values: list[int]) -> list[int]:

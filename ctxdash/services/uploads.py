@@ -28,9 +28,9 @@ def start_upload(upload: Upload, file: IO[bytes]) -> Upload:
     return upload
 
 
-def map_columns(upload: Upload, columns: dict[str, str]) -> None:
+def map_columns(upload: Upload, options: dict[str, Any]) -> None:
     Upload.objects.filter(pk=upload.pk).filter(header__isnull=False).update(
-        options=upload.options | {"columns": columns},
+        options=upload.options | options,
         header=None,
         notices=[],
         state=Upload.State.QUEUED,
@@ -69,7 +69,7 @@ def _import(lease: jobs.Lease[Upload]) -> None:
                 yield item
 
         try:
-            tally = ingest(upload.project, items(), note, upload.model)
+            tally = ingest(upload.project, items(), note, upload.model, upload.created_at)
         except UnknownColumns as error:
             lease.write(header=error.header._asdict() if error.header.names else None)
             raise jobs.GaveUp(f"Line {error.header.line}: {error}.") from None

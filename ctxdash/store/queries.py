@@ -1,123 +1,55 @@
-"""Aggregates over a set of calls."""
+"""Series and percentiles, in a time that doesn't grow with the number of calls."""
 
 import statistics
 from collections import defaultdict
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from decimal import Decimal
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
-from django.db.models import Count, F, Max, Q, QuerySet, Sum
-from django.db.models.functions import Trunc
+from django.db.models import F, QuerySet, Sum
 
 from ctxdash.store.models import BILLED, Call
-from ctxdash.usage import Status
+from ctxdash.store.models.rollups import HOUR, QUARTER, slot_of
+from ctxdash.store.selection import Selection
+from ctxdash.store.sums import dollars_of
 
-_ESTIMATED = Q(usage_source=Call.UsageSource.ESTIMATED)
-_CONTRADICTORY = Q(reasoning_tokens__gt=F("output_tokens")) | Q(
-    cache_read_tokens__gt=F("input_tokens") - F("cache_write_tokens")
-)
-_MONEY = {
-    "spend": Sum("cost_usd", filter=BILLED),
-    "resent": Sum("resent_cost_usd", filter=BILLED),
-}
+SAMPLED_CALLS = 5000
+MOST_COUNTED = 2000
+_STRETCHES = 10
 
 
-@dataclass
-class Totals:
-    """Money is None when no call has a price."""
-
-    calls: int
-    conversations: int
-    spend: Decimal | None
-    resent: Decimal | None
-    estimated_spend: Decimal | None
-    input: int
-    output: int
-    resent_input: int
-    traced_input: int  # Of the calls whose request was logged.
-    reported_input: int
-    cache_reads: int
-    unpriced_calls: int
-    unsplit_calls: int
-    estimated_calls: int
-    partial_calls: int
-    contradictory_calls: int
-    cut_off_calls: int
-    undated_calls: int
-    failed_calls: int
-    median_input: float | None
-    median_output: float | None
-
-    @property
-    def input_share(self) -> float | None:
-        return self.input / (self.input + self.output) if self.input + self.output else None
-
-    @property
-    def cache_hit_rate(self) -> float | None:
-        """An estimate knows nothing of the cache, so only reported usage counts."""
-        return min(1, self.cache_reads / self.reported_input) if self.reported_input else None
-
-    @property
-    def resent_share_of_spend(self) -> Decimal | None:
-        return self.resent / self.spend if self.spend and self.resent is not None else None
-
-    @property
-    def resent_share_of_input(self) -> float | None:
-        return self.resent_input / self.traced_input if self.traced_input else None
+class Count(NamedTuple):
+    number: int
+    is_capped: bool
 
 
-def totals(calls: QuerySet[Call]) -> Totals:
-    sums = calls.aggregate(
-        **_MONEY,
-        calls=Count("id"),
-        conversations=Count("conversation", distinct=True),
-        estimated_spend=Sum(
-            "cost_usd", filter=_ESTIMATED & ~Q(cost_source=Call.CostSource.REPORTED)
-        ),
-        input=Sum("input_tokens", default=0),
-        output=Sum("output_tokens", default=0),
-        resent_input=Sum("resent_tokens", default=0),
-        traced_input=Sum("input_tokens", filter=Q(resent_tokens__isnull=False), default=0),
-        reported_input=Sum("input_tokens", filter=~_ESTIMATED, default=0),
-        cache_reads=Sum("cache_read_tokens", default=0),
-        unpriced_calls=Count("id", filter=Q(cost_usd=None)),
-        unsplit_calls=Count("id", filter=Q(cost_usd__gt=0) & Q(resent_cost_usd=None)),
-        estimated_calls=Count("id", filter=_ESTIMATED & BILLED),
-        partial_calls=Count("id", filter=Q(usage_source=Call.UsageSource.PARTIAL)),
-        contradictory_calls=Count("id", filter=_CONTRADICTORY),
-        cut_off_calls=Count("id", filter=Q(lost_messages=True)),
-        undated_calls=Count("id", filter=Q(is_dated=False)),
-        failed_calls=Count("id", filter=~Q(status=Status.OK)),
-        billed=Count("id", filter=BILLED),
-    )
-    billed, count = calls.filter(BILLED), sums.pop("billed")
-    return Totals(
-        **sums,
-        median_input=_median(billed, "input_tokens", count),
-        median_output=_median(billed, "output_tokens", count),
-    )
+def count_up_to(rows: QuerySet[Any], most: int = MOST_COUNTED) -> Count:
+    number = rows.order_by()[: most + 1].count()
+    return Count(min(number, most), number > most)
 
 
-def _median(calls: QuerySet[Call], column: str, count: int) -> float | None:
-    ordered = calls.order_by(column).values_list(column, flat=True)
-    middle = list(ordered[(count - 1) // 2 : count // 2 + 1]) if count else []
-    return statistics.mean(middle) if middle else None
-
-
-def spend_by_time(calls: QuerySet[Call], unit: str) -> dict[datetime, dict[str, Any]]:
-    """Keyed by the start of each hour, day, week or month, in the current time zone."""
-    rows = calls.annotate(start=Trunc("timestamp", unit)).values("start").annotate(**_MONEY)
-    return {row["start"]: dict(row) for row in rows}
-
-
-def spend_by(calls: QuerySet[Call], order: str, *columns: str) -> QuerySet[Any]:
-    rows = (
-        calls.filter(BILLED)
-        .values(*columns)
-        .annotate(**_MONEY, calls=Count("id"), input=Sum("input_tokens"))
-    )
-    return rows.order_by(F(order).desc(nulls_last=True), "-input")
+def spend_between(selection: Selection, edges: Sequence[datetime]) -> list[tuple[Decimal, Decimal]]:
+    """The spend and its resent part, from each edge to the next."""
+    slots = [slot_of(edge) for edge in edges]
+    first, stop = selection.slots
+    stretches = [(max(first, start), min(stop, end)) for start, end in pairwise(slots)]
+    span = QUARTER if any(slot % HOUR for stretch in stretches for slot in stretch) else HOUR
+    found: list[tuple[Decimal, Decimal]] = []
+    # One query for each run of equal lengths: only a change of the clocks, or a month, ends one.
+    for length, group in groupby(stretches, lambda stretch: stretch[1] - stretch[0]):
+        run = list(group)
+        rows = selection.rollups(selection.between(span, run[0][0], run[-1][1]))
+        places = rows.values_list((F("slot") - run[0][0]) / max(1, length))
+        sums = {
+            at: units for at, *units in places.annotate(Sum("spend_units"), Sum("resent_units"))
+        }
+        for at in range(len(run)):
+            spend, resent = sums.get(at, (0, 0))
+            found.append((dollars_of(spend), dollars_of(resent)))
+    return found
 
 
 class TurnSize(NamedTuple):
@@ -127,17 +59,48 @@ class TurnSize(NamedTuple):
     conversations: int
 
 
-def input_by_turn(calls: QuerySet[Call]) -> list[TurnSize]:
-    """Each conversation counts once a turn, by its largest call, however many steps it took."""
-    chats = calls.filter(BILLED, purpose=Call.Purpose.CHAT)
-    peaks = chats.values("conversation", "turn").annotate(peak=Max("input_tokens"))
-    by_turn = defaultdict(list)
-    for turn, peak in peaks.values_list("turn", "peak").iterator():
-        by_turn[turn].append(peak)
-    return [
-        TurnSize(turn, statistics.median(sizes), _p90(sizes), len(sizes))
-        for turn, sizes in sorted(by_turn.items())
-    ]
+@dataclass
+class Sizes:
+    rows: list[tuple[int, int, int, int]]  # Each call's conversation, turn, input and output.
+    is_sample: bool
+
+    @property
+    def median_input(self) -> float | None:
+        return statistics.median(row[2] for row in self.rows) if self.rows else None
+
+    @property
+    def median_output(self) -> float | None:
+        return statistics.median(row[3] for row in self.rows) if self.rows else None
+
+    def by_turn(self) -> list[TurnSize]:
+        """Each conversation counts once a turn, by its largest call, however many steps it took."""
+        peaks: defaultdict[int, dict[int, int]] = defaultdict(dict)
+        for conversation, turn, tokens, _ in self.rows:
+            peaks[turn][conversation] = max(tokens, peaks[turn].get(conversation, 0))
+        sizes = ((turn, list(each.values())) for turn, each in sorted(peaks.items()))
+        return [TurnSize(turn, statistics.median(s), _p90(s), len(s)) for turn, s in sizes]
+
+
+def sizes_of(selection: Selection) -> Sizes:
+    """Past SAMPLED_CALLS, each tenth of the time that the calls span gives its latest."""
+    chats = replace(selection, with_summaries=False)
+
+    def rows(part: Selection) -> QuerySet[Call, Any]:
+        columns = ("conversation", "turn", "input_tokens", "output_tokens")
+        return part.calls.filter(BILLED).order_by("-timestamp").values_list(*columns)
+
+    if selection.sums.billed_calls <= SAMPLED_CALLS:
+        return Sizes(list(rows(chats)), is_sample=False)
+    times = chats.calls.order_by("timestamp").values_list("timestamp", flat=True)
+    first, last = times.first(), times.last()
+    if first is None or last is None:  # Retention has left only their totals.
+        return Sizes([], is_sample=False)
+    step = (last - first + timedelta(seconds=1)) / _STRETCHES
+    parts = (
+        replace(chats, since=first + n * step, until=first + (n + 1) * step)
+        for n in range(_STRETCHES)
+    )
+    return Sizes([row for part in parts for row in rows(part)[: SAMPLED_CALLS // _STRETCHES]], True)
 
 
 def _p90(sizes: list[int]) -> float:

@@ -11,6 +11,7 @@ from ctxdash.trim.plan import Plan, Reason, Request
 from ctxdash.trim.policy import Policy
 from ctxdash.trim.retiring import retire
 from ctxdash.trim.state import Fold, State, Summary, try_fold
+from ctxdash.wording import gettext_noop
 
 # Shares of the room that a cap leaves after what is always sent.
 _CLEARING_IS_ENOUGH = 0.75
@@ -133,7 +134,10 @@ class _Cutting:
         pins = state.pins.within(room)
         summary = state.summary if pins.tokens + state.summary.tokens <= room else Summary()
         plan = _plan(self.request, state, pins, summary)
-        plan.notices, plan.stable_since = ("Some notes were left out to fit the caps.",), self.turn
+        plan.notices, plan.stable_since = (
+            (gettext_noop("Some notes were left out to fit the caps."),),
+            self.turn,
+        )
         return plan
 
     def _release_task(self, state: State) -> State:

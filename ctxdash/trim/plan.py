@@ -9,22 +9,23 @@ from ctxdash.messages import MESSAGE_OVERHEAD, REQUEST_OVERHEAD, Kind
 from ctxdash.trim.outline import Outline, between
 from ctxdash.trim.pins import Pins
 from ctxdash.trim.state import State, Summary
+from ctxdash.wording import gettext_noop
 
 HEADING_TOKENS = MESSAGE_OVERHEAD + 7
 ACKNOWLEDGEMENT_TOKENS = MESSAGE_OVERHEAD + 4
 
 
 class Reason(StrEnum):
-    WINDOW = "older than the last MAX_TURNS turns"
-    SUMMARY = "folded into the summary"
-    PINNED = "folded into the pinned facts and the summary"
-    IRRELEVANT = "not among the turns most relevant to the question"
-    AGE = "older than MAX_AGE_MINUTES"
-    BUDGET = "past the budget % of the model's input limit"
-    MAX_INPUT_TOKENS = "past the MAX_INPUT_TOKENS cap"
-    MAX_MESSAGES = "past the MAX_MESSAGES cap"
-    STEPS = "old steps of a long turn, whose facts are pinned"
-    CLEARED = "an old bulky tool result, whose facts are pinned"
+    WINDOW = gettext_noop("older than the last MAX_TURNS turns")
+    SUMMARY = gettext_noop("folded into the summary")
+    PINNED = gettext_noop("folded into the pinned facts and the summary")
+    IRRELEVANT = gettext_noop("not among the turns most relevant to the question")
+    AGE = gettext_noop("older than MAX_AGE_MINUTES")
+    BUDGET = gettext_noop("past the budget % of the model's input limit")
+    MAX_INPUT_TOKENS = gettext_noop("past the MAX_INPUT_TOKENS cap")
+    MAX_MESSAGES = gettext_noop("past the MAX_MESSAGES cap")
+    STEPS = gettext_noop("old steps of a long turn, whose facts are pinned")
+    CLEARED = gettext_noop("an old bulky tool result, whose facts are pinned")
 
 
 @dataclass(slots=True)

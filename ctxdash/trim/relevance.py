@@ -10,11 +10,11 @@ import statistics
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 from itertools import accumulate, chain
 from operator import mul
 
 from ctxdash.prose import terms
+from ctxdash.text_caches import text_cache
 
 Vector = Sequence[float]  # Of length 1.
 
@@ -27,7 +27,7 @@ _NEIGHBOUR_WEIGHTS = (0.3, 0.1, 0.05)
 _LONGEST_TEXT = 8000  # Characters of a message that are read.
 
 
-@lru_cache(maxsize=2000)  # A live conversation is indexed anew on every turn.
+@text_cache(2000)  # A live conversation is indexed anew on every turn.
 def _indexed_terms(text: str) -> list[str]:
     words = terms(text)
     long_words = (word for word in words if len(word) >= _PREFIX_LETTERS and word.isalpha())

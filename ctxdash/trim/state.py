@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Line, Pins
+from ctxdash.wording import gettext_noop
 
 _LONGEST_PAUSE_TURNS = 8
 
@@ -86,7 +87,9 @@ def try_fold(
     try:
         summary = fold(state.summary, start, stop, pins)
     except SummaryPending:
-        return state, "The summary isn't ready, so its turns stay while the caps allow."
+        return state, gettext_noop(
+            "The summary isn't ready, so its turns stay while the caps allow."
+        )
     except SummaryFailed as error:
         failed = state._replace(failures=state.failures + 1, failed_at_turn=turn)
         return failed, f"The summary failed: {error}. Its turns stay while the caps allow."

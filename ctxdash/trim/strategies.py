@@ -10,6 +10,7 @@ from ctxdash.trim.plan import ACKNOWLEDGEMENT_TOKENS, HEADING_TOKENS, Plan, Reas
 from ctxdash.trim.policy import Policy
 from ctxdash.trim.selective import plan_selective
 from ctxdash.trim.state import Fold, State, try_fold
+from ctxdash.wording import gettext_noop
 
 
 def make_plan(request: Request, policy: Policy, caps: Caps, state: State, fold: Fold) -> Plan:
@@ -45,7 +46,9 @@ def _extend(plan: Plan, request: Request, caps: Caps) -> Plan:
     plan.message_count += request.end - plan.request.end
     plan.request = request
     if caps.broken_by(plan):
-        plan.notices += ("This turn holds signed thinking, so nothing more is cut until it ends.",)
+        plan.notices += (
+            gettext_noop("This turn holds signed thinking, so nothing more is cut until it ends."),
+        )
     return plan
 
 
@@ -81,7 +84,9 @@ def _plan_summary(request: Request, policy: Policy, caps: Caps, state: State, fo
         if tokens + size > caps.tokens or messages + 2 > caps.messages:
             tokens, messages = least(request)
         if tokens + size > caps.tokens or messages + 2 > caps.messages:
-            plan.notices += ("The summary was left out: it doesn't fit within the caps.",)
+            plan.notices += (
+                gettext_noop("The summary was left out: it doesn't fit within the caps."),
+            )
             plan.stable_since = turn
         else:
             plan.add_notes(state.pins, state.summary)

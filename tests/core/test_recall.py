@@ -5,6 +5,7 @@ import pytest
 
 from ctxdash.recall import Scenario, grade, play, shipped_suite
 from ctxdash.recall.matching import holds, plain
+from ctxdash.recall.scenario import SHIPPED_KINDS
 from ctxdash.recall.script import script_of
 from ctxdash.trim import Policy, trim
 from tests.builders import scenario
@@ -92,7 +93,7 @@ def test_the_classic_case(classic):
 
 def test_the_suite_covers_each_kind_in_both_languages():
     pairs = Counter((s.kind, s.language) for s in shipped_suite())
-    assert (len(pairs), set(pairs.values())) == (16, {2})
+    assert pairs == {(kind, language): 2 for kind in SHIPPED_KINDS for language in ("en", "zh")}
 
 
 def test_layered_keeps_the_suite_in_a_third_of_the_tokens():

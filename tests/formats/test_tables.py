@@ -41,6 +41,8 @@ SAVED = {
     "other case": CLEAN.replace("input_tokens", " Prompt Tokens").replace("cost", "Cost (USD)"),
     "american": CLEAN.replace("12000", '"12,000"').replace("0.0305", "$0.0305").replace("2026-03-02 15:30:00", "3/2/26 3:30 PM").replace("2026-03-14", "3/14/2026"),
     "chinese dates": CLEAN.replace("2026-03-02", "2026年3月2日"),
+    "named zone": CLEAN.replace("15:30:00", "23:30:00 GMT+8"),
+    "zone in the header": CLEAN.replace("timestamp", "Date (UTC+8)").replace("15:30", "23:30").replace("09:00", "17:00"),
     "gzip": gzip.compress(CLEAN.encode()),
 }  # fmt: skip
 
@@ -68,6 +70,9 @@ def test_a_table_as_people_save_it(load, name):
         (CLEAN.replace("cached_tokens", "requests"), "adds up 600 requests"),
         (CLEAN.replace("cached_tokens", "Input Tokens"), "two columns are named"),
         (CLEAN.replace("input_tokens", "size"), "no column for input_tokens among 'timestamp'"),
+        (CLEAN.replace("cached_tokens", "From cache"), "'From cache' may hold cache_read_tokens"),
+        (CLEAN.replace("李", '"李'), "is a quotation mark left open?"),
+        (CLEAN + ",,12500,120,600,,\n", "is this row a total?"),
         (CLEAN.encode("gbk"), "2: not UTF-8"),
         (b"PK\x03\x04", "a workbook"),
     ],

@@ -5,8 +5,8 @@ import pytest
 from ctxdash.chunks import chunks_in
 from ctxdash.messages import REQUEST_OVERHEAD, read_messages
 from ctxdash.services.leaks import leaks_of
-from ctxdash.services.traffic import Selection
 from ctxdash.store.models import Call
+from ctxdash.store.selection import Selection
 from ctxdash.tool_schemas import count_tools
 from tests.builders import (
     assistant,
@@ -144,3 +144,12 @@ def test_conversations_at_the_limit(found):
         == "1 conversation came within a fifth of the model's limit. 1 call overflowed it."
     )
     assert "far over" in leak.advice
+
+
+def test_a_prefix_that_changes_between_lone_calls(found):
+    lone = (r for n in range(6) for r in talk(f"c{n}", 1, lambda turn, n=n: sized(1800, n)))
+    assert list(found(*lone)) == ["prefix"]
+
+
+def test_short_chats_do_not_grow_without_bound(found):
+    assert found(*talk(turns=12)) == {}

@@ -10,8 +10,9 @@ from django.utils import timezone
 from ctxdash.replay import Report
 from ctxdash.replay.tuning import recall_of
 from ctxdash.services import jobs, sweeps
-from ctxdash.services.traffic import Selection, load_traffic
+from ctxdash.services.traffic import draw_sample, load_traffic
 from ctxdash.store.models import Message, Project, Sweep, SweepPoint
+from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from ctxdash.wording import kept
 from tests.builders import assistant, calls_tool, result, sized, textbook_chat, user
@@ -82,7 +83,8 @@ def test_a_large_project_is_sampled_and_its_interval_holds_the_truth(record, pro
     record(*(support_chat(f"c{n}", turns=3 + n % 9) for n in range(120)))
     selection, policy = Selection(project), Policy("window", max_turns=3)
     whole, sample = (
-        load_traffic(selection, selection.sample(calls)).replay(policy) for calls in (9999, 300)
+        load_traffic(selection, draw_sample(selection, calls)).replay(policy)
+        for calls in (9999, 300)
     )
     assert (whole.is_sample, sample.as_dict()["sample"]["of"]) == (False, 120)
     assert 30 <= len(sample.parts) < 60
@@ -182,7 +184,7 @@ def test_stored_text_is_embedded_once_and_only_redacted(record, project, embedde
     assert (len(embedded), embedded[0]) == (10, "Write to [EMAIL]")
     assert Message.objects.filter(embedding_model="small").count() == 10
     selection = Selection(project)
-    assert load_traffic(selection, selection.sample()).traces[0].has_vectors
+    assert load_traffic(selection, draw_sample(selection)).traces[0].has_vectors
 
 
 @pytest.mark.parametrize(("share", "shown"), [(0.9896, "98.9%"), (0.99, "99%"), (1, "100%")])

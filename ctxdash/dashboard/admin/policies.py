@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path
 from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
 from ctxdash.services.policies import activate, roll_back
@@ -17,36 +18,48 @@ from ctxdash.store.models import PolicyVersion, ProjectPolicy
 @admin.register(ProjectPolicy)
 class PolicyAdmin(admin.ModelAdmin):
     change_form_template = "admin/policy_form.html"
-    list_display = ["project", "policy", "rollout", "version"]
+    list_display = ["project", "in_words", "rollout_in_words", "version"]
     list_select_related = ["project"]
     fieldsets = [
         (None, {"fields": ["strategy"]}),
         (
-            "Thresholds",
+            _("Thresholds"),
             {
                 "fields": ["max_turns", "summary_at", "budget_pct"],
-                "description": "window reads MAX_TURNS; summary reads MAX_TURNS and SUMMARY_AT; "
-                "budget reads budget %; selective reads MAX_TURNS; layered reads all three.",
+                "description": _(
+                    "window reads MAX_TURNS; summary reads MAX_TURNS and SUMMARY_AT; budget reads budget "
+                    "%; selective reads MAX_TURNS; layered reads all three."
+                ),
             },
         ),
         (
-            "Caps",
+            _("Caps"),
             {
                 "fields": ["max_input_tokens", "max_messages", "summary_max_tokens"],
-                "description": "They bind every strategy but full.",
+                "description": _("They bind every strategy but full."),
             },
         ),
         (
-            "Pins and relevance",
+            _("Pins and relevance"),
             {
                 "fields": ["patterns", "pin_max_tokens", "top_k", "max_age_minutes"],
-                "description": "selective and layered pin facts; only selective reads the last two.",
+                "description": _(
+                    "selective and layered pin facts; only selective reads the last two."
+                ),
             },
         ),
-        ("Live traffic", {"fields": ["rollout_pct"]}),
+        (_("Live traffic"), {"fields": ["rollout_pct"]}),
     ]
 
     formfield_overrides = {models.TextField: {"widget": forms.Textarea({"rows": 3, "cols": 50})}}
+
+    @admin.display(description=_("policy"))
+    def in_words(self, row: ProjectPolicy) -> str:
+        return str(row.policy)
+
+    @admin.display(description=_("Roll-out"))
+    def rollout_in_words(self, row: ProjectPolicy) -> str:
+        return row.rollout
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # Each project has exactly one.
@@ -85,6 +98,8 @@ class PolicyAdmin(admin.ModelAdmin):
         active = roll_back(version, request.user.get_username())
         messages.success(
             request,
-            f"The settings of version {version.number} are active, as version {active.version}.",
+            _("The settings of version {0} are active, as version {1}.").format(
+                version.number, active.version
+            ),
         )
         return redirect("admin:store_projectpolicy_change", active.pk)

@@ -5,6 +5,7 @@ from django.contrib import admin, messages
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
 
 from ctxdash.catalog import find_listing
 from ctxdash.services.costing import reprice
@@ -33,7 +34,7 @@ class RepricingAdmin(admin.ModelAdmin):
     def _reprice(self, request: HttpRequest, names: set[str]) -> None:
         # After the admin's own transaction, so that ingest isn't locked out meanwhile.
         transaction.on_commit(
-            lambda: messages.info(request, f"Repriced {count(reprice(names), 'call')}.")
+            lambda: messages.info(request, _("Repriced {0}.").format(count(reprice(names), "call")))
         )
 
 
@@ -53,7 +54,7 @@ class ModelPriceAdmin(RepricingAdmin):
     fieldsets = [
         (None, {"fields": ["model", "valid_from"]}),
         (
-            "The price of a million tokens",
+            _("The price of a million tokens"),
             {
                 "fields": [
                     "currency",
@@ -63,10 +64,10 @@ class ModelPriceAdmin(RepricingAdmin):
                     "cache_write_rate",
                     "explicit_read_rate",
                 ],
-                "description": "These win over list prices, but not over a reported cost.",
+                "description": _("These win over list prices, but not over a reported cost."),
             },
         ),
-        ("Context", {"fields": ["input_limit"]}),
+        (_("Context"), {"fields": ["input_limit"]}),
     ]
 
 
@@ -75,7 +76,7 @@ class AliasForm(forms.ModelForm):
         model: str = self.cleaned_data["model"].lower()
         if not find_listing(model) and not ModelPrice.objects.filter(model=model).exists():
             raise forms.ValidationError(
-                "No price is known for this model. Check the name, or add its price first."
+                _("No price is known for this model. Check the name, or add its price first.")
             )
         return model
 

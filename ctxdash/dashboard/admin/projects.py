@@ -4,7 +4,9 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
 
+from ctxdash.services.erasure import erase_project
 from ctxdash.services.policies import start_policy
 from ctxdash.services.projects import issue_key
 from ctxdash.store.models import ApiKey, Call, Conversation, Project
@@ -13,20 +15,34 @@ from ctxdash.store.models import ApiKey, Call, Conversation, Project
 @admin.register(Project)
 class ProjectAdmin(admin.ModelAdmin):
     list_display = ["__str__", "keep_text", "created_at"]
-    fields = ["name", "keep_text", "redaction_patterns", "long_system_prompt"]
+    fields = [
+        "name",
+        "keep_text",
+        "text_days",
+        "detail_days",
+        "redaction_patterns",
+        "long_system_prompt",
+    ]
 
     def save_model(self, request: HttpRequest, obj: Project, form: Any, change: bool) -> None:
-        obj.save()
+        obj.save(update_fields=form.changed_data if change else None)
         if not change:
             start_policy(obj)
+
+    def delete_model(self, request: HttpRequest, obj: Project) -> None:
+        erase_project(obj)
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Project]) -> None:
+        for project in queryset:
+            erase_project(project)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         # Django's own summary would list every message.
         counts = {
-            "projects": len(objs),
-            "conversations": Conversation.objects.filter(project__in=objs).count(),
-            "calls": Call.objects.filter(project__in=objs).count(),
-            "API keys": ApiKey.objects.filter(project__in=objs).count(),
+            _("projects"): len(objs),
+            _("conversations"): Conversation.objects.filter(project__in=objs).count(),
+            _("calls"): Call.objects.filter(project__in=objs).count(),
+            _("API keys"): ApiKey.objects.filter(project__in=objs).count(),
         }
         return [str(project) for project in objs], counts, set(), []
 
@@ -47,4 +63,4 @@ class ApiKeyAdmin(admin.ModelAdmin):
             obj.save()
             return
         text = "Copy the key now, as it can't be shown again: <code>{}</code>"
-        messages.warning(request, format_html(text, issue_key(obj)))
+        messages.warning(request, format_html(str(text), issue_key(obj)))

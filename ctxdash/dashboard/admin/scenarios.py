@@ -3,15 +3,26 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
 
 from ctxdash.formats.fields import cause_of
 from ctxdash.recall import Scenario
 from ctxdash.store.models import OwnScenario
 
 _AS_TYPED = ("language", "plant", "plant_at", "turns", "ask")
+_LABELS = {
+    "language": _("Language"),
+    "plant": _("Plant"),
+    "plant_at": _("Plant at"),
+    "turns": _("Turns"),
+    "ask": _("Question"),
+    "expect": _("Expected"),
+    "forbid": _("Forbidden"),
+    "more": _("More"),
+}
 
 
-def _text(help_text: str, *, required: bool = True) -> forms.CharField:
+def _text(help_text: Any, *, required: bool = True) -> forms.CharField:
     return forms.CharField(
         widget=forms.Textarea({"rows": 2, "cols": 70}), help_text=help_text, required=required
     )
@@ -19,24 +30,29 @@ def _text(help_text: str, *, required: bool = True) -> forms.CharField:
 
 class ScenarioForm(forms.ModelForm):
     language = forms.ChoiceField(
-        choices=[("en", "English"), ("zh", "Chinese")], help_text="Of the turns in between."
+        choices=[("en", _("English")), ("zh", _("Chinese"))],
+        help_text=_("Of the turns in between."),
     )
-    plant = _text("What the user says. Empty for something never said.", required=False)
-    plant_at = forms.IntegerField(initial=2, min_value=1, help_text="The turn, from 1.")
+    plant = _text(_("What the user says. Empty for something never said."), required=False)
+    plant_at = forms.IntegerField(initial=2, min_value=1, help_text=_("The turn, from 1."))
     turns = forms.IntegerField(
-        initial=40, min_value=1, help_text="How many come before the question."
+        initial=40, min_value=1, help_text=_("How many come before the question.")
     )
-    ask = _text("The question.")
+    ask = _text(_("The question."))
     expect = _text(
-        "What a right answer holds, a value a line; | parts spellings of which any will do. "
-        "Empty if the model should say that it was never told.",
+        _(
+            "What a right answer holds, a value a line; | parts spellings of which any will do. "
+            "Empty if the model should say that it was never told."
+        ),
         required=False,
     )
-    forbid = _text("What makes an answer wrong, a value a line.", required=False)
+    forbid = _text(_("What makes an answer wrong, a value a line."), required=False)
     more = forms.JSONField(
         required=False,
         widget=forms.Textarea({"rows": 3, "cols": 70}),
-        help_text="Optional JSON with kind, reply, tool, later or evidence, as in a scenario file.",
+        help_text=_(
+            "Optional JSON with kind, reply, tool, later or evidence, as in a scenario file."
+        ),
     )
 
     class Meta:
@@ -45,6 +61,8 @@ class ScenarioForm(forms.ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        for name, label in _LABELS.items():
+            self.fields[name].label = label
         if self.instance.pk:
             saved = self.instance.scenario
             self.initial = {
@@ -59,7 +77,7 @@ class ScenarioForm(forms.ModelForm):
         given = self.cleaned_data
         super().clean()
         if not isinstance(more := given.get("more") or {}, dict):
-            self.add_error("more", "Give a JSON object.")
+            self.add_error("more", _("Give a JSON object."))
         if self.errors:
             return
         typed = {name: given[name] for name in ("name", *_AS_TYPED)}
@@ -82,6 +100,7 @@ class ScenarioAdmin(admin.ModelAdmin):
     list_filter = ["project"]
     search_fields = ["name"]
 
+    @admin.display(description=_("Question"))
     def question(self, row: OwnScenario) -> str:
         return row.scenario.ask[:120]
 

@@ -1,6 +1,7 @@
 from django import forms
 from django.contrib import admin
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from ctxdash.services.upstreams import NoUpstream, endpoint_of
 from ctxdash.store.models import Upstream
@@ -11,7 +12,7 @@ class UpstreamAdmin(admin.ModelAdmin):
     list_display = ["name", "base_url", "model_patterns", "project", "key_variable", "key_is_set"]
     formfield_overrides = {models.TextField: {"widget": forms.Textarea({"rows": 3, "cols": 50})}}
 
-    @admin.display(boolean=True)
+    @admin.display(boolean=True, description=_("key is set"))
     def key_is_set(self, upstream: Upstream) -> bool | None:
         try:
             return bool(endpoint_of(upstream).key) or None

@@ -22,7 +22,7 @@ from ctxdash.services.recall.scenarios import BadScenarios, read_scenarios, save
 from ctxdash.services.upstreams import Upstreams
 from ctxdash.store.models import Conversation, RecallRun
 from ctxdash.tasks import send
-from ctxdash.wording import count
+from ctxdash.wording import _, count
 
 _MAY_RUN, _MAY_ADD = "store.add_recallrun", "store.add_ownscenario"
 
@@ -61,7 +61,7 @@ def resume(request: HttpRequest, pk: int) -> HttpResponse:
     try:
         runs.resume_run(run, cap_field().clean(request.POST.get("cap", run.cap_usd or 0)))
     except forms.ValidationError as error:
-        messages.error(request, f"The spending cap: {error.messages[0]}")
+        messages.error(request, _("The spending cap: {0}", error.messages[0]))
     else:
         send(run)
     return redirect(run)
@@ -72,13 +72,13 @@ def upload(request: HttpRequest) -> HttpResponse:
     project, file = named_project(request), request.FILES.get("file")
     try:
         if file is None or file.file is None:
-            raise BadScenarios(["no file was chosen"])
+            raise BadScenarios([_("no file was chosen")])
         scenarios = read_scenarios(file.file)
     except BadScenarios as error:
-        messages.error(request, f"Nothing was added: {'; '.join(error.problems)}.")
+        messages.error(request, _("Nothing was added: {0}.", "; ".join(error.problems)))
     else:
         save_scenarios(project, scenarios)
-        messages.success(request, f"Saved {count(len(scenarios), 'scenario')}.")
+        messages.success(request, _("Saved {0}.", count(len(scenarios), "scenario")))
     return redirect(f"{reverse('recall_new')}?{urlencode({'project': project.name})}")
 
 
@@ -86,9 +86,9 @@ def upload(request: HttpRequest) -> HttpResponse:
 def from_lost_fact(request: HttpRequest, pk: int, reply: int, fact: str) -> HttpResponse:
     conversation = get_object_or_404(Conversation, pk=pk)
     if (saved := scenario_from(conversation, reply, fact)) is None:
-        messages.error(request, "The text that held this fact wasn't kept.")
+        messages.error(request, _("The text that held this fact wasn't kept."))
         return redirect(conversation)
     messages.success(
-        request, f"“{saved.name}” is now in the suite, and can be edited in the admin."
+        request, _("“{0}” is now in the suite, and can be edited in the admin.", saved.name)
     )
     return redirect(f"{reverse('recall_new')}?{urlencode({'project': conversation.project.name})}")

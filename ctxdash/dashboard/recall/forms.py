@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from django import forms
+from django.utils.translation import gettext_lazy as _
 
 from ctxdash.dashboard.tune.controls import policy_fields, read_policy
 from ctxdash.replay.tuning import Tuning, policy_of
@@ -14,11 +15,12 @@ from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.services.upstreams import NoUpstream, Upstreams
 from ctxdash.store.models import Project, RecallRun, Sweep
 from ctxdash.trim import STRATEGIES, Policy
+from ctxdash.wording import gettext_noop
 
 
 def cap_field() -> forms.DecimalField:
     return forms.DecimalField(
-        label="Spending cap, $",
+        label=_("Spending cap, $"),
         min_value=0,
         max_digits=12,
         decimal_places=6,
@@ -27,7 +29,7 @@ def cap_field() -> forms.DecimalField:
 
 
 class RunForm(forms.Form):
-    scenarios = forms.MultipleChoiceField(error_messages={"required": "Choose a scenario."})
+    scenarios = forms.MultipleChoiceField(error_messages={"required": _("Choose a scenario.")})
     policies = forms.MultipleChoiceField(required=False)
     model = forms.CharField(required=False, max_length=200)
     summary_model = forms.CharField(required=False, max_length=200)
@@ -81,10 +83,10 @@ class RunForm(forms.Form):
 
 
 def _policies_on_offer(project: Project, in_hand: Policy | None) -> Iterator[tuple[Policy, str]]:
-    yield project.active.policy, "active"
+    yield project.active.policy, gettext_noop("active")
     if in_hand:
-        yield in_hand, "from Tune"
+        yield in_hand, gettext_noop("from Tune")
     if sweep := project.sweeps.filter(scope="", state=Sweep.State.DONE).first():
         tuning = Tuning(list(sweep.points.values_list("report", flat=True)))
-        yield policy_of(tuning.recommended), "recommended"
+        yield policy_of(tuning.recommended), gettext_noop("recommended")
     yield from ((Policy(strategy), "") for strategy in STRATEGIES)

@@ -9,6 +9,8 @@ from django.utils.html import format_html
 
 from ctxdash import wording
 from ctxdash.services.projects import project_flag
+from ctxdash.store.queries import Count
+from ctxdash.wording import _
 
 register = template.Library()
 register.filter("money", wording.money)
@@ -33,18 +35,30 @@ def currency_attributes() -> str:
 
 
 @register.filter
+def translated(text: str) -> str:
+    """For a constant, or a stored notice, that may be in the catalog. It is still escaped."""
+    return wording.translate(str(text)) if text else ""
+
+
+@register.filter
+def tallied(conversations: Count) -> str:
+    counted = wording.count(conversations.number, "conversation")
+    return _("More than {0}", counted) if conversations.is_capped else counted
+
+
+@register.filter
 def number(value: float) -> str:
     return f"{value:,.0f}"
 
 
 @register.filter(expects_localtime=True)
 def moment(at: datetime) -> str:
-    return format_date(at, wording._("j M Y, H:i"))
+    return format_date(at, _("j M Y, H:i"))
 
 
 @register.filter
 def part_of(part: Decimal | None, whole: Decimal | None) -> str:
-    return "unknown" if part is None and whole is not None else wording.money(part)
+    return _("unknown") if part is None and whole is not None else wording.money(part)
 
 
 @register.filter
@@ -64,12 +78,12 @@ def size(amount: Decimal) -> Decimal:
 
 @register.filter
 def interval(ends: Sequence[float]) -> str:
-    return " to ".join(map(wording.percent, ends))
+    return _("{0} to {1}", *map(wording.percent, ends))
 
 
 @register.filter
 def kept_interval(ends: Sequence[float]) -> str:
-    return " to ".join(map(wording.kept, ends))
+    return _("{0} to {1}", *map(wording.kept, ends))
 
 
 @register.filter

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ctxdash.services.recall.checks import compare_with_active
 from ctxdash.store.models import Project
 from ctxdash.trim import STRATEGIES, Policy
+from ctxdash.wording import _
 
 _NAMED = 6
 
@@ -14,14 +15,20 @@ def warnings_for(project: Project, policy: Policy, *, is_filtered: bool) -> Iter
     if suite.is_worse:
         lost = ", ".join(suite.newly_lost[:_NAMED]) + "…" * (len(suite.newly_lost) > _NAMED)
         yield (
-            f"It does worse on the recall suite: {suite.tried.kept} of {suite.tried.total} facts stay "
-            f"in context, against {suite.active.kept} under the active policy. It loses {lost}"
+            _(
+                "It does worse on the recall suite: {0} of {1} facts stay in context, against {2} "
+                "under the active policy. It loses {3}",
+                suite.tried.kept,
+                suite.tried.total,
+                suite.active.kept,
+                lost,
+            )
         )
     for name in ("max_input_tokens", "max_messages"):
         old, new = (
             getattr(p, name) if name in STRATEGIES[p.strategy] else None for p in (active, policy)
         )
         if old and not new:
-            yield f"It removes the cap {name.upper()}, which is {old:,} now."
+            yield _("It removes the cap {0}, which is {1} now.", name.upper(), f"{old:,}")
     if is_filtered:
-        yield "It was replayed over some of the project's calls, but would apply to all of them."
+        yield _("It was replayed over some of the project's calls, but would apply to all of them.")

@@ -6,6 +6,7 @@ from typing import Any
 from ctxdash.dashboard.tune.controls import link_to
 from ctxdash.replay.tuning import MAX_TURNS, SUMMARY_AT, Point, Tuning, policy_of, recall_of
 from ctxdash.trim import Policy
+from ctxdash.wording import _
 
 
 @dataclass
@@ -42,7 +43,9 @@ def scatter(tuning: Tuning, active: Policy, query: str) -> dict[str, Any]:
         "active": [dot(point) for point in points if str(policy_of(point)) == str(active)],
         "recommended": [dot(tuning.recommended)] if tuning.is_priced else [],
         "floor": tuning.min_recall,
-        "measure": "bill" if tuning.is_priced else "input tokens",
+        "measure": _("Share of today's bill")
+        if tuning.is_priced
+        else _("Share of today's input tokens"),
     }
 
 
@@ -54,7 +57,7 @@ def heat_map(tuning: Tuning, strategy: str, active: Policy, query: str) -> dict[
         point = by_policy.get(str(policy))
         if policy is None or point is None or (share := tuning.share(point)) is None:
             return None
-        below_floor = "below the floor" if recall_of(point) < tuning.min_recall else ""
+        below_floor = _("below the floor") if recall_of(point) < tuning.min_recall else ""
         objection = tuning.objection(point) or below_floor
         marks = str(policy) == str(active), point is tuning.recommended
         return Cell(share, recall_of(point), objection, link_to(policy, query), *marks)

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Count, Max, Min, Sum
-from django.utils import timezone
-
 from ctxdash.embeddings import configured_model
 from ctxdash.replay import Report
 from ctxdash.replay.report import grouped, saving_of
 from ctxdash.services.fact_names import named
-from ctxdash.services.traffic import Selection, Traffic, load_traffic
+from ctxdash.services.traffic import Traffic, draw_sample, load_traffic
 from ctxdash.store.models import ModelAlias, ModelPrice
+from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
+from ctxdash.wording import _
 
 _LOSSES_READ, _LOSSES_SHOWN = 500, 8
 _MOVERS_SHOWN = 5
@@ -37,8 +36,7 @@ class BillRow:
 
 
 def try_policy(selection: Selection, policy: Policy) -> dict[str, Any]:
-    whole = selection.calls.aggregate(calls=Count("id"), bill=Sum("cost_usd"))
-    traffic = _traffic(selection, whole["calls"], whole["bill"])
+    traffic = _traffic(selection, selection.sums.calls, selection.sums.spend)
     report = traffic.report(policy, losses=_LOSSES_READ)
     sizes: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for trace in traffic.traces:
@@ -57,7 +55,7 @@ def try_policy(selection: Selection, policy: Policy) -> dict[str, Any]:
         "curves": {**_curves(sizes), "is_rebuilt": bool(report.total.rebuilt)},
         "longest": max(sizes, default=0),
         "bill": _bill(report),
-        "monthly": _monthly(selection, report, whole["bill"]),
+        "monthly": _monthly(selection, report),
         "gainers": [m for m in movers[::-1][:_MOVERS_SHOWN] if m[0] > 0],
         "losers": [(-amount, part) for amount, part in movers[:_MOVERS_SHOWN] if amount < 0],
         "losses": [
@@ -85,7 +83,7 @@ def _traffic(selection: Selection, calls: int, bill: Decimal | None) -> Traffic:
     )
     with _lock:
         if _loaded is None or _loaded[0] != key or time.monotonic() - _loaded[1] > _REUSE_SECONDS:
-            _loaded = (key, time.monotonic(), load_traffic(selection, selection.sample()))
+            _loaded = (key, time.monotonic(), load_traffic(selection, draw_sample(selection)))
         return _loaded[2]
 
 
@@ -105,20 +103,20 @@ def _bill(report: Report) -> list[BillRow]:
         return []
     changes = (
         (
-            "Tokens saved" if report.saved_on_tokens >= 0 else "Tokens added",
+            _("Tokens saved") if report.saved_on_tokens >= 0 else _("Tokens added"),
             -report.saved_on_tokens,
         ),
-        ("Cache lost" if report.cache_lost >= 0 else "Cache gained", report.cache_lost),
-        ("Summary calls", report.total.summary_cost),
+        (_("Cache lost") if report.cache_lost >= 0 else _("Cache gained"), report.cache_lost),
+        (_("Summary calls"), report.total.summary_cost),
     )
-    opening = "Full history" if report.total.rebuilt else "As logged"
+    opening = _("Full history") if report.total.rebuilt else _("As logged")
     spans, level = [(opening, Decimal(0), report.cost_before, "whole")], report.cost_before
     for label, change in changes:
         spans.append(
             (label, level, level + change, "bad" if change > 0 else "good" if change else "none")
         )
         level += change
-    spans.append(("Under this policy", Decimal(0), report.cost_after, "whole"))
+    spans.append((_("Under this policy"), Decimal(0), report.cost_after, "whole"))
     scale = 100 / max(max(start, stop) for _, start, stop, _ in spans)
     return [
         BillRow(
@@ -132,14 +130,17 @@ def _bill(report: Report) -> list[BillRow]:
     ]
 
 
-def _monthly(selection: Selection, report: Report, bill: Decimal | None) -> dict[str, Any] | None:
+def _monthly(selection: Selection, report: Report) -> dict[str, Any] | None:
     """At the pace of the calendar days that the dated calls span, from their own bill."""
-    dated = selection.calls.filter(is_dated=True)
-    span = dated.aggregate(first=Min("timestamp"), last=Max("timestamp"), bill=Sum("cost_usd"))
-    if report.saving is None or not report.cost_before or not span["bill"]:
+    bill, days = selection.pace()
+    if report.saving is None or not report.cost_before or not bill or not days:
         return None
-    days = (timezone.localdate(span["last"]) - timezone.localdate(span["first"])).days + 1
     untrimmed = report.cost_before / (report.total.billed_cost or report.cost_before)
-    before = span["bill"] * untrimmed * _DAYS_A_MONTH / days
+    before = bill * untrimmed * _DAYS_A_MONTH / days
     saving = before * report.saving / report.cost_before
-    return {"days": days, "before": before, "saving": saving, "is_partial": span["bill"] != bill}
+    return {
+        "days": days,
+        "before": before,
+        "saving": saving,
+        "is_partial": bill != selection.sums.spend,
+    }

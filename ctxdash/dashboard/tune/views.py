@@ -20,6 +20,7 @@ from ctxdash.services.recall.checks import compare_with_active
 from ctxdash.store.models import Sweep
 from ctxdash.tasks import send
 from ctxdash.trim import STRATEGIES, PolicyError
+from ctxdash.wording import _, gettext_noop
 
 
 @private_page
@@ -27,7 +28,7 @@ def page(request: HttpRequest) -> HttpResponse:
     filters = read_filters(request, default_period="all")
     context: dict[str, Any] = {"filters": filters, "project": filters.project}
     if filters.project is None or not (selection := filters.selection).calls.exists():
-        return render(request, "tune/page.html", context | {"has_calls": filters.calls.exists()})
+        return render(request, "tune/page.html", context | {"has_calls": filters.has_calls})
     active, floor = filters.project.active.policy, controls.read_floor(request.GET)
     query = f"{filters.query}&min_recall={floor:g}"
     context |= {
@@ -75,7 +76,7 @@ def _sweep_context(filters: Filters, floor: float, query: str) -> dict[str, Any]
         "best_fields": controls.policy_fields(best),
         "best_recall": recall_of(tuning.recommended),
         "best_is_live": str(best) == str(active.policy) and active.rollout_pct == 100,
-        "newer_calls": filters.selection.calls.filter(pk__gt=done.last_call).count(),
+        "newer_calls": max(0, filters.selection.sums.calls - done.call_count),
         "scatter": sweep_view.scatter(tuning, active.policy, query),
         "heat_maps": [
             sweep_view.heat_map(tuning, s, active.policy, query) for s in ("layered", "summary")
@@ -150,8 +151,11 @@ def activate(request: HttpRequest, filters: Filters) -> HttpResponse | None:
     if "anyway" not in request.POST and (found := list(warnings)):
         context = {"project": project, "policy": policy, "fields": controls.policy_fields(policy)}
         return render(request, "tune/confirm.html", context | {"warnings": found})
-    active = policies.activate(project, policy, 100, request.user.get_username(), "From Tune")
+    active = policies.activate(
+        project, policy, 100, request.user.get_username(), gettext_noop("From Tune")
+    )
     messages.success(
-        request, f"{policy.brief} is now active for all traffic, as version {active.version}."
+        request,
+        _("{0} is now active for all traffic, as version {1}.", policy.brief, active.version),
     )
     return None

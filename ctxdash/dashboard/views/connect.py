@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Max
+from django.db.models import F, Max
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
@@ -51,10 +51,10 @@ def _page(request: HttpRequest, key: str = "") -> HttpResponse:
 def arrival(request: HttpRequest) -> HttpResponse:
     """Polled until a call comes."""
     since = request.GET.get("since", "")
-    newer = Call.objects.filter(
-        PRODUCTION,
-        project=named_project(request),
-        pk__gt=int(since[:18]) if since.isdecimal() else 0,
+    project, after = named_project(request), int(since[:18]) if since.isdecimal() else 0
+    # Adding 0 keeps the database from reading the project's every call by its index.
+    newer = Call.objects.alias(owner=F("project") + 0).filter(
+        PRODUCTION, owner=project.pk, pk__gt=after
     )
     if call := newer.order_by("pk").first():
         return render(request, "connect/arrived.html", {"call": call})
@@ -73,13 +73,12 @@ def upload(request: HttpRequest) -> HttpResponse:
     if file is None or file.file is None:
         messages.error(request, _("Choose a file first."))
         return back(request)
-    order = request.POST.get("date_order")
     job = Upload(
         project=project,
         name=storable(file.name or "")[:200],
         size=file.size or 0,
         model=storable(request.POST.get("model", "")).strip()[:100],
-        options={"date_order": order} if order in ("day-first", "month-first") else {},
+        options=_date_order(request),
     )
     send(uploads.start_upload(job, file.file))
     return redirect(job)
@@ -116,7 +115,8 @@ def upload_page(request: HttpRequest, pk: int) -> HttpResponse:
 @action(_MAY_UPLOAD)
 def map_columns(request: HttpRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(Upload, pk=pk)
-    uploads.map_columns(job, {name: storable(request.POST.get(name, "")) for name in MAPPABLE})
+    columns = {name: storable(request.POST.get(name, "")) for name in MAPPABLE}
+    uploads.map_columns(job, {"columns": columns, **_date_order(request)})
     send(job)
     return redirect(job)
 
@@ -135,3 +135,8 @@ def _real_project(request: HttpRequest) -> Project:
     if project.synthetic:
         raise Http404
     return project
+
+
+def _date_order(request: HttpRequest) -> dict[str, str]:
+    order = request.POST.get("date_order", "")
+    return {"date_order": order} if order in ("day-first", "month-first") else {}

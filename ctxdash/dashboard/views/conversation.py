@@ -15,8 +15,8 @@ from ctxdash.replay import Report
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.replays import Tracer, billed_calls
 from ctxdash.services.totals import known_sum, main_line
-from ctxdash.store import queries
 from ctxdash.store.models import Call, Conversation, Message, SummaryJob
+from ctxdash.store.sums import Sums
 
 _FAILURES_LISTED, _SUMMARIES_LISTED = 10, 30
 
@@ -60,7 +60,7 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         "summary_calls": conversation.calls.filter(purpose=Call.Purpose.SUMMARY).aggregate(
             count=Count("id"), cost=Sum("cost_usd")
         ),
-        "totals": queries.totals(conversation.calls.order_by()),
+        "totals": Sums.total(map(Sums.of, conversation.calls.defer("raw_usage", "tags", "runs"))),
         "failures": conversation.calls.exclude(status="ok")[:_FAILURES_LISTED],
     }
     return render(request, "conversation/page.html", context)

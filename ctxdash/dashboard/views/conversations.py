@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from django.core.paginator import Paginator
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Sum
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
@@ -11,16 +10,18 @@ from ctxdash.dashboard.filters import Filters, read_filters
 from ctxdash.dashboard.views.access import private_page
 from ctxdash.dashboard.views.downloads import csv_download
 from ctxdash.services import exports
+from ctxdash.store import queries
 from ctxdash.store.models import Call, Conversation, Message
+from ctxdash.wording import _, gettext_noop
 
 _PAGE_SIZE = 25
 _SEARCH_WORDS = 8
 _SORTS = {
-    "growth": ("Growth", "growth"),
-    "peak": ("Peak input", "peak_input_tokens"),
-    "cost": ("Cost", "cost_usd"),
-    "resent": ("Resent history", "resent_cost_usd"),
-    "recent": ("Last call", "last_call_at"),
+    "growth": (gettext_noop("Growth"), "growth"),
+    "peak": (gettext_noop("Peak input"), "peak_input_tokens"),
+    "cost": (gettext_noop("Cost"), "cost_rank"),
+    "resent": (gettext_noop("Resent history"), "resent_rank"),
+    "recent": (gettext_noop("Last call"), "last_call_at"),
 }
 _DEFAULT_SORT = "resent"
 
@@ -28,54 +29,76 @@ _DEFAULT_SORT = "resent"
 @private_page
 def page(request: HttpRequest) -> HttpResponse:
     filters = read_filters(request, default_period="all")
+    context: dict[str, Any] = {"filters": filters, "project": filters.project}
+    if not filters.has_calls:
+        return render(request, "conversations.html", context)
     sort = request.GET.get("sort", "")
     sort = sort if sort.removeprefix("-") in _SORTS else _DEFAULT_SORT
-    column = F(_SORTS[sort.removeprefix("-")][1])
-    order = column.asc(nulls_last=True) if sort.startswith("-") else column.desc(nulls_last=True)
-    found = _matching(filters)
-    rows = found.order_by(order, "-peak_input_tokens", "pk")
+    sign, found = "" if sort.startswith("-") else "-", _matching(filters)
+    rows = found.order_by(sign + _SORTS[sort.removeprefix("-")][1], f"{sign}pk")
     if request.GET.get("csv") == "conversations":
         table = map(exports.conversation_row, rows.iterator())
         return csv_download("conversations", table, exports.CONVERSATION_COLUMNS)
     if request.GET.get("csv") == "calls":
-        calls = filters.calls_between(filters.period.bounds).filter(conversation__in=found)
+        calls = filters.spending.calls.filter(conversation__in=found.order_by())
         return csv_download(
             "calls", exports.call_rows(calls.order_by("timestamp", "pk")), exports.COLUMNS
         )
-    context = {
-        "filters": filters,
-        "project": filters.project,
-        "page": Paginator(rows, _PAGE_SIZE).get_page(request.GET.get("page")),
-        "sums": found.aggregate(
-            cost=Sum("cost_usd"),
-            resent=Sum("resent_cost_usd"),
-            inexact=Count("id", filter=Q(unpriced_calls__gt=0) | Q(estimated_calls__gt=0)),
-        ),
+    total = queries.count_up_to(found)
+    context |= {
+        "total": total,
+        "page": _page(rows, request.GET.get("page", ""), total),
+        "sums": _sums(filters, found, total),
         "sort": sort,
         "columns": [_column(key, sort) for key in _SORTS],
-        "has_calls": filters.calls.exists(),
     }
     return render(request, "conversations.html", context)
+
+
+def _page(rows: QuerySet[Conversation], asked: str, total: queries.Count) -> dict[str, Any]:
+    """Django's paginator would count every row."""
+    number = max(1, int(asked[:9])) if asked.isdecimal() else 1
+    number = number if total.is_capped else min(number, max(1, -(-total.number // _PAGE_SIZE)))
+    start = (number - 1) * _PAGE_SIZE
+    shown = list(rows[start : start + _PAGE_SIZE + 1])
+    return {
+        "rows": shown[:_PAGE_SIZE],
+        "first": start + 1,
+        "last": start + len(shown[:_PAGE_SIZE]),
+        "previous": number - 1,
+        "next": number + 1 if shown[_PAGE_SIZE:] else 0,
+    }
+
+
+def _sums(filters: Filters, found: QuerySet[Conversation], total: queries.Count) -> dict[str, Any]:
+    if not total.is_capped:
+        inexact = Count("id", filter=Q(unpriced_calls__gt=0) | Q(estimated_calls__gt=0))
+        return found.aggregate(cost=Sum("cost_usd"), resent=Sum("resent_cost_usd"), inexact=inexact)
+    sums = filters.spending.sums
+    money = (
+        {"cost": None, "resent": None}
+        if filters.search
+        else {"cost": sums.spend, "resent": sums.resent}
+    )
+    return money | {"inexact": sums.unpriced_calls + sums.estimated_calls}
 
 
 def _column(key: str, sort: str) -> dict[str, Any]:
     direction = {key: "descending", f"-{key}": "ascending"}.get(sort)
     next_sort = f"-{key}" if sort == key else key
-    return {"key": key, "label": _SORTS[key][0], "direction": direction, "next_sort": next_sort}
+    return {"key": key, "label": _(_SORTS[key][0]), "direction": direction, "next_sort": next_sort}
 
 
 def _matching(filters: Filters) -> QuerySet[Conversation]:
-    found = Conversation.objects.filter(project=filters.project)
-    if filters.model or filters.period.key != "all":
-        calls = filters.calls_between(filters.period.bounds)
-        found = found.filter(pk__in=calls.values("conversation"))
+    found = filters.selection.conversations
     for word in filters.search.split()[:_SEARCH_WORDS]:
-        match = Q(
-            Exists(Call.objects.filter(conversation=OuterRef("pk"), external_id__icontains=word))
-        )
+        match = Q()
         for column in ("name", "user", "tags", "model_names"):
             match |= Q(**{f"{column}__icontains": word})
-        if filters.project and filters.project.keep_text:
+        match |= Q(
+            Exists(Call.objects.filter(conversation=OuterRef("pk"), external_id__icontains=word))
+        )
+        if filters.selection.project.keep_text:
             said = Message.objects.filter(conversation=OuterRef("pk"), text__icontains=word)
             match |= Q(Exists(said))
         found = found.filter(match)

@@ -17,7 +17,7 @@ _CONVERSATIONS_NAMED, _ON_THE_OVERVIEW = 5, 3
 def page(request: HttpRequest) -> HttpResponse:
     """The findings load after the page, as they take a replay."""
     filters = read_filters(request)
-    context = {"filters": filters, "project": filters.project, "has_calls": filters.calls.exists()}
+    context = {"filters": filters, "project": filters.project, "has_calls": filters.has_calls}
     return render(request, "findings/page.html", context)
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
@@ -11,7 +10,6 @@ from ctxdash.dashboard.filters import read_filters
 from ctxdash.dashboard.views.access import private_page
 from ctxdash.dashboard.views.downloads import csv_download
 from ctxdash.services.price_book import PriceBook
-from ctxdash.store import queries
 from ctxdash.store.models import Calibration
 
 _COLUMNS = (
@@ -30,23 +28,30 @@ _COLUMNS = (
 def page(request: HttpRequest) -> HttpResponse:
     filters, book = read_filters(request), PriceBook()
     calibrations = {row.model: row for row in Calibration.objects.filter(project=filters.project)}
-    spent = queries.spend_by(filters.calls_between(filters.period.bounds), "spend", "model")
-    rows: list[dict[str, Any]] = []
-    for row in spent.annotate(unpriced_calls=Count("id", filter=Q(cost_usd=None))):
-        known = calibrations.get(row["model"])
-        rows.append(
-            row | {
-                "input_tokens": row["input"],
-                "cost_usd": row["spend"],
-                "input_limit": book.input_limit(row["model"]),
-                "estimate_error": calibration.median_error(known.samples) if known else None,
-                "compared": len(known.samples) if known else 0,
-                "correction": known.factor if known else 1,
-            }
-        )  # fmt: skip
+    spent = filters.spending.sums_by_model if filters.project else {}
+    rows: list[dict[str, Any]] = [
+        {
+            "model": model,
+            "calls": sums.calls,
+            "input_tokens": sums.input,
+            "cost_usd": sums.spend,
+            "unpriced_calls": sums.unpriced_calls,
+            "input_limit": book.input_limit(model),
+            **_accuracy(calibrations.get(model)),
+        }
+        for model, sums in sorted(spent.items(), key=lambda pair: -pair[1].spend_units)
+        if sums.billed_calls
+    ]
     if "csv" in request.GET:
         return csv_download("models", rows, _COLUMNS)
     rows.sort(key=lambda row: not row["unpriced_calls"])
     unpriced = sum(bool(row["unpriced_calls"]) for row in rows)
     context = {"filters": filters, "project": filters.project, "rows": rows, "unpriced": unpriced}
     return render(request, "models.html", context)
+
+
+def _accuracy(known: Calibration | None) -> dict[str, Any]:
+    if known is None:
+        return {"estimate_error": None, "compared": 0, "correction": 1}
+    error = calibration.median_error(known.samples)
+    return {"estimate_error": error, "compared": len(known.samples), "correction": known.factor}

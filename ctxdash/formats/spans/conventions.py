@@ -13,7 +13,7 @@ from ctxdash.formats.provider_usage import ReportedUsage, dollars, read_usage
 from ctxdash.formats.request import read_request
 from ctxdash.formats.spans import payloads
 from ctxdash.formats.spans.span import Span, span_identity
-from ctxdash.labels import label
+from ctxdash.labels import clipped, label
 from ctxdash.messages import Message, read_messages
 from ctxdash.tool_schemas import NO_TOOLS, Tools
 from ctxdash.usage import Status
@@ -58,6 +58,7 @@ _PROVIDERS = {
     "vertex_ai": "google",
     "x_ai": "x-ai",
 }
+_RESPONSE_ID = re.compile(r"\bresp_[\w-]+")
 _INDEXED = re.compile(
     r"(llm\.(?:(?:in|out)put_messages|tools|request\.functions)|gen_ai\.(?:prompt|completion))\.(\d{1,6})\.(?:message\.)?"
 )
@@ -141,6 +142,7 @@ def _entry(seen: Observed, counts: dict[str, Any]) -> Entry:
         latency_ms=valid(MILLISECONDS, elapsed),
         ttft_ms=valid(MILLISECONDS, wait * 1000) if isinstance(wait, int | float) else None,
         lost_messages=was_cut,
+        response_id=_chainable_id(seen),
     )
     tags = [
         label(tag)
@@ -148,8 +150,18 @@ def _entry(seen: Observed, counts: dict[str, Any]) -> Entry:
         if isinstance(tag, str)
     ]
     return Entry(
-        [*messages, reply] if reply and not failed else messages, [call], "", tools, tags=tags
+        [*messages, reply] if reply and not failed else messages,
+        [call],
+        "",
+        tools,
+        tags=tags,
+        previous_response_id=clipped(options.get("previous_response_id")),
     )
+
+
+def _chainable_id(seen: Observed) -> str:
+    found = _RESPONSE_ID.search(str(seen.first("gen_ai.response.id output.value"))[:200])
+    return found[0] if found else ""
 
 
 def usage_of(counts: Mapping[str, Any]) -> ReportedUsage | None:

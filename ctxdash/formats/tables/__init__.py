@@ -15,12 +15,15 @@ from ctxdash.formats.fields import cause_of
 from ctxdash.formats.tables.cells import DateOrder, Spelling, date_order_of
 from ctxdash.formats.tables.columns import Header, UnknownColumns, find_header
 from ctxdash.formats.tables.rows import read_row
+from ctxdash.wording import gettext_noop
 
 __all__ = ["TableOptions", "UnknownColumns", "read_table"]
 
 _HEADER_WITHIN = 50  # Lines.
 _LONGEST_LINE = 1 << 20
-_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|[合总小]计)[:：]?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(?:\S+ |sub)?(?:totals?|sum|summe|[合总小]计|汇总)(?:[:：]| \(.*\))?", re.IGNORECASE
+)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "not UTF-8 text; save the file as CSV UTF-8"
 
@@ -50,7 +53,7 @@ def read_table(stream: IO[bytes], identities: Identities, options: TableOptions)
         if isinstance(row, Problem):
             yield row
         elif not row[1]:
-            yield row[0], Skipped("a total or a repeated header")
+            yield row[0], Skipped(gettext_noop("a total or a repeated header"))
         else:
             try:
                 yield row[0], read_row(row[1], header, spelling, identities)
@@ -66,7 +69,10 @@ def _lines(text: IO[str]) -> Iterator[str]:
 def _rows(text: IO[str], header: Header) -> Iterator[tuple[int, dict[str, str]] | Problem]:
     """By our names for the columns; empty for a row that holds no call."""
     reader = csv.reader(
-        islice(_lines(text), header.line, None), delimiter=header.delimiter, skipinitialspace=True
+        islice(_lines(text), header.line, None),
+        delimiter=header.delimiter,
+        skipinitialspace=True,
+        strict=True,
     )
     while True:
         line = header.line + reader.line_num + 1

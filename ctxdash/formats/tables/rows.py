@@ -1,21 +1,25 @@
 """One row of a usage table, restated as a call record."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from ctxdash.formats.call_record import read_call_record
-from ctxdash.formats.entry import Entry, Identities
+from ctxdash.formats.entry import Entry, Identities, Skipped
 from ctxdash.formats.tables.cells import Spelling, is_blank
-from ctxdash.formats.tables.columns import Header
+from ctxdash.formats.tables.columns import NEEDED, Header
 from ctxdash.usage import Status
+from ctxdash.wording import gettext_noop
 
+_NO_CHAT = re.compile(r"embedding|rerank|moderation|^(?:SPAN|EVENT|TOOL|CHAIN|AGENT|RETRIEVER)$")
+_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
 _FAILED = ("error", "failed", "failure", "失败")
 _ABORTED = ("aborted", "cancelled", "canceled")
 
 
 def read_row(
     row: dict[str, str], header: Header, spelling: Spelling, identities: Identities
-) -> Entry:
+) -> Entry | Skipped:
     cells = {name: cell for name, cell in row.items() if not is_blank(cell)}
 
     def read(name: str, reader: Callable[[str], Any]) -> Any:
@@ -24,6 +28,14 @@ def read_row(
         except ValueError as error:
             raise ValueError(f"{header.names[header.places[name]]}: {error}") from None
 
+    if _NO_CHAT.search(cells.get("kind", "")):
+        return Skipped(gettext_noop("not a chat call"))
+    if cells.get("cache_hit", "").lower() == "true" and header.has("calltype"):
+        return Skipped(gettext_noop("served from LiteLLM's own cache"))
+    if {"timestamp", "model"} <= row.keys() and not {"timestamp", "model", "id"} & cells.keys():
+        raise ValueError("no time and no model; is this row a total?")
+    if _ROUNDED_ID.fullmatch(cells.get("id", "")):
+        raise ValueError(f"a spreadsheet has rounded the id to {cells['id']}; export it as text")
     if (requests := read("requests", spelling.count)) and requests > 1:
         raise ValueError(f"this row adds up {requests:,} requests; give a row a call")
     if "cost_usd" in cells and cells.get("currency", "usd").lower() not in ("usd", "$"):
@@ -38,15 +50,28 @@ def read_row(
     costs = [
         read(name, spelling.dollars) for name in ("cost_usd", "own_key_cost_usd") if name in cells
     ]
-    if costs and cells.get("cost_source", "reported") == "reported":
+    is_known = any(costs) or (costs and header.has("modelpermaslug"))  # Others write 0 for unknown.
+    if is_known and cells.get("cost_source", "reported") == "reported":
         usage["cost"] = float(sum(costs))
     time = " ".join(filter(None, (read("timestamp", spelling.date), cells.get("time_of_day"))))
     record = {name: cells.get(name) for name in ("id", "conversation_id", "user", "provider")}
     record |= {name: read(name, spelling.duration) for name in ("latency_ms", "ttft_ms")}
-    body = {"timestamp": time, "response": {"model": cells.get("model"), "usage": usage}}
+    body = {
+        "timestamp": time and time + header.offset,
+        "response": {"model": cells.get("model"), "usage": usage},
+    }
     entry = read_call_record(record | body, identities)
     [call] = entry.calls
     call.status = status
+    if call.timestamp and not call.id:  # The same whatever other columns are taken.
+        main = [
+            str(call.timestamp),
+            call.model,
+            entry.user,
+            entry.conversation_id,
+            *(counts[n] for n in NEEDED),
+        ]
+        call.identity = identities.of_anonymous(main)
     call.provider = "openrouter" if header.has("modelpermaslug") else call.provider.lower()
     return entry
 
@@ -63,7 +88,17 @@ def _status(cells: dict[str, str]) -> Status:
 
 def _usage(counts: dict[str, int | None], header: Header) -> dict[str, Any]:
     """Under Anthropic's own names, input leaves the cache out."""
-    is_anthropic = header.has("cachereadinputtokens") or header.has("cachecreationinputtokens")
+    if (
+        header.has("thoughtstokencount") and counts["output_tokens"] is not None
+    ):  # Gemini's are apart.
+        counts = counts | {
+            "output_tokens": counts["output_tokens"] + (counts.get("reasoning_tokens") or 0)
+        }
+    is_anthropic = (
+        header.has("cachewriteinputtokens")
+        or header.has("cachereadinputtokens")
+        or header.has("cachecreationinputtokens")
+    )
     sent, written = ("input_tokens", "output_tokens")
     if not (is_anthropic and header.has("inputtokens")):
         sent, written = ("prompt_tokens", "completion_tokens")

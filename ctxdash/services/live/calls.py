@@ -15,6 +15,7 @@ from ctxdash.formats.request import MAX_MESSAGES
 from ctxdash.formats.trimming import Side, Trimming
 from ctxdash.messages import REQUEST_OVERHEAD
 from ctxdash.services import threads
+from ctxdash.services.erasure import Barred
 from ctxdash.services.live import summaries
 from ctxdash.services.live.faults import cause_of_fault, note_fault
 from ctxdash.services.live.sides import side_of
@@ -101,6 +102,8 @@ class LiveCall:
         with transaction.atomic():
             recorder = Recorder(locked(self.project))
             entry.conversation_id = self._settled_name()
+            if Barred(recorder.project, self.started_at).reason_for(entry):
+                return None
             for call in recorder.record(entry):
                 conversation = call.conversation
                 recorder.finish()

@@ -20,6 +20,7 @@ from ctxdash.services.upstreams import NoUpstream, Upstreams
 from ctxdash.store.models import Call, Conversation, Project, SummaryJob, SummaryVersion, TrimState
 from ctxdash.tokens import truncate
 from ctxdash.trim.model_summary import summary_request, transcript_of
+from ctxdash.wording import gettext_noop
 
 WAITS = (5, 30, 120)  # Seconds between tries, unless the provider asks for longer.
 REST_AFTER_FAILURE = timedelta(hours=1)
@@ -30,7 +31,7 @@ _FOLD_TOKENS = 30_000  # In one job, where the summary model's limit is unknown.
 _HOPELESS = (400, 401, 403, 404, 413, 422)
 _MOST_UNUSED = 2
 _SAVE_TRIES = 5
-_UNUSED = (
+_UNUSED = gettext_noop(
     "Summaries are paused for an hour: the app keeps changing the history that they stand for."
 )
 _ERASED = {"previous": "", "transcript": ""}
@@ -124,7 +125,7 @@ def run_summary(pk: int) -> None:
 def _write(lease: jobs.Lease[SummaryJob]) -> None:
     job = lease.job
     if job.created_at < timezone.now() - _EXPIRY or job.attempts > _MOST_ATTEMPTS:
-        raise jobs.GaveUp("The summary expired before a worker could write it.")
+        raise jobs.GaveUp(gettext_noop("The summary expired before a worker could write it."))
     project = job.conversation.project
     if not project.active.rollout_pct:
         lease.write(state=job.State.CANCELLED, notices=[])

@@ -1,12 +1,12 @@
 """The free check of a policy against a project's suite, quick enough for a page."""
 
 import json
-from functools import lru_cache
 from typing import NamedTuple
 
 from ctxdash.recall import Scenario, play
 from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.store.models import Project
+from ctxdash.text_caches import text_cache
 from ctxdash.trim import Policy
 
 
@@ -42,6 +42,6 @@ def _check(suite: list[Scenario], policy: Policy) -> Check:
     return Check(len(suite) - len(lost), lost)
 
 
-@lru_cache(maxsize=5000)
+@text_cache(5000)
 def _in_context(scenario: str, policy: Policy) -> bool:
     return play(Scenario.model_validate_json(scenario), policy, probes=False).in_context

@@ -52,6 +52,9 @@ def start_run(run: RecallRun) -> RecallRun:
     free.filter(pk__in=list(old[_FREE_RUNS_KEPT:])).delete()
     run.heartbeat = timezone.now()
     run.save()
+    names = [definition["name"] for definition in run.scenario_definitions]
+    made = run.project.scenarios.filter(name__in=names, source__isnull=False)
+    run.sources.set(made.values_list("source", flat=True))
     return run
 
 

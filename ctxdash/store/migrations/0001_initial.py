@@ -42,6 +42,9 @@ class Migration(migrations.Migration):
                     "resent_cost_usd",
                     models.DecimalField(decimal_places=10, max_digits=20, null=True),
                 ),
+                ("cost_rank", models.FloatField(default=0)),
+                ("resent_rank", models.FloatField(default=0)),
+                ("text_pruned_until", models.DateTimeField(null=True)),
                 ("sparkline", models.JSONField(default=list)),
                 ("side", models.CharField(blank=True, max_length=12)),
                 ("first_side", models.CharField(blank=True, max_length=12)),
@@ -64,16 +67,20 @@ class Migration(migrations.Migration):
                         help_text="The name in your calls, such as shop-bot.",
                         max_length=500,
                         unique=True,
+                        verbose_name="alias",
                     ),
                 ),
                 (
                     "model",
                     models.CharField(
-                        help_text="The model to price it as, such as gpt-4o.", max_length=500
+                        help_text="The model to price it as, such as gpt-4o.",
+                        max_length=500,
+                        verbose_name="model",
                     ),
                 ),
             ],
             options={
+                "verbose_name": "model alias",
                 "verbose_name_plural": "model aliases",
                 "ordering": ["alias"],
             },
@@ -89,7 +96,11 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "model",
-                    models.CharField(help_text="As it appears in your calls.", max_length=500),
+                    models.CharField(
+                        help_text="As it appears in your calls.",
+                        max_length=500,
+                        verbose_name="model",
+                    ),
                 ),
                 (
                     "valid_from",
@@ -97,6 +108,7 @@ class Migration(migrations.Migration):
                         blank=True,
                         help_text="A UTC date. Leave empty to cover every call.",
                         null=True,
+                        verbose_name="valid from",
                     ),
                 ),
                 (
@@ -106,6 +118,7 @@ class Migration(migrations.Migration):
                         choices=[("USD", "US dollars"), ("CNY", "Chinese yuan")],
                         default="USD",
                         max_length=3,
+                        verbose_name="currency",
                     ),
                 ),
                 (
@@ -173,10 +186,13 @@ class Migration(migrations.Migration):
                         help_text="The most input tokens that the model takes. Budget % is a share of this.",
                         null=True,
                         validators=[django.core.validators.MinValueValidator(1)],
+                        verbose_name="input limit",
                     ),
                 ),
             ],
             options={
+                "verbose_name": "model price",
+                "verbose_name_plural": "model prices",
                 "ordering": ["model", "valid_from"],
             },
         ),
@@ -207,6 +223,7 @@ class Migration(migrations.Migration):
                         max_digits=8,
                         null=True,
                         validators=[django.core.validators.MinValueValidator(Decimal("0.01"))],
+                        verbose_name="yuan per dollar",
                     ),
                 ),
             ],
@@ -224,12 +241,13 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("name", models.CharField(max_length=100, unique=True)),
+                ("name", models.CharField(max_length=100, unique=True, verbose_name="name")),
                 (
                     "keep_text",
                     models.BooleanField(
                         default=False,
                         help_text="Store the text of new messages, with secrets and personal details redacted. When off, only sizes, roles and keyed hashes are stored; text stored earlier stays.",
+                        verbose_name="keep text",
                     ),
                 ),
                 (
@@ -247,8 +265,36 @@ class Migration(migrations.Migration):
                         blank=True,
                         default=2000,
                         help_text="The tokens past which an uncached system prompt is a finding.",
+                        verbose_name="long system prompt",
                     ),
                 ),
+                (
+                    "text_days",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="Then messages' text, summaries and embeddings are removed. Empty means for ever.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(36500),
+                        ],
+                        verbose_name="days to keep text",
+                    ),
+                ),
+                (
+                    "detail_days",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="After its last call, a conversation is then removed; daily totals stay. Empty means for ever.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(36500),
+                        ],
+                        verbose_name="days to keep detail",
+                    ),
+                ),
+                ("pruned_until", models.DateTimeField(editable=False, null=True)),
                 ("synthetic", models.BooleanField(default=False, editable=False)),
                 (
                     "salt",
@@ -267,9 +313,11 @@ class Migration(migrations.Migration):
                         max_length=32,
                     ),
                 ),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
             ],
             options={
+                "verbose_name": "project",
+                "verbose_name_plural": "projects",
                 "ordering": ["name"],
             },
         ),
@@ -289,6 +337,29 @@ class Migration(migrations.Migration):
                 ("horizon", models.PositiveIntegerField(default=0)),
                 ("sealed", models.BinaryField(default=b"")),
                 ("newest_summary", models.PositiveIntegerField(default=0)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Erasure",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.CharField(blank=True, max_length=24)),
+                ("at", models.DateTimeField(auto_now_add=True)),
+                ("is_scrubbed", models.BooleanField(default=False)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="erasures",
+                        to="store.project",
+                    ),
+                ),
             ],
         ),
         migrations.AddField(
@@ -348,9 +419,9 @@ class Migration(migrations.Migration):
                     "usage_source",
                     models.CharField(
                         choices=[
-                            ("reported", "Reported"),
-                            ("partial", "Partial"),
-                            ("estimated", "Estimated"),
+                            ("reported", "reported"),
+                            ("partial", "partial"),
+                            ("estimated", "estimated"),
                         ],
                         max_length=12,
                     ),
@@ -459,25 +530,32 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "name",
-                    models.CharField(blank=True, help_text="What uses this key.", max_length=100),
+                    models.CharField(
+                        blank=True,
+                        help_text="What uses this key.",
+                        max_length=100,
+                        verbose_name="name",
+                    ),
                 ),
                 (
                     "prefix",
                     models.CharField(editable=False, max_length=12, verbose_name="starts with"),
                 ),
                 ("digest", models.CharField(editable=False, max_length=64, unique=True)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "project",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="keys",
                         to="store.project",
+                        verbose_name="project",
                     ),
                 ),
             ],
             options={
                 "verbose_name": "API key",
+                "verbose_name_plural": "API keys",
             },
         ),
         migrations.CreateModel(
@@ -509,6 +587,7 @@ class Migration(migrations.Migration):
                         default="summary",
                         help_text="System messages and the current user message are always sent.",
                         max_length=20,
+                        verbose_name="strategy",
                     ),
                 ),
                 (
@@ -606,13 +685,17 @@ class Migration(migrations.Migration):
                         verbose_name="roll-out %",
                     ),
                 ),
-                ("version", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "version",
+                    models.PositiveIntegerField(default=0, editable=False, verbose_name="version"),
+                ),
                 (
                     "project",
                     models.OneToOneField(
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="active",
                         to="store.project",
+                        verbose_name="project",
                     ),
                 ),
             ],
@@ -634,11 +717,11 @@ class Migration(migrations.Migration):
                     "state",
                     models.CharField(
                         choices=[
-                            ("queued", "Queued"),
-                            ("running", "Running"),
-                            ("done", "Done"),
-                            ("cancelled", "Cancelled"),
-                            ("failed", "Failed"),
+                            ("queued", "queued"),
+                            ("running", "running"),
+                            ("done", "done"),
+                            ("cancelled", "cancelled"),
+                            ("failed", "failed"),
                         ],
                         default="queued",
                         max_length=12,
@@ -671,6 +754,10 @@ class Migration(migrations.Migration):
                         related_name="recall_runs",
                         to="store.project",
                     ),
+                ),
+                (
+                    "sources",
+                    models.ManyToManyField(related_name="quoting_runs", to="store.conversation"),
                 ),
             ],
             options={
@@ -727,6 +814,52 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Rollup",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("span", models.PositiveSmallIntegerField()),
+                ("slot", models.IntegerField()),
+                ("model", models.CharField(max_length=500)),
+                ("is_summary", models.BooleanField()),
+                ("calls", models.BigIntegerField(default=0)),
+                ("billed_calls", models.BigIntegerField(default=0)),
+                ("priced_calls", models.BigIntegerField(default=0)),
+                ("split_calls", models.BigIntegerField(default=0)),
+                ("spend_units", models.BigIntegerField(default=0)),
+                ("resent_units", models.BigIntegerField(default=0)),
+                ("estimated_units", models.BigIntegerField(default=0)),
+                ("dated_units", models.BigIntegerField(default=0)),
+                ("input", models.BigIntegerField(default=0)),
+                ("output", models.BigIntegerField(default=0)),
+                ("resent_input", models.BigIntegerField(default=0)),
+                ("traced_input", models.BigIntegerField(default=0)),
+                ("reported_input", models.BigIntegerField(default=0)),
+                ("cache_reads", models.BigIntegerField(default=0)),
+                ("unpriced_calls", models.BigIntegerField(default=0)),
+                ("unsplit_calls", models.BigIntegerField(default=0)),
+                ("estimated_calls", models.BigIntegerField(default=0)),
+                ("partial_calls", models.BigIntegerField(default=0)),
+                ("contradictory_calls", models.BigIntegerField(default=0)),
+                ("cut_off_calls", models.BigIntegerField(default=0)),
+                ("undated_calls", models.BigIntegerField(default=0)),
+                ("failed_calls", models.BigIntegerField(default=0)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="rollups",
+                        to="store.project",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="SummaryJob",
             fields=[
                 (
@@ -739,11 +872,11 @@ class Migration(migrations.Migration):
                     "state",
                     models.CharField(
                         choices=[
-                            ("queued", "Queued"),
-                            ("running", "Running"),
-                            ("done", "Done"),
-                            ("cancelled", "Cancelled"),
-                            ("failed", "Failed"),
+                            ("queued", "queued"),
+                            ("running", "running"),
+                            ("done", "done"),
+                            ("cancelled", "cancelled"),
+                            ("failed", "failed"),
                         ],
                         default="queued",
                         max_length=12,
@@ -819,11 +952,11 @@ class Migration(migrations.Migration):
                     "state",
                     models.CharField(
                         choices=[
-                            ("queued", "Queued"),
-                            ("running", "Running"),
-                            ("done", "Done"),
-                            ("cancelled", "Cancelled"),
-                            ("failed", "Failed"),
+                            ("queued", "queued"),
+                            ("running", "running"),
+                            ("done", "done"),
+                            ("cancelled", "cancelled"),
+                            ("failed", "failed"),
                         ],
                         default="queued",
                         max_length=12,
@@ -839,6 +972,7 @@ class Migration(migrations.Migration):
                 ("since", models.DateTimeField(null=True)),
                 ("until", models.DateTimeField(null=True)),
                 ("last_call", models.BigIntegerField()),
+                ("call_count", models.PositiveBigIntegerField()),
                 ("conversations", models.JSONField()),
                 ("population", models.PositiveIntegerField()),
                 ("policies", models.JSONField(default=list)),
@@ -957,11 +1091,11 @@ class Migration(migrations.Migration):
                     "state",
                     models.CharField(
                         choices=[
-                            ("queued", "Queued"),
-                            ("running", "Running"),
-                            ("done", "Done"),
-                            ("cancelled", "Cancelled"),
-                            ("failed", "Failed"),
+                            ("queued", "queued"),
+                            ("running", "running"),
+                            ("done", "done"),
+                            ("cancelled", "cancelled"),
+                            ("failed", "failed"),
                         ],
                         default="queued",
                         max_length=12,
@@ -1005,7 +1139,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("name", models.CharField(max_length=100, unique=True)),
+                ("name", models.CharField(max_length=100, unique=True, verbose_name="name")),
                 (
                     "base_url",
                     models.CharField(
@@ -1027,6 +1161,7 @@ class Migration(migrations.Migration):
                                 "Name a variable that ends in _API_KEY.",
                             )
                         ],
+                        verbose_name="key variable",
                     ),
                 ),
                 (
@@ -1053,10 +1188,13 @@ class Migration(migrations.Migration):
                         null=True,
                         on_delete=django.db.models.deletion.CASCADE,
                         to="store.project",
+                        verbose_name="project",
                     ),
                 ),
             ],
             options={
+                "verbose_name": "upstream",
+                "verbose_name_plural": "upstreams",
                 "ordering": ["name"],
             },
         ),
@@ -1174,6 +1312,7 @@ class Migration(migrations.Migration):
                         default="summary",
                         help_text="System messages and the current user message are always sent.",
                         max_length=20,
+                        verbose_name="strategy",
                     ),
                 ),
                 (
@@ -1303,7 +1442,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("name", models.CharField(max_length=200)),
+                ("name", models.CharField(max_length=200, verbose_name="name")),
                 ("definition", models.JSONField()),
                 (
                     "source",
@@ -1321,11 +1460,13 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="scenarios",
                         to="store.project",
+                        verbose_name="project",
                     ),
                 ),
             ],
             options={
                 "verbose_name": "scenario",
+                "verbose_name_plural": "scenarios",
                 "ordering": ["name"],
                 "constraints": [
                     models.UniqueConstraint(fields=("project", "name"), name="one_scenario_a_name")
@@ -1366,7 +1507,37 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="conversation",
             index=models.Index(
-                fields=["project", "last_call_at"], name="store_conve_project_52cd5f_idx"
+                fields=["project", "last_call_at", "id"], name="store_conve_project_db49aa_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                fields=["project", "growth", "id"], name="store_conve_project_f704bd_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                fields=["project", "peak_input_tokens", "id"], name="store_conve_project_94dd2f_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                fields=["project", "cost_rank", "id"], name="store_conve_project_f173d1_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                fields=["project", "resent_rank", "id"], name="store_conve_project_028058_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(
+                fields=["project", "started_at"], name="store_conve_project_a0a398_idx"
             ),
         ),
         migrations.AddIndex(
@@ -1397,6 +1568,12 @@ class Migration(migrations.Migration):
                 models.F("is_summary"),
                 models.F("number"),
                 name="one_reply_a_request",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="rollup",
+            constraint=models.UniqueConstraint(
+                fields=("project", "span", "slot", "model", "is_summary"), name="one_rollup_a_slot"
             ),
         ),
         migrations.AddIndex(
@@ -1431,6 +1608,20 @@ class Migration(migrations.Migration):
             model_name="call",
             index=models.Index(
                 fields=["conversation", "timestamp"], name="store_call_convers_3fff47_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                fields=["project", "model", "timestamp"], name="store_call_project_70519f_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("overflow_numbers__isnull", False)),
+                fields=["project", "timestamp"],
+                name="overflows",
             ),
         ),
         migrations.AddIndex(

@@ -2,8 +2,9 @@ from ctxdash.store.models.jobs import Job
 from ctxdash.store.models.live import Fault, SummaryJob, SummaryVersion, TrimState
 from ctxdash.store.models.policies import PolicyVersion, ProjectPolicy
 from ctxdash.store.models.prices import Calibration, Currency, ModelAlias, ModelPrice, MoneySettings
-from ctxdash.store.models.projects import ApiKey, Project
+from ctxdash.store.models.projects import ApiKey, Erasure, Project
 from ctxdash.store.models.recall import OwnScenario, RecallRun, Reply, Trial
+from ctxdash.store.models.rollups import Rollup
 from ctxdash.store.models.sweeps import Sweep, SweepPoint
 from ctxdash.store.models.traffic import (
     BILLED,
@@ -25,6 +26,7 @@ __all__ = [
     "Call",
     "Conversation",
     "Currency",
+    "Erasure",
     "Fault",
     "Job",
     "Message",
@@ -37,6 +39,7 @@ __all__ = [
     "ProjectPolicy",
     "RecallRun",
     "Reply",
+    "Rollup",
     "SummaryJob",
     "SummaryVersion",
     "Sweep",

@@ -4,6 +4,8 @@ from dataclasses import fields
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator
 from django.db import models
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from ctxdash.store.models.projects import Project
 from ctxdash.trim import Policy, PolicyError
@@ -16,82 +18,99 @@ class PolicySettings(models.Model):
         max_length=20,
         default=Policy.strategy,
         choices=[
-            ("full", "full: send everything"),
-            ("window", "window: the last MAX_TURNS turns"),
-            ("summary", "summary: recent turns, and a rolling summary of the rest"),
-            ("budget", "budget: the newest messages that fit in budget %"),
-            ("selective", "selective: recent turns, pinned facts, and relevant older turns"),
-            ("layered", "layered: the task, pinned facts, a summary, and recent turns"),
+            ("full", _("full: send everything")),
+            ("window", _("window: the last MAX_TURNS turns")),
+            ("summary", _("summary: recent turns, and a rolling summary of the rest")),
+            ("budget", _("budget: the newest messages that fit in budget %")),
+            ("selective", _("selective: recent turns, pinned facts, and relevant older turns")),
+            ("layered", _("layered: the task, pinned facts, a summary, and recent turns")),
         ],
-        help_text="System messages and the current user message are always sent.",
+        help_text=_("System messages and the current user message are always sent."),
+        verbose_name=_("strategy"),
     )
     max_turns = models.PositiveIntegerField(
         "MAX_TURNS",
         default=Policy.max_turns,
-        help_text="Earlier turns sent word for word, besides the current one. "
-        "A turn is a user message and everything up to the next.",
+        help_text=_(
+            "Earlier turns sent word for word, besides the current one. A turn is a user message "
+            "and everything up to the next."
+        ),
     )
     summary_at = models.PositiveIntegerField(
         "SUMMARY_AT",
         default=Policy.summary_at,
-        help_text="When more turns than this are unsummarised, all but the last MAX_TURNS are "
-        "folded into the summary. Must be above MAX_TURNS; a wide gap keeps the cache warm.",
+        help_text=_(
+            "When more turns than this are unsummarised, all but the last MAX_TURNS are folded "
+            "into the summary. Must be above MAX_TURNS; a wide gap keeps the cache warm."
+        ),
     )
     budget_pct = models.PositiveIntegerField(
-        "budget %",
+        _("budget %"),
         default=Policy.budget_pct,
-        help_text="The share of the model's input limit that a request may fill, counting the "
-        "system prompt and tools. 60 to 80 is usual.",
+        help_text=_(
+            "The share of the model's input limit that a request may fill, counting the system "
+            "prompt and tools. 60 to 80 is usual."
+        ),
     )
     max_input_tokens = models.PositiveIntegerField(
         "MAX_INPUT_TOKENS",
         null=True,
         blank=True,
-        help_text="The most tokens in a request. Empty means no cap.",
+        help_text=_("The most tokens in a request. Empty means no cap."),
     )
     max_messages = models.PositiveIntegerField(
         "MAX_MESSAGES",
         null=True,
         blank=True,
-        help_text="The most messages in a request, system messages included. Empty means no cap.",
+        help_text=_(
+            "The most messages in a request, system messages included. Empty means no cap."
+        ),
     )
     summary_max_tokens = models.PositiveIntegerField(
         "SUMMARY_MAX_TOKENS",
         default=Policy.summary_max_tokens,
-        help_text="The longest that the summary may grow.",
+        help_text=_("The longest that the summary may grow."),
     )
     top_k = models.PositiveIntegerField(
         "TOP_K",
         null=True,
         blank=True,
-        help_text="Older turns to send, by relevance. Empty means as many as MAX_INPUT_TOKENS "
-        "allows, or 3 without that cap.",
+        help_text=_(
+            "Older turns to send, by relevance. Empty means as many as MAX_INPUT_TOKENS allows, "
+            "or 3 without that cap."
+        ),
     )
     max_age_minutes = models.PositiveIntegerField(
         "MAX_AGE_MINUTES",
         null=True,
         blank=True,
-        help_text="Older turns drop out, leaving their pinned facts. Empty means no limit.",
+        help_text=_("Older turns drop out, leaving their pinned facts. Empty means no limit."),
     )
     pin_max_tokens = models.PositiveIntegerField(
         "PIN_MAX_TOKENS",
         null=True,
         blank=True,
-        help_text="The most that pinned facts may take; the user's own go last. Empty means no cap.",
+        help_text=_(
+            "The most that pinned facts may take; the user's own go last. Empty means no cap."
+        ),
     )
     patterns = models.TextField(
-        "patterns to pin",
+        _("patterns to pin"),
         blank=True,
-        help_text="Regular expressions, one a line. A sentence that matches is pinned. "
-        "A replay sees them in calls that are logged from now on.",
+        help_text=_(
+            "Regular expressions, one a line. A sentence that matches is pinned. A replay sees "
+            "them in calls that are logged from now on."
+        ),
     )
     rollout_pct = models.PositiveSmallIntegerField(
-        "roll-out %",
+        _("roll-out %"),
         null=True,
         blank=True,
         validators=[MaxValueValidator(100)],
-        help_text="The share of conversations to trim; the rest are the holdout, and keep their "
-        "full history. Empty means shadow: logged and charted, but not applied.",
+        help_text=_(
+            "The share of conversations to trim; the rest are the holdout, and keep their full "
+            "history. Empty means shadow: logged and charted, but not applied."
+        ),
     )
 
     class Meta:
@@ -123,22 +142,28 @@ class PolicySettings(models.Model):
     @property
     def rollout(self) -> str:
         if self.rollout_pct is None:
-            return "in shadow"
-        return "on for all" if self.rollout_pct == 100 else f"on for {self.rollout_pct}%"
+            return gettext("in shadow")
+        return (
+            gettext("on for all")
+            if self.rollout_pct == 100
+            else gettext("on for {0}").format(f"{self.rollout_pct}%")
+        )
 
 
 class ProjectPolicy(PolicySettings):
     """A project's active policy: a copy of its newest version, for the admin to edit."""
 
-    project = models.OneToOneField(Project, models.CASCADE, related_name="active")
-    version = models.PositiveIntegerField(default=0, editable=False)
+    project = models.OneToOneField(
+        Project, models.CASCADE, related_name="active", verbose_name=_("project")
+    )
+    version = models.PositiveIntegerField(default=0, editable=False, verbose_name=_("version"))
 
     class Meta:
-        verbose_name = "policy"
-        verbose_name_plural = "policies"
+        verbose_name = _("policy")
+        verbose_name_plural = _("policies")
 
     def __str__(self) -> str:
-        return f"Policy of {self.project}"
+        return _("Policy of {0}").format(self.project)
 
 
 class PolicyVersion(PolicySettings):

@@ -4,12 +4,13 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from ctxdash.pricing import EXPLICIT_CACHE, Rates, Tariff
 from ctxdash.store.models.projects import Project
 
 
-def _rate(name: str, help_text: str = "") -> Any:
+def _rate(name: Any, help_text: Any = "") -> Any:
     return models.DecimalField(
         name,
         max_digits=11,
@@ -22,15 +23,15 @@ def _rate(name: str, help_text: str = "") -> Any:
 
 
 class Currency(models.TextChoices):
-    USD = "USD", "US dollars"
-    CNY = "CNY", "Chinese yuan"
+    USD = "USD", _("US dollars")
+    CNY = "CNY", _("Chinese yuan")
 
 
 class MoneySettings(models.Model):
     """One row at most. Costs are stored in dollars whatever it says."""
 
     currency = models.CharField(
-        "show money in", max_length=3, choices=Currency, default=Currency.USD
+        _("show money in"), max_length=3, choices=Currency, default=Currency.USD
     )
     yuan_per_dollar = models.DecimalField(
         max_digits=8,
@@ -38,11 +39,12 @@ class MoneySettings(models.Model):
         null=True,
         blank=True,
         validators=[MinValueValidator(Decimal("0.01"))],
-        help_text="For prices in yuan, and for showing it. One rate serves all dates.",
+        help_text=_("For prices in yuan, and for showing it. One rate serves all dates."),
+        verbose_name=_("yuan per dollar"),
     )
 
     class Meta:
-        verbose_name = verbose_name_plural = "currency"
+        verbose_name = verbose_name_plural = _("currency")
 
     def __str__(self) -> str:
         return self.get_currency_display()
@@ -52,7 +54,7 @@ class MoneySettings(models.Model):
             currency=Currency.CNY
         )
         if is_needed and not self.yuan_per_dollar:
-            raise ValidationError({"yuan_per_dollar": "Give the rate."})
+            raise ValidationError({"yuan_per_dollar": _("Give the rate.")})
 
     @classmethod
     def rate(cls) -> Decimal | None:
@@ -62,27 +64,36 @@ class MoneySettings(models.Model):
 class ModelPrice(models.Model):
     """The admin's own price or input limit for a model, which wins over the list's."""
 
-    model = models.CharField(max_length=500, help_text="As it appears in your calls.")
-    valid_from = models.DateField(
-        null=True, blank=True, help_text="A UTC date. Leave empty to cover every call."
+    model = models.CharField(
+        max_length=500, help_text=_("As it appears in your calls."), verbose_name=_("model")
     )
-    currency = models.CharField(max_length=3, choices=Currency, default=Currency.USD, blank=True)
-    input_rate = _rate("input")
-    output_rate = _rate("output")
-    cache_read_rate = _rate("cache read", "Empty means the input price.")
-    cache_write_rate = _rate("cache write", "Empty means the input price.")
+    valid_from = models.DateField(
+        null=True,
+        blank=True,
+        help_text=_("A UTC date. Leave empty to cover every call."),
+        verbose_name=_("valid from"),
+    )
+    currency = models.CharField(
+        max_length=3, choices=Currency, default=Currency.USD, blank=True, verbose_name=_("currency")
+    )
+    input_rate = _rate(_("input"))
+    output_rate = _rate(_("output"))
+    cache_read_rate = _rate(_("cache read"), _("Empty means the input price."))
+    cache_write_rate = _rate(_("cache write"), _("Empty means the input price."))
     explicit_read_rate = _rate(
-        "explicit cache read", "For Qwen's explicit mode. Empty means the cache read price."
+        _("explicit cache read"), _("For Qwen's explicit mode. Empty means the cache read price.")
     )
     input_limit = models.PositiveIntegerField(
         null=True,
         blank=True,
         validators=[MinValueValidator(1)],
-        help_text="The most input tokens that the model takes. Budget % is a share of this.",
+        help_text=_("The most input tokens that the model takes. Budget % is a share of this."),
+        verbose_name=_("input limit"),
     )
 
     class Meta:
         ordering = ["model", "valid_from"]
+        verbose_name, verbose_name_plural = _("model price"), _("model prices")
 
     def __str__(self) -> str:
         return self.model
@@ -91,12 +102,14 @@ class ModelPrice(models.Model):
         self.model = self.model.strip().lower()
         rates = (self.input_rate, self.output_rate, self.cache_read_rate, self.cache_write_rate)
         if self.currency == Currency.CNY and not MoneySettings.rate():
-            raise ValidationError("First set the yuan's rate, under Currency.")
+            raise ValidationError(_("First set the yuan's rate, under Currency."))
         if not self.tariff() and (not self.input_limit or any(rate is not None for rate in rates)):
-            raise ValidationError("Give both an input and an output price, or only an input limit.")
+            raise ValidationError(
+                _("Give both an input and an output price, or only an input limit.")
+            )
         same = ModelPrice.objects.filter(model=self.model, valid_from=self.valid_from)
         if same.exclude(pk=self.pk).exists():
-            raise ValidationError("This model already has a price from that date.")
+            raise ValidationError(_("This model already has a price from that date."))
 
     def tariff(
         self, yuan_per_dollar: Decimal | None = None, service_tier: str = ""
@@ -114,13 +127,20 @@ class ModelPrice(models.Model):
 
 class ModelAlias(models.Model):
     alias = models.CharField(
-        max_length=500, unique=True, help_text="The name in your calls, such as shop-bot."
+        max_length=500,
+        unique=True,
+        help_text=_("The name in your calls, such as shop-bot."),
+        verbose_name=_("alias"),
     )
-    model = models.CharField(max_length=500, help_text="The model to price it as, such as gpt-4o.")
+    model = models.CharField(
+        max_length=500,
+        help_text=_("The model to price it as, such as gpt-4o."),
+        verbose_name=_("model"),
+    )
 
     class Meta:
         ordering = ["alias"]
-        verbose_name_plural = "model aliases"
+        verbose_name, verbose_name_plural = _("model alias"), _("model aliases")
 
     def __str__(self) -> str:
         return f"{self.alias} → {self.model}"

@@ -4,8 +4,13 @@ import secrets
 from functools import cached_property
 
 from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils.crypto import salted_hmac
+from django.utils.translation import gettext_lazy as _
+
+KEY_PREFIX_LENGTH = 12
+_DAYS = [MinValueValidator(1), MaxValueValidator(36_500)]
 
 
 def new_salt() -> str:
@@ -21,38 +26,69 @@ def validate_patterns(text: str) -> None:
 
 
 class Project(models.Model):
-    name = models.CharField(max_length=100, unique=True)
+    name = models.CharField(max_length=100, unique=True, verbose_name=_("name"))
     keep_text = models.BooleanField(
         default=False,
-        help_text="Store the text of new messages, with secrets and personal details redacted. "
-        "When off, only sizes, roles and keyed hashes are stored; text stored earlier stays.",
+        help_text=_(
+            "Store the text of new messages, with secrets and personal details redacted. When "
+            "off, only sizes, roles and keyed hashes are stored; text stored earlier stays."
+        ),
+        verbose_name=_("keep text"),
     )
     redaction_patterns = models.TextField(
-        "patterns to redact",
+        _("patterns to redact"),
         blank=True,
         validators=[validate_patterns],
-        help_text="Regular expressions, one a line, besides the built-in ones. What matches is "
-        "replaced before text is stored, summarised or embedded.",
+        help_text=_(
+            "Regular expressions, one a line, besides the built-in ones. What matches is replaced"
+            " before text is stored, summarised or embedded."
+        ),
     )
     long_system_prompt = models.PositiveIntegerField(
         default=2000,
         blank=True,
-        help_text="The tokens past which an uncached system prompt is a finding.",
+        help_text=_("The tokens past which an uncached system prompt is a finding."),
+        verbose_name=_("long system prompt"),
     )
+    text_days = models.PositiveIntegerField(
+        _("days to keep text"),
+        null=True,
+        blank=True,
+        validators=_DAYS,
+        help_text=_(
+            "Then messages' text, summaries and embeddings are removed. Empty means for ever."
+        ),
+    )
+    detail_days = models.PositiveIntegerField(
+        _("days to keep detail"),
+        null=True,
+        blank=True,
+        validators=_DAYS,
+        help_text=_(
+            "After its last call, a conversation is then removed; daily totals stay. Empty means "
+            "for ever."
+        ),
+    )
+    pruned_until = models.DateTimeField(null=True, editable=False)  # The latest call so removed.
     synthetic = models.BooleanField(default=False, editable=False)
     salt = models.CharField(max_length=32, default=new_salt, editable=False)
     revision = models.PositiveIntegerField(default=0, editable=False)  # Rises when old rows change.
     stamp = models.CharField(max_length=32, default=new_salt, editable=False)  # See store.stamps.
-    created_at = models.DateTimeField(auto_now_add=True)
+    created_at = models.DateTimeField(auto_now_add=True, verbose_name=_("created at"))
 
     class Meta:
         ordering = ["name"]
+        verbose_name, verbose_name_plural = _("project"), _("projects")
 
     def __str__(self) -> str:
-        return f"{self.name} (synthetic)" if self.synthetic else self.name
+        return _("{0} (synthetic)").format(self.name) if self.synthetic else self.name
 
     def clean(self) -> None:
         self.long_system_prompt = self.long_system_prompt or 2000
+        if self.text_days and self.detail_days and self.text_days > self.detail_days:
+            raise ValidationError(
+                {"text_days": _("Text can't outlast the detail that it belongs to.")}
+            )
 
     @property
     def private_patterns(self) -> list[str]:
@@ -79,14 +115,30 @@ class Project(models.Model):
 
 
 class ApiKey(models.Model):
-    project = models.ForeignKey(Project, models.CASCADE, related_name="keys")
-    name = models.CharField(max_length=100, blank=True, help_text="What uses this key.")
-    prefix = models.CharField("starts with", max_length=12, editable=False)
+    project = models.ForeignKey(
+        Project, models.CASCADE, related_name="keys", verbose_name=_("project")
+    )
+    name = models.CharField(
+        max_length=100, blank=True, help_text=_("What uses this key."), verbose_name=_("name")
+    )
+    prefix = models.CharField(_("starts with"), max_length=KEY_PREFIX_LENGTH, editable=False)
     digest = models.CharField(max_length=64, unique=True, editable=False)
-    created_at = models.DateTimeField(auto_now_add=True)
+    created_at = models.DateTimeField(auto_now_add=True, verbose_name=_("created at"))
 
     class Meta:
-        verbose_name = "API key"
+        verbose_name, verbose_name_plural = _("API key"), _("API keys")
 
     def __str__(self) -> str:
         return f"{self.prefix}…"
+
+
+class Erasure(models.Model):
+    """Keeps work that began before an erasure from bringing back what it removed."""
+
+    project = models.ForeignKey(Project, models.CASCADE, null=True, related_name="erasures")
+    digest = models.CharField(max_length=24, blank=True)  # Of a conversation's name, or a user's.
+    at = models.DateTimeField(auto_now_add=True)
+    is_scrubbed = models.BooleanField(default=False)  # From the database's free space.
+
+    def __str__(self) -> str:
+        return f"Erasure {self.pk}"

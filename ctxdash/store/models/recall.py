@@ -2,6 +2,7 @@ from functools import cached_property
 
 from django.db import models
 from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
 
 from ctxdash.recall import Outcome, Scenario
 from ctxdash.store.models.jobs import Job
@@ -13,14 +14,16 @@ from ctxdash.trim import Policy
 class OwnScenario(models.Model):
     """One that people added to the suite that ships. With a shipped one's name, it replaces it."""
 
-    project = models.ForeignKey(Project, models.CASCADE, related_name="scenarios", db_index=False)
-    name = models.CharField(max_length=200)
+    project = models.ForeignKey(
+        Project, models.CASCADE, related_name="scenarios", db_index=False, verbose_name=_("project")
+    )
+    name = models.CharField(max_length=200, verbose_name=_("name"))
     definition = models.JSONField()
     source = models.ForeignKey(Conversation, models.CASCADE, null=True, editable=False)
 
     class Meta:
         ordering = ["name"]
-        verbose_name = "scenario"
+        verbose_name, verbose_name_plural = _("scenario"), _("scenarios")
         constraints = [
             models.UniqueConstraint(fields=["project", "name"], name="one_scenario_a_name")
         ]
@@ -44,13 +47,14 @@ class RecallRun(Job):
     summary_model = models.CharField(max_length=500, blank=True)
     repeats = models.PositiveSmallIntegerField()
     cap_usd = models.DecimalField(max_digits=12, decimal_places=6, null=True)
+    sources = models.ManyToManyField(Conversation, related_name="quoting_runs")  # Of its scenarios.
     log = models.ForeignKey(Conversation, models.SET_NULL, null=True)  # Holds its calls.
 
     class Meta:
         ordering = ["-id"]
 
     def __str__(self) -> str:
-        return f"Run {self.pk}"
+        return _("Run {0}").format(self.pk)
 
     def get_absolute_url(self) -> str:
         return reverse("recall_run", args=[self.pk])

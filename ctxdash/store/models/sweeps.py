@@ -13,6 +13,7 @@ class Sweep(Job):
     since = models.DateTimeField(null=True)
     until = models.DateTimeField(null=True)
     last_call = models.BigIntegerField()  # Later ones are left out, to keep points comparable.
+    call_count = models.PositiveBigIntegerField()
     conversations = models.JSONField()  # The sample.
     population = models.PositiveIntegerField()
     policies = models.JSONField(default=list)  # Chosen by the first worker to take it.

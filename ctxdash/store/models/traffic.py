@@ -3,6 +3,7 @@ from typing import Any
 
 from django.db import models
 from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
 
 from ctxdash.breakdown import Breakdown
 from ctxdash.formats.overflow import Overflow
@@ -38,7 +39,7 @@ class Conversation(models.Model):
     # The rest is derived from the calls whenever they change.
     user = models.CharField(max_length=MAX_LABEL, blank=True)
     tags = models.TextField(blank=True)  # One a line, so that a search can read them.
-    model_names = models.TextField(blank=True)  # Likewise.
+    model_names = models.TextField(blank=True)  # Likewise, with a line break before and after.
     started_at = models.DateTimeField()
     last_call_at = models.DateTimeField()
     turns = models.PositiveIntegerField(default=0)
@@ -49,6 +50,9 @@ class Conversation(models.Model):
     growth = models.FloatField(default=0)  # Of the last call's input over the first's.
     cost_usd = _dollars()
     resent_cost_usd = _dollars()
+    cost_rank = models.FloatField(default=0)  # These two sort by an index, unpriced ones last.
+    resent_rank = models.FloatField(default=0)
+    text_pruned_until = models.DateTimeField(null=True)
     sparkline = models.JSONField(default=list)
     side = models.CharField(max_length=12, blank=True)  # Its latest call's Side.
     first_side = models.CharField(max_length=12, blank=True)
@@ -61,7 +65,17 @@ class Conversation(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint("project", "name", name="one_conversation_a_name")]
         indexes = [
-            models.Index(fields=["project", "last_call_at"]),
+            *(
+                models.Index(fields=["project", column, "id"])
+                for column in (
+                    "last_call_at",
+                    "growth",
+                    "peak_input_tokens",
+                    "cost_rank",
+                    "resent_rank",
+                )
+            ),
+            models.Index(fields=["project", "started_at"]),
             models.Index(fields=["project", "series", "first_side", "started_at"]),
         ]
 
@@ -70,6 +84,10 @@ class Conversation(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("conversation", args=[self.pk])
+
+    @property
+    def models_used(self) -> list[str]:
+        return self.model_names.strip("\n").split("\n") if self.model_names else []
 
 
 class Message(models.Model):
@@ -141,15 +159,15 @@ class Wrapper(models.Model):
 
 class Call(models.Model):
     class UsageSource(models.TextChoices):
-        REPORTED = "reported"
-        PARTIAL = "partial"
-        ESTIMATED = "estimated"
+        REPORTED = "reported", _("reported")
+        PARTIAL = "partial", _("partial")
+        ESTIMATED = "estimated", _("estimated")
 
     class CostSource(models.TextChoices):
-        REPORTED = "reported", "reported by the provider"
-        LIST = "list", "at list price"
-        CUSTOM = "custom", "at your own price"
-        EXPORTED = "exported", "as the tool that logged it priced it"
+        REPORTED = "reported", _("reported by the provider")
+        LIST = "list", _("at list price")
+        CUSTOM = "custom", _("at your own price")
+        EXPORTED = "exported", _("as the tool that logged it priced it")
 
     class Purpose(models.TextChoices):
         CHAT = "chat"
@@ -218,6 +236,12 @@ class Call(models.Model):
         indexes = [
             models.Index(fields=["project", "timestamp"]),
             models.Index(fields=["conversation", "timestamp"]),
+            models.Index(fields=["project", "model", "timestamp"]),
+            models.Index(
+                fields=["project", "timestamp"],
+                condition=models.Q(overflow_numbers__isnull=False),
+                name="overflows",
+            ),
             models.Index(
                 fields=["request_digest"],
                 condition=~models.Q(status="ok"),

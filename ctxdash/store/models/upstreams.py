@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from ctxdash.store.models.projects import Project
 
@@ -15,49 +16,62 @@ def validate_base_url(url: str) -> None:
     except ValueError:
         is_address = False
     if not is_address or not url.isascii() or " " in url:
-        raise ValidationError("Give an address such as https://api.openai.com/v1.")
+        raise ValidationError(_("Give an address such as https://api.openai.com/v1."))
     if "@" in parts.netloc or parts.query or parts.fragment:
-        raise ValidationError("No login or query here: keys belong in the environment.")
+        raise ValidationError(_("No login or query here: keys belong in the environment."))
     if parts.path.rstrip("/").endswith("/chat/completions"):
-        raise ValidationError("Leave out /chat/completions.")
+        raise ValidationError(_("Leave out /chat/completions."))
 
 
 class Upstream(models.Model):
     """An OpenAI-compatible provider. Its key stays in the environment."""
 
-    name = models.CharField(max_length=100, unique=True)
+    name = models.CharField(max_length=100, unique=True, verbose_name=_("name"))
     base_url = models.CharField(
-        "base URL",
+        _("base URL"),
         max_length=500,
         validators=[validate_base_url],
-        help_text="Such as https://api.openai.com/v1.",
+        help_text=_("Such as https://api.openai.com/v1."),
     )
     key_variable = models.CharField(
         max_length=100,
         blank=True,
         # Or else an admin could send any secret of the server's to a host of their own.
         validators=[
-            RegexValidator(r"\A[A-Z][A-Z0-9_]*_API_KEY\Z", "Name a variable that ends in _API_KEY.")
+            RegexValidator(
+                r"\A[A-Z][A-Z0-9_]*_API_KEY\Z", _("Name a variable that ends in _API_KEY.")
+            )
         ],
-        help_text="The name of the server's environment variable that holds the key, such as "
-        "OPENAI_API_KEY; never the key itself. Empty for a server that needs none.",
+        help_text=_(
+            "The name of the server's environment variable that holds the key, such as "
+            "OPENAI_API_KEY; never the key itself. Empty for a server that needs none."
+        ),
+        verbose_name=_("key variable"),
     )
     model_patterns = models.TextField(
-        "models",
+        _("models"),
         blank=True,
-        help_text="The models that it serves, one a line; * stands for anything. Empty means all.",
+        help_text=_(
+            "The models that it serves, one a line; * stands for anything. Empty means all."
+        ),
     )
     asks_for_usage = models.BooleanField(
-        "ask for usage in streams",
+        _("ask for usage in streams"),
         default=True,
-        help_text="Turn off for a server that refuses stream_options.",
+        help_text=_("Turn off for a server that refuses stream_options."),
     )
     project = models.ForeignKey(
-        Project, models.CASCADE, null=True, blank=True, help_text="Empty means every project."
+        Project,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        help_text=_("Empty means every project."),
+        verbose_name=_("project"),
     )
 
     class Meta:
         ordering = ["name"]
+        verbose_name, verbose_name_plural = _("upstream"), _("upstreams")
 
     def __str__(self) -> str:
         return self.name

@@ -9,8 +9,8 @@ from ctxdash.replay import Report
 from ctxdash.replay.report import Loss, grouped
 from ctxdash.services.embedding import Embedder
 from ctxdash.services.replays import Tracer
-from ctxdash.services.traffic import Selection
-from ctxdash.store.models import Conversation
+from ctxdash.store.models import Project
+from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from ctxdash.wording import count, money
 
@@ -34,21 +34,20 @@ class Command(base.Command):
         policy = base.policy_from(options)
         project = base.existing_project(options["project"])
         base.check_model(project, options["model"])
-        only = Selection(project, options["model"]).calls if project and options["model"] else None
+        selection = Selection(project or Project(pk=0), options["model"])
         policy = policy or (project.active.policy if project else Policy())
         tracer = Tracer(
             with_text=policy.strategy == "selective", summary_model=options["summary_model"]
         )
         report = Report(policy, tracer.summary_model, losses=_LOSSES_LISTED)
         embedder = Embedder() if policy.strategy == "selective" else None
-        conversations = Conversation.objects.filter(project__name=options["project"])
-        if only is not None:
-            conversations = conversations.filter(pk__in=only.values("conversation"))
-        with base.progress(iterable=list(conversations.only("name"))) as each:
+        with base.progress(
+            iterable=list(selection.conversations.order_by("pk").only("name", "project"))
+        ) as each:
             for conversation in each:
                 if embedder:
                     embedder.embed(conversation)
-                report.add(tracer.trace(conversation, only))
+                report.add(tracer.trace(conversation, selection.covers))
         if embedder and embedder.fault:
             base.notice(embedder.fault)
         if report.total.without_text == report.total.calls > 0:

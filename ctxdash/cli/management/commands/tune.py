@@ -14,8 +14,9 @@ from ctxdash.replay.tuning import (
     recall_of,
 )
 from ctxdash.services.projects import project_flag
-from ctxdash.services.traffic import SAMPLE_CALLS, Selection, load_traffic
+from ctxdash.services.traffic import SAMPLE_CALLS, draw_sample, load_traffic
 from ctxdash.store.models import Project
+from ctxdash.store.selection import Selection
 from ctxdash.trim import STRATEGIES, Policy
 from ctxdash.wording import kept, percent
 
@@ -53,7 +54,7 @@ class Command(base.Command):
 
 def _sweep(project: Project, options: dict[str, Any]) -> list[Point]:
     selection = Selection(project, options["model"])
-    sample = selection.sample(options["sample"])
+    sample = draw_sample(selection, options["sample"])
     with base.progress(total=len(sample[0]), desc="Reading conversations") as bar:
         traffic = load_traffic(selection, sample, may_embed=True, on_progress=bar.update)
     for text in traffic.notices:

@@ -1,0 +1,41 @@
+import sys
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+
+from ctxdash.cli import base
+from ctxdash.labels import label
+from ctxdash.services import erasure
+from ctxdash.store.models import Project
+from ctxdash.wording import count
+
+
+class Command(base.Command):
+    help = "Erase a conversation, or all of an end user's."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        which = parser.add_mutually_exclusive_group(required=True)
+        which.add_argument("conversation", nargs="?", type=label, metavar="CONVERSATION_ID")
+        which.add_argument("--user", type=label, help="erase every conversation of this end user")
+        parser.add_argument("--yes", action="store_true", help="don't ask first")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        project, user = Project.objects.filter(name=options["project"]).first(), options["user"]
+        if project is None:
+            raise CommandError(f"There is no project named {options['project']!r}.")
+        named = project.conversations.filter(name=options["conversation"] or "")
+        found = erasure.conversations_of_user(project, user) if user else named
+        if not (number := found.count()):
+            raise CommandError(f"{project} has no such conversation.")
+        if not options["yes"] and not _confirmed(
+            f"Erase {count(number, 'conversation')} for good?"
+        ):
+            raise CommandError("Nothing was erased. Confirm with --yes.")
+        erased = erasure.erase_user(project, user) if user else erasure.erase(project, found)
+        base.notice(f"Erased {count(erased, 'conversation')}.")
+
+
+def _confirmed(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -1,0 +1,113 @@
+"""Removes a conversation, or all of an end user's, with everything that was made from them."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from django.contrib.admin.models import LogEntry
+from django.db import OperationalError, connection, transaction
+from django.db.models import F, QuerySet
+
+from ctxdash.formats import Entry
+from ctxdash.services.projects import locked
+from ctxdash.store import ledger
+from ctxdash.store.models import Conversation, Erasure, OwnScenario, Project, RecallRun
+from ctxdash.text_caches import forget_text
+from ctxdash.wording import gettext_noop
+
+_REBUILT_AT_ONCE = 256 << 20  # Bytes. A larger database would hold up ingest for too long.
+
+
+class Barred:
+    """What work that began at `begun_at` may not store."""
+
+    def __init__(self, project: Project, begun_at: datetime) -> None:
+        self._project = project
+        self._erased = set(
+            project.erasures.filter(at__gte=begun_at).values_list("digest", flat=True)
+        )
+
+    def reason_for(self, entry: Entry) -> str:
+        names = (("conversation", entry.conversation_id or entry.fallback_id), ("user", entry.user))
+        if self._erased and any(_digest(self._project, *name) in self._erased for name in names):
+            return gettext_noop("erased while this was being imported")
+        until, last = self._project.pruned_until, entry.calls[-1].timestamp if entry.calls else None
+        if until and last and last <= until:  # The totals may hold it already.
+            return gettext_noop("older than the detail that the project keeps")
+        return ""
+
+
+def conversations_of_user(project: Project, user: str) -> QuerySet[Conversation]:
+    return project.conversations.filter(
+        pk__in=project.calls.filter(user=user).values("conversation")
+    )
+
+
+def erase_user(project: Project, user: str) -> int:
+    with transaction.atomic():
+        locked(project)
+        Erasure.objects.create(project=project, digest=_digest(project, "user", user))
+        return erase(project, conversations_of_user(project, user))
+
+
+@transaction.atomic
+def erase(project: Project, conversations: QuerySet[Conversation]) -> int:
+    """Their calls leave the totals too. Gives how many there were."""
+    locked(project)
+    found = list(conversations)
+    for conversation in found:
+        ledger.strike_out(conversation.calls.all())
+        Erasure.objects.create(
+            project=project, digest=_digest(project, "conversation", conversation.name)
+        )
+        remove_scenarios([conversation.pk])
+        conversation.delete()
+    note_removal(project)
+    transaction.on_commit(scrub)
+    return len(found)
+
+
+@transaction.atomic
+def erase_project(project: Project) -> None:
+    for upload in project.uploads.all():
+        upload.path.unlink(missing_ok=True)
+    project.delete()
+    Erasure.objects.create()
+    forget_text()
+    transaction.on_commit(scrub)
+
+
+def remove_scenarios(conversations: Iterable[int]) -> None:
+    """Those made from their text, and the runs that hold copies."""
+    made = OwnScenario.objects.filter(source__in=conversations)
+    if ids := [str(pk) for pk in made.values_list("pk", flat=True)]:
+        LogEntry.objects.filter(content_type__model="ownscenario", object_id__in=ids).delete()
+        made.delete()
+    RecallRun.objects.filter(sources__in=conversations).delete()
+
+
+def note_removal(project: Project) -> None:
+    Project.objects.filter(pk=project.pk).update(revision=F("revision") + 1)
+    forget_text()
+
+
+def scrub(*, at_any_size: bool = False) -> None:
+    """SQLite zeroes what is deleted, but its log and the gaps in its pages can hold older copies."""
+    waiting = list(Erasure.objects.filter(is_scrubbed=False).values_list("pk", flat=True))
+    if waiting and (connection.vendor != "sqlite" or _rebuilt(at_any_size)):
+        Erasure.objects.filter(pk__lte=max(waiting)).update(is_scrubbed=True)
+
+
+def _rebuilt(at_any_size: bool) -> bool:
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+            if may_rebuild := cursor.fetchone()[0] <= _REBUILT_AT_ONCE or at_any_size:
+                cursor.execute("VACUUM")
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return may_rebuild and not cursor.fetchone()[0]
+    except OperationalError:  # Busy or full. The hourly upkeep tries again.
+        return False
+
+
+def _digest(project: Project, kind: str, name: str) -> str:
+    return project.digest(f"{kind} {name}".encode())

@@ -1,0 +1,100 @@
+"""Hourly work: retention, and clearing away what has expired. Safe to run twice at once."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection, transaction
+from django.db.models import F, Max, Q
+from django.utils import timezone
+
+from ctxdash.services import erasure, uploads
+from ctxdash.services.projects import locked
+from ctxdash.store.models import Erasure, Project, SummaryJob, TrimState, Upload, Wrapper
+from ctxdash.text_caches import forget_text
+
+_AT_ONCE = 50  # Conversations in a transaction, so that ingest needn't wait long.
+_QUIET_HOUR = 3
+_DAY = timedelta(days=1)
+
+
+def run_upkeep() -> None:
+    now = timezone.now()
+    for project in Project.objects.exclude(text_days=None, detail_days=None):
+        while project.text_days and _prune_text(project, now - project.text_days * _DAY):
+            pass
+        while project.detail_days and _prune_detail(project, now - project.detail_days * _DAY):
+            pass
+    _clear_expired(now)
+    forget_text()
+    is_overdue = Erasure.objects.filter(is_scrubbed=False, at__lt=now - _DAY).exists()
+    erasure.scrub(at_any_size=is_overdue or timezone.localtime(now).hour == _QUIET_HOUR)
+    if connection.vendor == "sqlite":
+        connection.cursor().execute("PRAGMA optimize = 0x10002")
+
+
+@transaction.atomic
+def _prune_text(project: Project, cutoff: datetime) -> int:
+    """A conversation that goes on loses its old messages' text, and keeps the newest summary."""
+    locked(project)
+    has_more = Q(text_pruned_until=None) | Q(text_pruned_until__lt=F("last_call_at")) & Q(
+        text_pruned_until__lt=cutoff
+    )
+    found = list(project.conversations.filter(has_more, started_at__lt=cutoff)[:_AT_ONCE])
+    for conversation in found:
+        old, is_over = (
+            conversation.calls.filter(timestamp__lt=cutoff),
+            conversation.last_call_at < cutoff,
+        )
+        messages = conversation.messages.all()
+        if not is_over:
+            messages = messages.filter(turn__lte=old.aggregate(turn=Max("turn", default=0))["turn"])
+        messages.update(text=None, embedding=None, embedding_model="")
+        summaries = conversation.summaries.filter(created_at__lt=cutoff)
+        if is_over:
+            for model in (SummaryJob, TrimState):
+                model.objects.filter(conversation=conversation).delete()
+            conversation.summaries.all().delete()
+        else:
+            summaries.exclude(
+                pk__in=list(conversation.summaries.values_list("pk", flat=True)[:1])
+            ).delete()
+    if ids := [conversation.pk for conversation in found]:
+        project.conversations.filter(pk__in=ids).update(text_pruned_until=cutoff)
+        erasure.remove_scenarios(ids)
+        _note_pruning(project)
+    return len(found)
+
+
+@transaction.atomic
+def _prune_detail(project: Project, cutoff: datetime) -> int:
+    until = locked(project).pruned_until
+    found = list(
+        project.conversations.filter(last_call_at__lt=cutoff).order_by("last_call_at")[:_AT_ONCE]
+    )
+    if found:
+        latest = max(filter(None, (until, found[-1].last_call_at)))
+        Project.objects.filter(pk=project.pk).update(pruned_until=latest)
+        erasure.remove_scenarios(ids := [conversation.pk for conversation in found])
+        project.conversations.filter(pk__in=ids).delete()
+        _note_pruning(project)
+    return len(found)
+
+
+def _note_pruning(project: Project) -> None:
+    erasure.note_removal(project)
+    Erasure.objects.get_or_create(project=project, digest="", is_scrubbed=False)
+
+
+def _clear_expired(now: datetime) -> None:
+    for upload in Upload.objects.filter(header__isnull=False, created_at__lt=now - _DAY):
+        uploads.cancel_upload(upload)
+    waiting = Upload.objects.filter(Q(header__isnull=False) | Q(state__in=Upload.UNFINISHED))
+    kept = set(waiting.values_list("token", flat=True))
+    for path in (settings.HOME / "uploads").glob("*"):
+        if path.name not in kept and path.stat().st_mtime < now.timestamp() - 3600:
+            path.unlink(missing_ok=True)
+    SummaryJob.objects.filter(state=SummaryJob.State.DONE, heartbeat__lt=now - _DAY).delete()
+    Wrapper.objects.filter(seen_on__lt=now - 30 * _DAY).delete()
+    Erasure.objects.filter(is_scrubbed=True, at__lt=now - 7 * _DAY).delete()
+    call_command("clearsessions")

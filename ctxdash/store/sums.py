@@ -1,0 +1,106 @@
+"""What a call adds to the totals."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from ctxdash.usage import Status
+
+PLACES = 10  # Of a dollar. Sums of whole numbers are exact on every database.
+
+
+class Sums(NamedTuple):
+    calls: int = 0
+    billed_calls: int = 0
+    priced_calls: int = 0
+    split_calls: int = 0  # Priced, and with a known cost of resent history.
+    spend_units: int = 0
+    resent_units: int = 0
+    estimated_units: int = 0
+    dated_units: int = 0
+    input: int = 0
+    output: int = 0
+    resent_input: int = 0
+    traced_input: int = 0  # Of the calls whose request was logged.
+    reported_input: int = 0
+    cache_reads: int = 0
+    unpriced_calls: int = 0
+    unsplit_calls: int = 0
+    estimated_calls: int = 0
+    partial_calls: int = 0
+    contradictory_calls: int = 0
+    cut_off_calls: int = 0
+    undated_calls: int = 0
+    failed_calls: int = 0
+
+    @classmethod
+    def of(cls, call: Any) -> "Sums":
+        cost, resent = _units(call.cost_usd), _units(call.resent_cost_usd)
+        is_billed = bool(call.input_tokens or call.output_tokens or call.cost_usd != 0)
+        is_estimated = call.usage_source == "estimated"
+        return cls(
+            calls=1,
+            billed_calls=is_billed,
+            priced_calls=is_billed and call.cost_usd is not None,
+            split_calls=is_billed and call.resent_cost_usd is not None,
+            spend_units=cost,
+            resent_units=resent,
+            estimated_units=cost * (is_estimated and call.cost_source != "reported"),
+            dated_units=cost * call.is_dated,
+            input=call.input_tokens,
+            output=call.output_tokens,
+            resent_input=call.resent_tokens or 0,
+            traced_input=call.input_tokens * (call.resent_tokens is not None),
+            reported_input=call.input_tokens * (not is_estimated),
+            cache_reads=call.cache_read_tokens,
+            unpriced_calls=call.cost_usd is None,
+            unsplit_calls=cost > 0 and call.resent_cost_usd is None,
+            estimated_calls=is_billed and is_estimated,
+            partial_calls=call.usage_source == "partial",
+            contradictory_calls=bool(call.usage.contradiction),
+            cut_off_calls=call.lost_messages,
+            undated_calls=not call.is_dated,
+            failed_calls=call.status != Status.OK,
+        )
+
+    @classmethod
+    def total(cls, parts: Iterable[Iterable[int]]) -> "Sums":
+        return cls(*(int(sum(column)) for column in zip(*parts, strict=True)))
+
+    @property
+    def spend(self) -> Decimal | None:
+        """None when no call has a price."""
+        return dollars_of(self.spend_units) if self.priced_calls else None
+
+    @property
+    def resent(self) -> Decimal | None:
+        return dollars_of(self.resent_units) if self.split_calls else None
+
+    @property
+    def estimated_spend(self) -> Decimal:
+        return dollars_of(self.estimated_units)
+
+    @property
+    def input_share(self) -> float | None:
+        return self.input / (self.input + self.output) if self.input + self.output else None
+
+    @property
+    def cache_hit_rate(self) -> float | None:
+        """An estimate knows nothing of the cache, so only reported usage counts."""
+        return min(1, self.cache_reads / self.reported_input) if self.reported_input else None
+
+    @property
+    def resent_share_of_spend(self) -> Decimal | None:
+        return self.resent / self.spend if self.spend and self.resent is not None else None
+
+    @property
+    def resent_share_of_input(self) -> float | None:
+        return self.resent_input / self.traced_input if self.traced_input else None
+
+
+def dollars_of(units: int) -> Decimal:
+    return Decimal(units).scaleb(-PLACES)
+
+
+def _units(dollars: Decimal | None) -> int:
+    return round(dollars.scaleb(PLACES)) if dollars else 0
