@@ -1,12 +1,13 @@
 """Our own calls to a model, at any OpenAI-compatible endpoint."""
 
-import json
 import re
 import time
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
+
+from ctxdash.nesting import parse_json
 
 _TIMEOUT_SECONDS = 300  # A local model on a CPU takes minutes over a long prompt.
 _ERROR_CODE = re.compile(r"[a-z_]{1,60}")
@@ -69,7 +70,7 @@ def ask(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> Answer:
             # OpenAI's reasoning models take only this name, which other servers ignore.
             start = time.monotonic()
             response = create(**request, max_completion_tokens=max_tokens)
-        body = json.loads(response.content, parse_constant=lambda _: None)
+        body = parse_json(response.content)
     except openai.APIStatusError as error:
         raise _refusal(error.status_code, error.code, error.response.headers) from None
     except openai.APITimeoutError:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ctxdash.chunks import chunks_in
 from ctxdash.images import image_tokens
+from ctxdash.nesting import parse_json
 from ctxdash.tokens import count_resent, count_text
 
 MESSAGE_OVERHEAD = 4  # Three for the frame and one for the role.
@@ -242,6 +243,6 @@ def _json(value: object) -> str:
 
 def _canonical_arguments(arguments: str) -> object:
     try:
-        return json.loads(arguments or "{}")
-    except (ValueError, RecursionError):
+        return parse_json(arguments or "{}")
+    except ValueError:
         return arguments

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from django.core.management import call_command
+from django.db import connection
 
 from ctxdash.formats import Identities, read_entries
 from ctxdash.services.ingest import ingest
@@ -31,6 +32,26 @@ def real_logs():
 @pytest.fixture(scope="session")
 def chromium_path():
     return needed(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+
+
+@pytest.fixture
+def db(db):
+    """Ids start at 1 on PostgreSQL too, whose sequences outlive a rollback."""
+    if connection.vendor == "postgresql":
+        connection.cursor().execute(
+            "SELECT setval(oid, 1, false) FROM pg_class WHERE relkind = 'S' AND relname ~ '^store_'"
+        )
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    yield
+    if connection.vendor == "postgresql":  # The gateway's threads would keep it from being dropped.
+        with django_db_blocker.unblock():
+            connection.cursor().execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                "WHERE datname = current_database() AND pid != pg_backend_pid()"
+            )
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """OTLP over HTTP. An exporter retries a 503 but drops its batch on a 500."""
 
-import json
 from typing import Any
 
 from django.conf import settings
@@ -16,6 +15,7 @@ from ctxdash.api.keys import ProjectKey
 from ctxdash.formats import Problem
 from ctxdash.formats.spans import otlp
 from ctxdash.formats.spans.span import SpanBatch
+from ctxdash.nesting import parse_json
 from ctxdash.services.ingest import ingest
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
@@ -49,7 +49,7 @@ def _take(request: HttpRequest) -> HttpResponse:
         raise HttpError(415, f"Send {_PROTOBUF} or {_JSON}.")
     try:
         batch = _read(request.content_type, inflated_body(request))
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise HttpError(400, f"The body can't be read: {str(error)[:200]}") from None
     problems: list[Problem] = []
     tally = ingest(project, [(1, batch)], problems.append)
@@ -67,7 +67,7 @@ def _take(request: HttpRequest) -> HttpResponse:
 def _read(content_type: str, body: bytes) -> SpanBatch:
     if content_type == _PROTOBUF:
         return otlp.read_protobuf(body)
-    value = json.loads(body or b"{}", parse_constant=lambda _: None)
+    value = parse_json(body or b"{}")
     if not isinstance(value, dict) or (any(value.values()) and not otlp.is_otlp(value)):
         raise ValueError("it has no resourceSpans")
     return otlp.read_json(value)

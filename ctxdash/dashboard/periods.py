@@ -11,10 +11,10 @@ from ctxdash.wording import _, gettext_noop
 
 PRESETS = {
     "today": (gettext_noop("Today"), 1),
-    "7d": ("Last 7 days", 7),
-    "30d": ("Last 30 days", 30),
-    "90d": ("Last 90 days", 90),
-    "365d": ("Last 365 days", 365),
+    "7d": (gettext_noop("Last 7 days"), 7),
+    "30d": (gettext_noop("Last 30 days"), 30),
+    "90d": (gettext_noop("Last 90 days"), 90),
+    "365d": (gettext_noop("Last 365 days"), 365),
 }
 CHOICES = [
     *((key, label) for key, (label, _) in PRESETS.items()),

@@ -38,9 +38,9 @@ def unbounded_history(sample: Sample, summary_model: str) -> Finding | None:
         "which keeps {3} of reused facts.",
         count(len(growing), "conversation"), f"{peak:,}", best.policy.brief, kept(best.recall),
     )  # fmt: skip
-    finding.advice = (
-        f"{sample.fixed_part_remark} {_('Find the cheapest policy on the Tune page.')}".strip()
-    )
+    finding.advice = _(
+        "{0} Find the cheapest policy on the Tune page.", sample.fixed_part_remark
+    ).strip()
     return finding
 
 

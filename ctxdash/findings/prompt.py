@@ -60,8 +60,8 @@ def uncached_system_prompt(sample: Sample, threshold: int) -> Finding | None:
 def unused_tools(sample: Sample) -> Finding | None:
     offered, used = Counter[str](), Counter[str]()
     for trace, step in sample.steps():
-        offered.update(name for name, _size in step.call.toolset)
         if step.call.reply is not None:
+            offered.update(name for name, _size in step.call.toolset)
             used.update(trace.messages[step.call.reply].tool_names.split(", "))
     idle = {
         n for n, times in offered.items() if times >= _FEWEST_OFFERS and used[n] < _SELDOM * times

@@ -11,6 +11,7 @@ from ctxdash.formats.json_stream import read_values
 from ctxdash.formats.spans import langfuse, otlp
 from ctxdash.formats.spans.span import SpanBatch
 from ctxdash.formats.transcript import read_transcript
+from ctxdash.nesting import TOO_DEEP
 
 __all__ = ["Entry", "Identities", "Item", "Problem", "read_entries", "read_entry"]
 
@@ -29,7 +30,7 @@ def read_entries(stream: IO[bytes], identities: Identities) -> Iterator[Item]:
         except ValueError as error:
             yield Problem(line, cause_of(error))
         except RecursionError:
-            yield Problem(line, "nested too deeply")
+            yield Problem(line, TOO_DEEP)
 
 
 def _read_any(value: dict, identities: Identities) -> Entry | SpanBatch | Skipped:

@@ -164,6 +164,8 @@ def _tier(outcome: Outcome) -> str:
 def _identity(
     value: dict[str, Any], record: _Record, outcome: Outcome, identities: Identities
 ) -> bytes:
+    if outcome.is_chainable and outcome.response_id and not record.id:  # Polled until it is done.
+        return identity_of(["response", record.conversation_id, outcome.response_id])
     if record.id and (record.failed or outcome.status != Status.OK):  # Its retry may share the id.
         return identity_of(["failure", record.conversation_id, record.id, str(record.timestamp)])
     if record.id:

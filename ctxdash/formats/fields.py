@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from ctxdash.labels import label
+from ctxdash.nesting import parse_json
 
 T = TypeVar("T")
 
@@ -81,7 +82,7 @@ def _in_utc(moment: datetime) -> datetime:
 def decoded(value: object) -> Any:
     """Loggers often keep a body as the text that went over the wire."""
     try:
-        return json.loads(value, parse_constant=lambda _: None) if isinstance(value, str) else value
+        return parse_json(value) if isinstance(value, str) else value
     except ValueError:
         return value
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from ctxdash.formats.entry import Problem
+from ctxdash.nesting import TOO_DEEP, shallow
 
 MAX_RECORD_CHARACTERS = 64 * 1024 * 1024
 _CHUNK = 256 * 1024
@@ -106,7 +107,7 @@ class _Cursor:
                 value, end = _DECODER.raw_decode(self.text, self.at)
                 break
             except RecursionError:
-                raise ValueError("nested too deeply") from None
+                raise ValueError(TOO_DEEP) from None
             except json.JSONDecodeError as error:
                 is_cut = (
                     error.msg.startswith("Unterminated")
@@ -120,6 +121,7 @@ class _Cursor:
         self._check_size(end)
         if _UNDECODED_BYTE.search(self.text, self.at, end):
             raise ValueError("not UTF-8 text; save the file as UTF-8")
+        shallow(value)
         self.advance(end)
         return value
 

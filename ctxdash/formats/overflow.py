@@ -63,8 +63,8 @@ class Overflow(NamedTuple):
         sent = "~" * self.is_estimated + f"{self.tokens + self.reserved:,}"
         numbers = _("{0} tokens against a limit of {1}, {2} over.", sent, limit, percent(over))
         if over <= _SLIGHTLY:
-            return f"{numbers} {_('That is slightly over: shorten the last long replies.')}"
-        return f"{numbers} {_('That is far over: compress the history with summary or layered.')}"
+            return _("{0} That is slightly over: shorten the last long replies.", numbers)
+        return _("{0} That is far over: compress the history with summary or layered.", numbers)
 
 
 def read_overflow(error: object) -> Overflow | None:

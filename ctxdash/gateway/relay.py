@@ -22,6 +22,7 @@ from ctxdash.gateway.logbook import Ending, logbook
 from ctxdash.gateway.recent import recent_replies
 from ctxdash.gateway.upstream import open_response, passed_back
 from ctxdash.messages import read_messages
+from ctxdash.nesting import parse_json
 from ctxdash.usage import Status
 
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\n\r\n)")
@@ -72,7 +73,7 @@ class Relay:
     def _whole(self, upstream: httpx2.Response, content: bytes) -> HttpResponse:
         body: Any = content.decode(errors="replace")
         with suppress(ValueError, RecursionError):
-            body = json.loads(content, parse_constant=lambda _: None)
+            body = parse_json(content)
         is_answer = upstream.is_success and mapping(body).get("choices")
         if is_answer or upstream.is_error or mapping(body).get("error"):
             self._record["response"] = body

@@ -19,7 +19,7 @@ SHIPPED_KINDS = (
     gettext_noop("account and terms"),
     gettext_noop("order number"),
     gettext_noop("preference"),
-    gettext_noop("corrected value"),
+    gettext_noop("correction"),
     gettext_noop("rejected option"),
     gettext_noop("tool result"),
     gettext_noop("unfinished task"),

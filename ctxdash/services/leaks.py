@@ -31,7 +31,8 @@ def leaks_of(selection: Selection) -> Leaks:
         traces, selection.project.long_system_prompt, tracer.summary_model
     )
     bill, days = selection.pace()
-    scale = float(bill or 0) * (30 / days if days else 1) / (sample.bill or 1)
+    examinable = selection.sums.traced_units / (selection.sums.spend_units or 1)
+    scale = float(bill or 0) * examinable * (30 / days if days else 1) / (sample.bill or 1)
     return Leaks(
         [*findings, *filter(None, [_at_the_limit(selection, sample)])], sample, scale, days
     )

@@ -83,6 +83,21 @@ class Recorder:
             refresh_totals(conversation)
         return call
 
+    def fill_in_usage(self, key: str, outer: LoggedCall) -> None:
+        """Gives a stored call the usage that only a span above it reports."""
+        call = self.project.calls.filter(key=key, usage_source=Call.UsageSource.ESTIMATED).first()
+        if call is None or call.status != outer.status:
+            return
+        ledger.strike_out([call])
+        usage, call.usage_source = _usage(outer, call.breakdown)
+        vars(call).update(asdict(usage), raw_usage=storable_json(outer.raw_usage))
+        call.cost_usd, call.cost_source = _cost_as_logged(outer)
+        call.model = call.model or outer.model
+        call.save()
+        ledger.enter([call])
+        self.completed["usage"] += 1
+        reprice_conversation(call.conversation, self._book)
+
     def forget(self, calls: QuerySet[Call]) -> None:
         self.completed["wrapper"] += self._remove(calls)
 

@@ -18,10 +18,11 @@ class Sums(NamedTuple):
     resent_units: int = 0
     estimated_units: int = 0
     dated_units: int = 0
+    traced_units: int = 0  # Of the calls whose request was logged.
     input: int = 0
     output: int = 0
     resent_input: int = 0
-    traced_input: int = 0  # Of the calls whose request was logged.
+    traced_input: int = 0
     reported_input: int = 0
     cache_reads: int = 0
     unpriced_calls: int = 0
@@ -47,6 +48,7 @@ class Sums(NamedTuple):
             resent_units=resent,
             estimated_units=cost * (is_estimated and call.cost_source != "reported"),
             dated_units=cost * call.is_dated,
+            traced_units=cost * (call.resent_tokens is not None),
             input=call.input_tokens,
             output=call.output_tokens,
             resent_input=call.resent_tokens or 0,

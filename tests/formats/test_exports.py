@@ -139,3 +139,26 @@ def test_an_apps_own_summary_call_is_charged_to_its_conversation(record):
     summary = {"id": "1", "conversation_id": "c", "purpose": "summary", "response": body}
     assert record(summary, summary).duplicates == 1
     assert (Call.objects.get().purpose, Message.objects.count()) == ("summary", 0)
+
+
+@pytest.mark.parametrize(
+    ("more", "wanted"),
+    [
+        ({"thoughts_token_count": 300, "total": 420}, (100, 320)),
+        (
+            {"input_cache_creation": 1000, "input_ephemeral_5m_input_tokens": 1000, "total": 1120},
+            (1100, 20),
+        ),
+    ],
+)
+def test_langfuse_counts_add_up_to_its_total(record, more, wanted):
+    record(generation("g", {"input": 100, "output": 20, **more}))
+    assert Call.objects.values_list("input_tokens", "output_tokens").get() == wanted
+
+
+def test_a_background_response_is_billed_once(record):
+    queued = {"object": "response", "id": "resp_1", "status": "queued", "output": []}
+    done = queued | {"status": "completed", "usage": {"input_tokens": 50, "output_tokens": 5}}
+    for response in (queued, done, queued):
+        record({"request": {"model": "gpt-4o", "input": "Hi"}, "response": response})
+    assert Call.objects.values_list("input_tokens", "status").get() == (50, "ok")

@@ -113,3 +113,15 @@ def test_openrouters_activity(load):
 
 def test_anthropics_column_names_leave_the_cache_out_of_input(load):
     assert load(CLEAN.replace("cached_tokens", "cache_read_input_tokens"))[0][1] == 12600
+
+
+def test_a_failure_is_kept_beside_its_retry_and_row_numbers_start_anew(load):
+    header = "id,created_at,time,model,input_tokens,output_tokens,status\n"
+    load(f"{header}1,2026-03-01 10:00,0.8,gpt-4o,,,error\n1,2026-03-01 10:00,1.2,gpt-4o,50,1,ok")
+    assert [row[1] for row in load(f"{header}1,2026-04-01 10:00,0.9,gpt-4o,70,1,ok")] == [0, 50, 70]
+
+
+def test_a_short_year_that_may_come_first_is_refused(load, capsys):
+    with pytest.raises(CommandError):
+        load("date,model,input_tokens,output_tokens\n26/03/01,gpt-4o,5,1")
+    assert "the day or the year first" in capsys.readouterr().err

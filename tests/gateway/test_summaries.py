@@ -4,6 +4,7 @@ import re
 import pytest
 from django.utils import timezone
 
+from ctxdash.services.erasure import erase
 from ctxdash.services.live.summaries import run_summary
 from ctxdash.store.models import Call, Conversation, Message, SummaryJob, SummaryVersion, TrimState
 from ctxdash.trim import Policy, trim
@@ -189,3 +190,14 @@ def test_a_summary_that_is_cut_off_replaces_nothing(gateway, provider, writer):
     gateway.use("summary", 1, 3, rollout=None)
     work()
     assert (SummaryJob.objects.get().state, writer) == ("cancelled", [])
+
+
+def test_a_summary_being_written_cannot_bring_an_erased_conversation_back(
+    gateway, provider, writer
+):
+    gateway.talk(*turns(1, 6))
+    provider.answer = lambda request: erase(gateway.project, Conversation.objects.all()) and "Late."
+    work()
+    assert provider.requests[-1]["model"] == "gpt-4o-mini"
+    for model in (Conversation, Call, SummaryJob, SummaryVersion, TrimState):
+        assert not model.objects.exists()

@@ -153,3 +153,17 @@ def test_a_prefix_that_changes_between_lone_calls(found):
 
 def test_short_chats_do_not_grow_without_bound(found):
     assert found(*talk(turns=12)) == {}
+
+
+def test_calls_without_messages_add_nothing_to_a_findings_worth(project, record):
+    def worth():
+        leaks = leaks_of(Selection(project))
+        return float(leaks.worth(leaks.findings[0]))
+
+    record(textbook_chat(40, reported=True))
+    alone = worth()
+    record(
+        call([], usage=usage(100_000))
+        | {"request": None, "response": {"model": "gpt-4o", "usage": usage(100_000)}}
+    )
+    assert worth() == pytest.approx(alone)

@@ -1,11 +1,28 @@
 import os
 import re
+import shutil
+import socket
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+import uuid
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
+import psycopg
 import pytest
+
+from tests.conftest import needed
+from tests.settings import POSTGRESQL
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return outcome
 
 
 class Installation:
@@ -26,6 +43,16 @@ class Installation:
         out, err = process.communicate(stdin, timeout=120)
         return SimpleNamespace(status=process.returncode, out=out, err=err)
 
+    def connect(self):
+        url = self.env.get("DATABASE_URL")
+        return closing(
+            psycopg.connect(url) if url else sqlite3.connect(self.folder / "home/ctxdash.sqlite3")
+        )
+
+    def query(self, sql):
+        with self.connect() as database:
+            return database.execute(sql).fetchall()
+
     @contextmanager
     def serve(self):
         with self.start("serve", "--port", 0) as process:
@@ -45,4 +72,25 @@ class Installation:
 
 @pytest.fixture
 def ctxdash(tmp_path):
-    return Installation(tmp_path)
+    installation = Installation(tmp_path)
+    if POSTGRESQL:
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(POSTGRESQL, autocommit=True) as server:
+            server.execute(f"CREATE DATABASE {name}")
+            installation.env["DATABASE_URL"] = f"{POSTGRESQL.rpartition('/')[0]}/{name}"
+            yield installation
+            server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    else:
+        yield installation
+
+
+@pytest.fixture
+def redis_url(tmp_path):
+    program = needed(shutil.which("redis-server"), "Redis")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
+        assert any("Ready to accept" in line for line in server.stdout)
+        yield f"redis://127.0.0.1:{port}"
+        server.terminate()

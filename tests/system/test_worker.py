@@ -1,59 +1,99 @@
+"""Jobs in real workers: the one that `serve` keeps on the embedded broker, and two on Redis."""
+
 import os
 import shutil
 import signal
-import sqlite3
 import subprocess
-import time
-from contextlib import closing
+from contextlib import ExitStack
 
 import pytest
 
 from tests.builders import textbook_chat, write_lines
+from tests.conftest import needed
+from tests.system.conftest import wait_for
 
 START_A_SWEEP = """
-from ctxdash.services import sweeps, traffic
+from ctxdash.services import sweeps
+from ctxdash.store.selection import Selection
 from ctxdash.tasks import send
-send(sweeps.start_sweep(traffic.Selection(Project.objects.get()), ""))
+sweep = sweeps.start_sweep(Selection(Project.objects.get()), "")
+send(sweep)
+print(len(sweep.policies))
 """
-PROGRESS = """
-SELECT state, attempts, (SELECT count(*) FROM store_sweeppoint), json_array_length(policies)
-FROM store_sweep
+START_EACH_JOB_TWICE = """
+import io
+from ctxdash.services import uploads
+from ctxdash.services.recall import runs, scenarios
+from ctxdash.tasks import send
+from ctxdash.trim import Policy
+project = Project.objects.get()
+run = runs.new_run(project, scenarios.suite_of(project)[:3], [Policy("window")], model="gpt-4o", repeats=1)
+table = io.BytesIO(b"model,input_tokens,output_tokens\\nuploaded,5,1")
+for job in [runs.start_run(run), uploads.start_upload(Upload(project=project), table)] * 2:
+    send(job)
 """
+PROGRESS = "SELECT state, attempts, (SELECT count(*) FROM store_sweeppoint) FROM store_sweep"
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return outcome
+@pytest.fixture
+def start_sweep(ctxdash, tmp_path):
+    def start():
+        chats = (textbook_chat(40, name=f"c{n}") for n in range(40))
+        ctxdash.run("import", write_lines(tmp_path / "log.jsonl", *chats))
+        return int(ctxdash.run("shell", "-v0", "-c", START_A_SWEEP).out)
+
+    return start
 
 
-def children_of(pid):
-    listed = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True)
-    return [int(child) for child in listed.stdout.split()]
+@pytest.fixture
+def start_workers(ctxdash, redis_url):
+    ctxdash.env["CELERY_BROKER_URL"] = redis_url
+    with ExitStack() as stack:
+
+        def start(number):
+            workers = [stack.enter_context(ctxdash.start("worker")) for _ in range(number)]
+            stack.callback(lambda: [worker.kill() for worker in workers])
+            return workers
+
+        yield start
 
 
-@pytest.mark.skipif(not shutil.which("pgrep"), reason="no pgrep")
-def test_a_sweep_resumes_after_its_worker_is_killed(ctxdash, tmp_path):
-    chats = (textbook_chat(40, name=f"c{n}") for n in range(40))
-    ctxdash.run("import", write_lines(tmp_path / "log.jsonl", *chats))
-    assert ctxdash.run("shell", "-c", START_A_SWEEP).status == 0
-    with (
-        closing(sqlite3.connect(tmp_path / "home/ctxdash.sqlite3")) as database,
-        ctxdash.serve() as server,
-    ):
-
-        def progress():
-            return database.execute(PROGRESS).fetchone()
-
-        wait_for(lambda: progress()[2])
-        [worker] = children_of(server.process.pid)
-        os.kill(worker, signal.SIGKILL)
-        assert progress()[0] == "running"
-        wait_for(lambda: progress()[0] == "done")
-        _, attempts, points, policies = progress()
-        assert (attempts, points) == (2, policies)
+def test_a_sweep_resumes_after_its_worker_is_killed(ctxdash, start_sweep):
+    pgrep, policies = needed(shutil.which("pgrep"), "pgrep"), start_sweep()
+    with ctxdash.serve() as server:
+        wait_for(lambda: ctxdash.query(PROGRESS)[0][2])
+        os.kill(
+            int(subprocess.check_output([pgrep, "-P", str(server.process.pid)])), signal.SIGKILL
+        )
+        wait_for(lambda: ctxdash.query(PROGRESS)[0][0] == "done")
+        assert ctxdash.query(PROGRESS) == [("done", 2, policies)]
 
         os.kill(server.process.pid, signal.SIGKILL)
         server.process.communicate(timeout=30)  # Its pipes close only when the worker has gone too.
+
+
+def test_on_redis_one_of_two_workers_finishes_a_killed_ones_job(
+    ctxdash, start_workers, start_sweep
+):
+    policies, [doomed] = start_sweep(), start_workers(1)
+    wait_for(lambda: ctxdash.query(PROGRESS)[0][2])
+    doomed.kill()
+    start_workers(2)
+    wait_for(lambda: ctxdash.query(PROGRESS)[0][0] == "done")
+    assert ctxdash.query(PROGRESS) == [("done", 2, policies)]
+
+
+def test_on_redis_two_workers_do_each_job_once_and_beat_applies_retention(
+    provider, ctxdash, start_workers, tmp_path
+):
+    ctxdash.run("import", "--keep-text", write_lines(tmp_path / "log.jsonl", textbook_chat(2)))
+    ctxdash.run("shell", "-c", "Project.objects.update(text_days=1)")
+    start_workers(2)
+    assert ctxdash.run("shell", "-c", START_EACH_JOB_TWICE).err == ""
+    jobs = (
+        "SELECT state, attempts FROM store_recallrun UNION SELECT state, attempts FROM store_upload"
+    )
+    wait_for(lambda: ctxdash.query(jobs) == [("done", 1)])
+    assert len(provider.requests) == 6
+    assert ctxdash.query("SELECT count(*) FROM store_call WHERE model = 'uploaded'") == [(1,)]
+    wait_for(lambda: not ctxdash.query("SELECT 1 FROM store_message WHERE text IS NOT NULL"))

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, connection
 
 from ctxdash.services.projects import ensure_project, issue_key
 from ctxdash.store.models import ApiKey, Call
@@ -78,13 +78,14 @@ def test_a_large_prompt_is_taken_and_a_body_past_the_limit_is_not(post, settings
     assert post(large).status_code == 413
 
 
-def test_a_busy_database_asks_for_a_retry(post, monkeypatch):
-    def locked(*args, **kwargs):
-        raise OperationalError("database is locked")
+def test_a_full_database_asks_for_a_retry(post):
+    def full(execute, sql, *rest):
+        if sql.startswith('INSERT INTO "store_call"'):
+            raise OperationalError("database or disk is full")
+        return execute(sql, *rest)
 
-    monkeypatch.setattr(Call.objects, "bulk_create", locked)
-    assert post(RECORDS).status_code == 503
-    monkeypatch.undo()
+    with connection.execute_wrapper(full):
+        assert post(RECORDS).status_code == 503
     assert post(RECORDS).json()["accepted"] == 2
 
 

@@ -10,7 +10,7 @@ from tests.builders import call, chat, failed_call, textbook_chat, usage, user
 @pytest.fixture
 def names(admin_client):
     return lambda **query: [
-        c.name for c in admin_client.get("/conversations/", query).context["page"]
+        c.name for c in admin_client.get("/conversations/", query).context["page"]["rows"]
     ]
 
 

@@ -57,7 +57,7 @@ def test_it_opens_on_recent_days_or_else_on_the_last_that_have_data(record, over
     record(textbook_chat(3, name="new", start=timezone.now() - timedelta(days=3)))
     page = overview()
     assert (page.context["filters"].period.key, page.context["totals"].calls) == ("30d", 3)
-    assert "2 more calls at other times" in page.text
+    assert "2 calls at other times" in page.text
 
 
 def test_days_follow_the_time_zone_and_add_up(record, overview, settings):
@@ -92,7 +92,7 @@ def test_estimated_and_unpriced_calls_are_owned_up_to(record, overview):
     text = overview().text
     assert "2 calls came without usage" in text
     assert "3 calls unpriced" in text
-    assert "modelalias/add/?alias=shop-bot" in text
+    assert "modelprice/add/?model=shop-bot" in text
     assert figures(overview(model="shop-bot"))["Spend"][0] == "unpriced"
 
 

@@ -1,10 +1,12 @@
 import gzip
 import json
+from itertools import permutations
 
 import pytest
 
 from ctxdash.services.projects import issue_key
 from ctxdash.store.models import ApiKey, Call, Conversation, Message
+from ctxdash.store.selection import Selection
 
 TRACE = "5B8EFFF798038103D269B633813FC60C"
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o"}
@@ -91,6 +93,32 @@ def test_a_call_is_counted_once_however_its_wrappers_arrive(post, batches):
         post(*(chain[at] for at in batch))
     assert Call.objects.get().external_id.endswith("4")
     assert Conversation.objects.get().call_count == 1
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_usage_on_the_outer_span_reaches_the_call_in_any_order_of_batches(post, project, order):
+    said = {"gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": "Hi"}
+    chain = [span(1, CHAT | USAGE), span(2, {}, 1), span(3, CHAT | said, 2)]
+    for at in order:
+        post(chain[at])
+    call, sums = Call.objects.get(), Selection(project).sums
+    assert (call.input_tokens, call.output_tokens, call.usage_source) == (1000, 100, "reported")
+    assert (sums.calls, sums.input, str(sums.spend.normalize())) == (1, 1000, "0.0035")
+
+
+def test_three_instrumentations_of_one_call_are_one_call_with_its_messages(post):
+    said = {"gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": "Hi"}
+    start = {"startTimeUnixNano": span(1, {})["startTimeUnixNano"]}
+    scopes = [
+        {
+            "scope": {"name": f"s{n}"},
+            "spans": [span(n, CHAT | USAGE | (said if n == 3 else {}), **start)],
+        }
+        for n in (1, 2, 3)
+    ]
+    odd = {"attributes": [{"key": "process.pid", "value": {"intValue": ""}}]}
+    post(body=json.dumps({"resourceSpans": [{"resource": odd, "scopeSpans": scopes}]}))
+    assert Call.objects.get().runs
 
 
 def test_a_call_inside_a_tool_is_another_call_and_spans_with_no_messages_chart(post, admin_client):

@@ -1,9 +1,10 @@
 from django.contrib import admin
+from django.utils.translation import gettext_lazy as _
 
 from ctxdash.dashboard.admin import policies, prices, projects, scenarios, upstreams
 
 __all__ = ["policies", "prices", "projects", "scenarios", "upstreams"]
 
-admin.site.site_header = admin.site.site_title = "ctxdash admin"
+admin.site.site_header = admin.site.site_title = _("ctxdash admin")
 admin.site.site_url = None  # Our own link to the dashboard keeps the project.
-admin.site.index_title = "Settings"
+admin.site.index_title = _("Settings")

@@ -62,5 +62,5 @@ class ApiKeyAdmin(admin.ModelAdmin):
         if change:
             obj.save()
             return
-        text = "Copy the key now, as it can't be shown again: <code>{}</code>"
+        text = _("Copy the key now, as it can't be shown again: <code>{}</code>")
         messages.warning(request, format_html(str(text), issue_key(obj)))

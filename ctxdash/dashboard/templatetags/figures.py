@@ -24,8 +24,10 @@ _SPARKLINE_WIDTH, _SPARKLINE_HEIGHT = 100, 24
 
 @register.simple_tag
 def say(message: str, *values: object) -> str:
-    """{% say _("Over {0}") limit %}: a sentence of ours, with users' text escaped inside it."""
-    return format_html(str(message).replace("%%", "%"), *values or [""])
+    """A sentence of ours, with users' text escaped in place of {0}, {1} and so on."""
+    if "%%" in (text := str(message)):  # Django doubled a percent sign, and so missed the catalog.
+        text = wording.translate(text.replace("%%", "%"))
+    return format_html(text, *values or [""])
 
 
 @register.simple_tag

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Sum
+from django.db.models.lookups import LessThan
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
@@ -35,7 +36,10 @@ def page(request: HttpRequest) -> HttpResponse:
     sort = request.GET.get("sort", "")
     sort = sort if sort.removeprefix("-") in _SORTS else _DEFAULT_SORT
     sign, found = "" if sort.startswith("-") else "-", _matching(filters)
-    rows = found.order_by(sign + _SORTS[sort.removeprefix("-")][1], f"{sign}pk")
+    column, total = _SORTS[sort.removeprefix("-")][1], queries.count_up_to(found)
+    rows = found.order_by(sign + column, f"{sign}pk")
+    if not sign and column.endswith("_rank") and not total.is_capped:  # No index gives this order.
+        rows = found.order_by(LessThan(F(column), 0), column, "pk")  # Unpriced isn't cheapest.
     if request.GET.get("csv") == "conversations":
         table = map(exports.conversation_row, rows.iterator())
         return csv_download("conversations", table, exports.CONVERSATION_COLUMNS)
@@ -44,7 +48,6 @@ def page(request: HttpRequest) -> HttpResponse:
         return csv_download(
             "calls", exports.call_rows(calls.order_by("timestamp", "pk")), exports.COLUMNS
         )
-    total = queries.count_up_to(found)
     context |= {
         "total": total,
         "page": _page(rows, request.GET.get("page", ""), total),

@@ -1,6 +1,5 @@
 """Responses of Anthropic's Messages API."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +7,7 @@ from ctxdash.formats.apis.streams import latest_usage
 from ctxdash.formats.entry import Outcome
 from ctxdash.formats.fields import mapping
 from ctxdash.labels import label
+from ctxdash.nesting import parse_json
 from ctxdash.usage import Status
 
 
@@ -56,7 +56,7 @@ def _join(start: Mapping[str, Any], deltas: list[Mapping[str, Any]]) -> dict[str
         block["text"] = "".join(str(part.get("text") or "") for part in [start, *deltas])
     if arguments := "".join(str(delta.get("partial_json") or "") for delta in deltas):
         try:
-            block["input"] = json.loads(arguments)
+            block["input"] = parse_json(arguments)
         except ValueError:
             block["input"] = arguments
     return block

@@ -1,9 +1,10 @@
 """What the streamed forms of all APIs share."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+from ctxdash.nesting import parse_json
 
 _DATA_LINE = re.compile(r"^\ufeff?(?:data:[ \t]*|(?=\{))([^\r\n]+)", re.MULTILINE)  # Or NDJSON.
 
@@ -11,7 +12,7 @@ _DATA_LINE = re.compile(r"^\ufeff?(?:data:[ \t]*|(?=\{))([^\r\n]+)", re.MULTILIN
 def sse_events(text: str) -> Iterator[dict[str, Any]]:
     for match in _DATA_LINE.finditer(text):
         try:
-            event = json.loads(match[1], parse_constant=lambda _: None)
+            event = parse_json(match[1])
         except ValueError:
             continue  # [DONE], or the event that a hang-up cut short.
         if isinstance(event, dict):

@@ -108,7 +108,9 @@ def _usage(given: Mapping[str, Any]) -> dict[str, Any]:
     }
     for name, count in details.items() if total != sent + written else ():
         if not _DETAIL.search(name) and "cost" not in name.lower():
-            sent += count * bool(re.search("input|cache", name))
+            sent += count * bool(re.search("^(?!.*ephemeral).*(?:input|cache)", name))
             written += count * bool(re.search("output|reasoning", name))
+    if total == sent + written + (thought := usage["gen_ai.usage.reasoning.output_tokens"]):
+        written += thought
     counts = {"gen_ai.usage.input_tokens": sent, "gen_ai.usage.output_tokens": written}
     return usage | counts if sent or written else {}

@@ -141,4 +141,5 @@ def _json_value(value: object) -> Any:
         return [_json_value(item) for item in objects(mapping(inner).get("values"))]
     if kind.startswith("kvlist"):
         return _json_pairs(mapping(inner).get("values"))
-    return int(inner) if kind.startswith("int") and isinstance(inner, str) else inner
+    is_whole = kind.startswith("int") and str(inner).removeprefix("-").isdecimal()
+    return int(str(inner)) if is_whole else inner

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
-from itertools import pairwise
 
 from ctxdash.formats.entry import Entry, identity_of
 from ctxdash.formats.fields import cause_of
+from ctxdash.nesting import TOO_DEEP
 
 
 @dataclass
@@ -41,7 +41,7 @@ class SpanBatch:
     problems: list[str] = field(default_factory=list)  # One for each span that can't be read.
 
     def reject(self, span_id: str, error: Exception) -> None:
-        cause = cause_of(error) if isinstance(error, ValueError) else "nested too deeply"
+        cause = cause_of(error) if isinstance(error, ValueError) else TOO_DEEP
         self.problems.append(f"span {span_id[:32]}: {cause}")
 
 
@@ -50,14 +50,6 @@ class SpanTree:
 
     def __init__(self, spans: Iterable[Span]) -> None:
         self.spans = {span.identity: span for span in spans}
-
-    def wrappers(self, known: set[bytes]) -> set[bytes]:
-        """All that have a call beneath them, in this batch or not, given some that are `known` to."""
-        found = set(known)
-        for identity, span in self.spans.items():
-            if span.entry or identity in known:
-                found.update(self._above(span, through_tools=False))
-        return found
 
     def calls(self, wrappers: set[bytes]) -> Iterator[Entry]:
         inner = [s for identity, s in self.spans.items() if s.entry and identity not in wrappers]
@@ -113,8 +105,13 @@ def _without_twins(spans: list[Span]) -> list[Span]:
                 (span, call.timestamp, end)
             )
     twins = set()
-    for group in alike.values():
-        for (first, _, end), (second, start, _) in pairwise(group):
-            if first.scope != second.scope and start < end and id(first) not in twins:
-                twins.add(id(second))
+    for (kept, _, kept_end), *rest in alike.values():
+        scopes = {kept.scope}
+        for span, start, end in rest:
+            if span.scope not in scopes and start < kept_end and kept.entry and span.entry:
+                _fill_in(kept.entry, span.entry)
+                twins.add(id(span))
+                scopes.add(span.scope)
+            else:
+                kept, kept_end, scopes = span, end, {span.scope}
     return [span for span, _ in timed if id(span) not in twins]

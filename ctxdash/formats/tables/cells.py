@@ -24,6 +24,8 @@ def date_order_of(cells: Iterable[str]) -> DateOrder | None:
     """From a day past the 12th. Dots always put the day first."""
     orders: set[DateOrder] = set()
     for match in filter(None, map(_DATE.match, cells)):
+        if len(match[4]) == 2 and match[2] != "." and 20 <= int(match[1]) <= 31:
+            continue  # 26/03/01 may begin with its year.
         if int(match[3]) > 12:
             orders.add("month-first")
         elif int(match[1]) > 12 or match[2] == ".":
@@ -40,6 +42,10 @@ class Spelling:
         if not (match := _DATE.match(cell)):
             return cell
         first, _, second, year, rest = match.groups()
+        if self.date_order is None and len(year) == 2 and int(first) >= 20:
+            raise ValueError(
+                f"{cell[:30]!r} may have the day or the year first; write the year in full, or give the date order (--date-order)"
+            )
         if self.date_order is None and int(first) != int(second):
             raise ValueError(
                 f"{cell[:30]!r} may have the day or the month first; give the date order (--date-order)"

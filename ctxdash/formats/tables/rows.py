@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ctxdash.formats.call_record import read_call_record
-from ctxdash.formats.entry import Entry, Identities, Skipped
+from ctxdash.formats.entry import Entry, Identities, Skipped, identity_of
 from ctxdash.formats.tables.cells import Spelling, is_blank
 from ctxdash.formats.tables.columns import NEEDED, Header
 from ctxdash.usage import Status
@@ -53,12 +53,18 @@ def read_row(
     is_known = any(costs) or (costs and header.has("modelpermaslug"))  # Others write 0 for unknown.
     if is_known and cells.get("cost_source", "reported") == "reported":
         usage["cost"] = float(sum(costs))
-    time = " ".join(filter(None, (read("timestamp", spelling.date), cells.get("time_of_day"))))
+    time = read("timestamp", spelling.date) or ""
+    if (":" not in time and not time.isdecimal()) or len(time) == len("20260301"):
+        time = f"{time} {cells.get('time_of_day', '')}".strip()
     record = {name: cells.get(name) for name in ("id", "conversation_id", "user", "provider")}
     record |= {name: read(name, spelling.duration) for name in ("latency_ms", "ttft_ms")}
-    body = {
+    body: dict[str, Any] = {
         "timestamp": time and time + header.offset,
-        "response": {"model": cells.get("model"), "usage": usage},
+        "response": {
+            "model": cells.get("model"),
+            "choices": [{}] * (not usage),
+            "usage": usage or None,
+        },
     }
     entry = read_call_record(record | body, identities)
     [call] = entry.calls
@@ -72,6 +78,9 @@ def read_row(
             *(counts[n] for n in NEEDED),
         ]
         call.identity = identities.of_anonymous(main)
+    elif call.id and (status != Status.OK or call.id.isdecimal()):
+        # A retry shares its id with the failure, and each file numbers its rows anew.
+        call.identity = identity_of([call.identity.hex(), str(call.timestamp), status])
     call.provider = "openrouter" if header.has("modelpermaslug") else call.provider.lower()
     return entry
 

@@ -834,6 +834,7 @@ class Migration(migrations.Migration):
                 ("resent_units", models.BigIntegerField(default=0)),
                 ("estimated_units", models.BigIntegerField(default=0)),
                 ("dated_units", models.BigIntegerField(default=0)),
+                ("traced_units", models.BigIntegerField(default=0)),
                 ("input", models.BigIntegerField(default=0)),
                 ("output", models.BigIntegerField(default=0)),
                 ("resent_input", models.BigIntegerField(default=0)),
@@ -1208,6 +1209,8 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("key", models.CharField(max_length=24)),
+                ("parent_key", models.CharField(blank=True, max_length=24)),
+                ("call_key", models.CharField(blank=True, max_length=24)),
                 ("seen_on", models.DateField(auto_now_add=True)),
                 (
                     "project",

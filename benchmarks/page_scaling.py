@@ -1,0 +1,121 @@
+"""How long does each page take at 1,000,000 calls, against 10,000?
+
+    python benchmarks/page_scaling.py [EMPTY_POSTGRESQL_URL]
+
+The first calls are the demo's, ingested as usual. The rest are copies made in SQL, each 37 minutes
+earlier than the last, so that nearly all fall in the period on view. A time is the median of three.
+"""
+
+import os
+import statistics
+import sys
+import tempfile
+import time
+from datetime import timedelta
+from typing import Any
+
+import django
+from django.core.management import call_command
+from django.db import connection, transaction
+from django.db.models import CharField, DateTimeField, ExpressionWrapper, F, Value
+from django.db.models.functions import Cast, Concat
+
+CONVERSATIONS, STEP = 79, timedelta(minutes=37)  # About 1,000 calls.
+TRIAL = "/tune/?strategy=layered"
+PAGES = (
+    "/", "/?period=all", "/?model=gpt-4o", "/policy-effect/", "/conversations/",
+    "/conversations/?sort=growth&page=9", "/conversations/?q=support", "/conversations/?q=nowhere",
+    "/conversations/1/", "/findings/", "/findings/found/", "/tune/", TRIAL, "/recall/", "/savings/",
+    "/savings/prediction/", "/models/", "/connect/",
+)  # fmt: skip
+
+
+def copy_rows(model: Any, last: int, **changes: Any) -> None:
+    fields = model._meta.concrete_fields
+    rows = model._base_manager.filter(pk__lte=last).order_by()
+    sql, values = rows.values_list(
+        *(changes.get(f.attname, F(f.attname)) for f in fields)
+    ).query.sql_with_params()
+    columns = ", ".join(connection.ops.quote_name(field.column) for field in fields)
+    connection.cursor().execute(f"INSERT INTO {model._meta.db_table} ({columns}) {sql}", values)
+
+
+@transaction.atomic
+def multiply(times: int) -> None:
+    from ctxdash.store import ledger
+    from ctxdash.store.models import Call, Conversation, Message
+
+    Message.objects.update(text=None)
+    last = {model: model._base_manager.latest("pk").pk for model in (Conversation, Message, Call)}
+    calls = list(Call.objects.all())
+    for copy in range(1, times):
+
+        def earlier(*columns: str, by: timedelta = copy * STEP) -> dict[str, Any]:
+            return {c: ExpressionWrapper(F(c) - by, DateTimeField()) for c in columns}
+
+        ids = {model: F("id") + copy * last[model] for model in last}
+        owner = F("conversation_id") + copy * last[Conversation]
+        key = Cast(ids[Call], CharField())
+        name = Concat("name", Value("/"), Cast(ids[Conversation], CharField()))
+        copy_rows(
+            Conversation,
+            last[Conversation],
+            id=ids[Conversation],
+            name=name,
+            **earlier("started_at", "last_call_at"),
+        )
+        copy_rows(Message, last[Message], id=ids[Message], conversation_id=owner)
+        copy_rows(
+            Call, last[Call], id=ids[Call], conversation_id=owner, key=key, **earlier("timestamp")
+        )
+        for call in calls:
+            call.timestamp -= STEP
+        ledger.enter(calls)
+
+
+def measure(project: Any) -> tuple[int, dict[str, float]]:
+    from django.contrib.auth.models import User
+    from django.test import Client
+
+    from ctxdash.text_caches import forget_text
+
+    connection.cursor().execute("ANALYZE")
+    client, times = Client(HTTP_HOST="localhost"), {}
+    client.force_login(User.objects.get_or_create(username="viewer")[0])
+    for page in PAGES:
+        runs, headers = [], {"HX-Request": "true", "HX-Target": "trial"} if page == TRIAL else {}
+        for _ in range(3):
+            forget_text()
+            start = time.perf_counter()
+            assert client.get(page, headers=headers).status_code == 200, page
+            runs.append(time.perf_counter() - start)
+        times[page] = statistics.median(runs)
+    return project.calls.count(), times
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.update(
+            CTXDASH_HOME=home,
+            DATABASE_URL="".join(sys.argv[1:]),
+            DJANGO_SETTINGS_MODULE="ctxdash.settings",
+        )
+        django.setup()
+        call_command("migrate", verbosity=0)
+        from ctxdash.services.demo import load_demo
+
+        project = load_demo(CONVERSATIONS)
+        type(project).objects.update(keep_text=False)
+        multiply(10)
+        few, small = measure(project)
+        multiply(100)
+        many, large = measure(project)
+    print(f"{connection.vendor}: {few:,} calls, then {many:,}")
+    for page in PAGES:
+        print(
+            f"{page:36} {small[page] * 1000:6.0f} ms {large[page] * 1000:6.0f} ms {large[page] / small[page]:5.1f}x"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""A limit on how deeply JSON nests, well below where Python and databases give up."""
+
+import json
+from typing import Any
+
+MAX_DEPTH = 200
+TOO_DEEP = f"nested too deeply, past {MAX_DEPTH} levels"
+
+
+def shallow(value: Any) -> Any:
+    """Returns `value`, or raises ValueError."""
+    level: list[Any] = [[value]]
+    for _depth in range(MAX_DEPTH + 1):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(inner, dict | list)
+        ]
+        if not level:
+            return value
+    raise ValueError(TOO_DEEP)
+
+
+def parse_json(text: str | bytes) -> Any:
+    """NaN and Infinity are None. Raises ValueError."""
+    try:
+        return shallow(json.loads(text, parse_constant=lambda _: None))
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None

@@ -1,0 +1,98 @@
+import io
+import json
+from datetime import timedelta
+
+import pytest
+from django.apps import apps
+from django.core.management import CommandError
+from django.utils import timezone
+
+from ctxdash.formats import Identities, read_entries
+from ctxdash.services.ingest import ingest
+from ctxdash.services.projects import issue_key
+from ctxdash.services.recall import runs
+from ctxdash.services.upkeep import run_upkeep
+from ctxdash.store.models import ApiKey, Conversation, Message, OwnScenario, Project
+from ctxdash.store.selection import Selection
+from ctxdash.trim import Policy
+from tests.builders import START, textbook_chat
+from tests.services.test_tuning import support_chat
+
+
+def everything():
+    models = apps.get_app_config("store").get_models()
+    return str([list(model._base_manager.values_list()) for model in models])
+
+
+@pytest.mark.parametrize(
+    "way", ["page", "page, user", "api", "api, user", "command", "command, user"]
+)
+def test_erasure_takes_all_that_was_made_from_a_conversation(
+    project, record, admin_client, command, way
+):
+    Project.objects.update(keep_text=True)
+    record(support_chat() | {"user": "u/7"}, textbook_chat(2, name="stays"))
+    page = admin_client.get("/conversations/1/?strategy=window")
+    [(loss, _)] = page.context["inspected"]["losses"]
+    admin_client.post(f"/recall/scenarios/1/{loss.reply}/{loss.fact}/")
+    made = OwnScenario.objects.get().scenario
+    runs.run_recall(runs.start_run(runs.new_run(project, [made], [Policy("window")])).pk)
+    admin_client.get("/tune/?strategy=window")
+    assert "TH-48213" in everything()
+
+    by_user = way.endswith("user")
+    if way.startswith("page"):
+        admin_client.post("/conversations/1/erase/", {"which": "user" if by_user else "one"})
+    elif way.startswith("api"):
+        headers = {"Authorization": f"Bearer {issue_key(ApiKey(project=project))}"}
+        path = "users/u/7" if by_user else "conversations/support"
+        assert admin_client.delete(f"/api/v1/{path}", headers=headers).json() == {"erased": 1}
+    else:
+        command("delete", *(["--user", "u/7"] if by_user else ["support"]), "--yes")
+
+    assert "TH-48213" not in everything() + admin_client.get("/tune/?strategy=window").text
+    assert "u/7" not in everything()
+    assert {message.conversation.name for message in Message.objects.all()} == {"stays"}
+    assert Selection(project).sums.calls == 2
+
+
+def test_nothing_is_erased_without_a_yes(record, admin_client, command, monkeypatch):
+    record(textbook_chat(2))
+    assert "for good?" in admin_client.post("/conversations/1/erase/").text
+    monkeypatch.setattr("sys.stdin", io.StringIO(""))
+    with pytest.raises(CommandError, match="Nothing was erased"):
+        command("delete", "textbook")
+    assert Conversation.objects.exists()
+
+
+def test_an_import_under_way_cannot_bring_it_back_but_the_user_may_return(project, record, command):
+    record(textbook_chat(2))
+    begun_at = timezone.now()
+    command("delete", "textbook", "--yes")
+    rest = read_entries(io.BytesIO(json.dumps(textbook_chat(4)).encode()), Identities())
+    assert ingest(project, rest, print, begun_at=begun_at).added == 0
+    assert record(textbook_chat(1)).added == 1
+
+
+def test_retention_takes_text_then_detail_and_the_totals_stay(project, record, admin_client):
+    Project.objects.update(keep_text=True)
+    ages = {"new": 1, "old": 40, "oldest": 100}
+    chats = [textbook_chat(3, name=n, start=timezone.now() - timedelta(d)) for n, d in ages.items()]
+    record(*chats)
+    before = Selection(project).sums
+    chart = admin_client.get("/?period=365d").context["spend_chart"]
+    Project.objects.update(text_days=30, detail_days=90)
+    run_upkeep()
+    with_text = Message.objects.exclude(text=None).values_list("conversation__name", flat=True)
+    assert set(with_text) == {"new"}
+    assert {conversation.name for conversation in Conversation.objects.all()} == {"new", "old"}
+    assert admin_client.get("/?period=365d").context["spend_chart"] == chart
+    assert record(*chats).added == 0
+    assert Selection(project).sums == before
+
+
+def test_without_retention_nothing_expires(record):
+    Project.objects.update(keep_text=True)
+    record(textbook_chat(2, start=START - timedelta(days=3000)))
+    run_upkeep()
+    assert Message.objects.exclude(text=None).count() == 5
