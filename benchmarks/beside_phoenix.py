@@ -4,6 +4,7 @@
 
 Phoenix's gRPC port listens on every interface, hence the network namespace. It acknowledges spans
 before it stores them, so CPU time is counted until all are in the database, over all processes.
+The first batch warms each up, and isn't timed.
 """
 
 import os
@@ -116,11 +117,13 @@ def measure(
         first_page = time.monotonic() - start
         sent = headers() | {"Content-Type": "application/x-protobuf"}
         time.sleep(10)
-        idle, before = sum(process.memory_info().rss for process in family()), cpu_seconds()
-        for body in bodies:
-            wait_until(lambda body=body: urlopen(Request(f"{url}/v1/traces", body, sent)))
-        wait_until(lambda: query(f"SELECT count(*) FROM {table}") == CONVERSATIONS * TURNS)
-        rate = CONVERSATIONS * TURNS / (cpu_seconds() - before)
+        idle = sum(process.memory_info().rss for process in family())
+        for part, stored in ((bodies[:1], BATCH), (bodies[1:], CONVERSATIONS * TURNS)):
+            before = cpu_seconds()
+            for body in part:
+                wait_until(lambda body=body: urlopen(Request(f"{url}/v1/traces", body, sent)))
+            wait_until(lambda n=stored: query(f"SELECT count(*) FROM {table}") == n)
+        rate = (stored - BATCH) / (cpu_seconds() - before)
         disk = query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
         return Result(first_page, idle / 2**20, rate, disk / 1e6)
     finally:

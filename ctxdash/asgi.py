@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import os
 from typing import Any
@@ -13,6 +14,7 @@ from ctxdash.gateway.handler import ROUTES, GatewayHandler  # noqa: E402 - Djang
 from ctxdash.gateway.logbook import logbook  # noqa: E402
 
 _gateway = GatewayHandler()
+gc.set_threshold(50_000)  # By default, a tenth of an ingest's time goes to collecting.
 
 
 async def application(scope: Any, receive: Any, send: Any) -> None:

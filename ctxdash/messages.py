@@ -11,7 +11,10 @@ from typing import Any
 from ctxdash.chunks import chunks_in
 from ctxdash.images import image_tokens
 from ctxdash.nesting import parse_json
+from ctxdash.text_caches import text_cache
 from ctxdash.tokens import count_resent, count_text
+
+_LONGEST_SHARED = 2000  # Characters.
 
 MESSAGE_OVERHEAD = 4  # Three for the frame and one for the role.
 REQUEST_OVERHEAD = 3  # The opening of the reply.
@@ -151,7 +154,11 @@ def _read(raw: object, names_by_call_id: dict[str, str]) -> Message:
     ):  # The usual.
         role, content = raw["role"], raw.get("content")
         if type(content) is str and content:
-            return Message(role, _KINDS[role], texts=[content])
+            return (
+                _plain(role, content)
+                if len(content) <= _LONGEST_SHARED
+                else Message(role, _KINDS[role], texts=[content])
+            )
     if hasattr(raw, "model_dump"):  # Apps append the SDK's reply object to their history.
         raw = raw.model_dump()
     if not isinstance(raw, Mapping):
@@ -172,6 +179,12 @@ def _read(raw: object, names_by_call_id: dict[str, str]) -> Message:
         _add_call(message, function if isinstance(function, Mapping) else call)
         names_by_call_id[str(call.get("id"))] = message.tool_calls[-1][0]
     return message
+
+
+@text_cache(4096)
+def _plain(role: str, text: str) -> Message:
+    """Each call resends its history, which is then counted and hashed only once."""
+    return Message(role, _KINDS[role], texts=[text])
 
 
 def _objects(value: object, what: str) -> list[Mapping[str, Any]]:

@@ -85,6 +85,10 @@ class Entry:
     is_held_upstream: bool = False  # ...or all of this conversation's.
     fallback_id: str = ""  # Its conversation, if it continues no other.
 
+    @property
+    def is_chained(self) -> bool:
+        return bool(self.previous_response_id) or self.is_held_upstream
+
 
 class Identities:
     """Tells apart the records of one source that carry nothing to identify them.

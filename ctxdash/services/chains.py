@@ -13,12 +13,14 @@ def link_key(project: Project, response_id: str) -> str:
 
 
 def earlier_call(project: Project, entry: Entry) -> Call | None:
+    if not entry.is_chained:
+        return None
     calls = Call.objects.filter(project=project)
     if entry.conversation_id:
         calls = calls.filter(conversation__name=entry.conversation_id)
     if key := link_key(project, entry.previous_response_id):
         return calls.filter(response_key=key, response_key__gt="").order_by("-pk").first()
-    return calls.exclude(reply_position=None).last() if entry.is_held_upstream else None
+    return calls.exclude(reply_position=None).last()
 
 
 def conversation_of_later_call(project: Project, entry: Entry) -> Conversation | None:

@@ -8,6 +8,7 @@ from django.db import transaction
 from ctxdash.breakdown import scale_to_bill
 from ctxdash.formats.provider_usage import billed_apart
 from ctxdash.pricing import Tariff
+from ctxdash.services.holdings import Holding
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.projects import locked
 from ctxdash.services.totals import refresh_totals
@@ -24,18 +25,16 @@ _COSTED_FIELDS = [
     "resent_cost_usd",
     "full_price",
 ]
-_OPENING_CALLS = 3
 
 
-def cost_new_calls(conversation: Conversation, calls: list[Call], book: PriceBook) -> None:
+def cost_new_calls(held: Holding, calls: list[Call], book: PriceBook) -> None:
     """Fills in calls that are about to be saved."""
-    stored = conversation.calls.exclude(usage_source=Call.UsageSource.ESTIMATED)
-    stored_first = _first_measured(stored[:_OPENING_CALLS])
+    stored_first = held.first_measured
     first = _first_measured([stored_first, *calls] if stored_first else calls)
     for call in calls:
         _cost(call, first, book)
     if stored_first and first is not stored_first:  # They arrived out of order.
-        _cost_again(list(conversation.calls.all()), first, book)
+        _cost_again(list(held.conversation.calls.all()), first, book)
 
 
 def reprice(names: set[str]) -> int:
@@ -55,7 +54,7 @@ def reprice(names: set[str]) -> int:
 def reprice_conversation(conversation: Conversation, book: PriceBook) -> None:
     calls = list(conversation.calls.all())
     _cost_again(calls, _first_measured(calls), book)
-    refresh_totals(conversation)
+    refresh_totals([conversation])
 
 
 def _first_measured(calls: Iterable[Call]) -> Call | None:

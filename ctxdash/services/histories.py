@@ -12,6 +12,7 @@ from ctxdash.labels import MAX_LABEL, storable
 from ctxdash.messages import Kind
 from ctxdash.messages import Message as Said
 from ctxdash.redaction import is_bare_secret, redact
+from ctxdash.services.holdings import Holding
 from ctxdash.store.models import Conversation, Message, Project
 
 _REASK_REACH = 50  # User messages.
@@ -30,11 +31,11 @@ class Placed:
     is_reask: bool = False
 
 
-def store_messages(
-    project: Project, conversation: Conversation, entry: Entry, digests: list[str]
-) -> list[Placed]:
-    columns = ("digest", "tokens", "is_summary", "turn", "chunks", "words")
-    stored = list(conversation.messages.order_by("position").values_list(*columns, named=True))
+def place_messages(
+    project: Project, held: Holding, entry: Entry, digests: list[str]
+) -> tuple[list[Placed], list[Message]]:
+    """Gives also the rows, not yet saved, of those that are new."""
+    conversation, stored = held.conversation, held.messages
     request = entry.messages[: entry.calls[-1].sent]
     fresh_from = max(
         (at + 1 for at, m in enumerate(request) if m.kind == Kind.ASSISTANT), default=0
@@ -62,7 +63,7 @@ def store_messages(
     words = _note_reasks(
         project.subkey(f"words {conversation.name}"), entry, placed, stored, facts_at
     )
-    Message.objects.bulk_create(
+    rows = [
         Message(
             conversation=conversation,
             position=place.position,
@@ -82,10 +83,10 @@ def store_messages(
         )
         for at, (place, message) in enumerate(zip(placed, entry.messages, strict=True))
         if place.position >= len(stored)
-    )
+    ]
     if known_replies := [positions[at] for at in replies if positions[at] < len(stored)]:
         conversation.messages.filter(position__in=known_replies).update(is_reply=True)
-    return placed
+    return placed, rows
 
 
 def fill_in_text(project: Project, conversation_id: int, entry: Entry, digests: list[str]) -> int:

@@ -88,7 +88,9 @@ class _Batch:
     problems: list[Problem] = field(default_factory=list)
 
     def record(self, items: list[Item]) -> list[Problem]:
-        for chain in in_chains(list(self._entries(items))):
+        entries = list(self._entries(items))
+        self.recorder.expect([entry for _line, entry in entries])
+        for chain in in_chains(entries):
             self._record_chain(chain)
         self.recorder.finish()
         self.tally.completed += self.recorder.completed

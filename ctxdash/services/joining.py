@@ -40,12 +40,7 @@ def _extends(earlier: Entry, entry: Entry) -> bool:
 
 
 def _is_plain(entry: Entry) -> bool:
-    if (
-        len(entry.calls) != 1
-        or entry.is_summary
-        or entry.previous_response_id
-        or entry.is_held_upstream
-    ):
+    if len(entry.calls) != 1 or entry.is_summary or entry.is_chained:
         return False
     [call] = entry.calls
     return call.status == Status.OK and 0 < call.sent == len(entry.messages) - 1

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import asdict, replace
 from datetime import datetime
-from decimal import Decimal
 from typing import Any
 
 from django.db.models import F, QuerySet
@@ -13,21 +12,20 @@ from ctxdash import runs
 from ctxdash.breakdown import Breakdown, breakdown_of, breakdowns
 from ctxdash.formats import Entry
 from ctxdash.formats.entry import LoggedCall
-from ctxdash.formats.trimming import Side, Trimming
 from ctxdash.labels import storable_json
 from ctxdash.services import chains, repeats, threads
 from ctxdash.services.calibrating import Calibrator
+from ctxdash.services.call_columns import cost_as_logged, trim_columns, usage_and_source
 from ctxdash.services.costing import cost_new_calls, reprice_conversation
-from ctxdash.services.histories import fill_in_text, store_messages, turn_of
+from ctxdash.services.histories import fill_in_text, place_messages, turn_of
+from ctxdash.services.holdings import Holding, holdings_of
 from ctxdash.services.price_book import PriceBook
-from ctxdash.services.totals import refresh_totals
+from ctxdash.services.totals import refresh_totals, save_conversations
 from ctxdash.store import ledger
-from ctxdash.store.models import Call, Conversation, Project
+from ctxdash.store.models import Call, Conversation, Message, Project
 from ctxdash.tool_schemas import Tools
-from ctxdash.usage import Status, Usage
 
-# A stream that breaks off has reported only its first token or so.
-_UNREPORTED_OUTPUT = 20
+_READ_AHEAD = 500  # Conversations.
 
 
 class Recorder:
@@ -39,19 +37,59 @@ class Recorder:
         self.completed: Counter[str] = Counter()  # Stored rows, by what they gained.
         self._changed: set[int] = set()
         self._calibrator, self._toolsets = Calibrator(project), dict[bytes, int]()
+        self._ahead: dict[str, Holding | None] = {}  # By name. None if it isn't stored yet.
+        self._new_messages, self._new_calls = list[Message](), list[Call]()
+
+    def expect(self, entries: list[Entry]) -> None:
+        """Reads ahead for the usual entry, a new call of a named conversation, whose rows then
+        wait to be written together. Building queries costs more than running them.
+        """
+        keys = [
+            (self.project.call_key(c.identity), e.conversation_id) for e in entries for c in e.calls
+        ]
+        seen = Counter(key for key, _name in keys)
+        seen.update(repeats.stored_calls(self.project, [*seen]).keys())
+        repeated = {name for key, name in keys if seen[key] > 1}
+        names = list({entry.conversation_id for entry in entries} - repeated - {""})[:_READ_AHEAD]
+        found = holdings_of(self.project.conversations.filter(name__in=names))
+        self._ahead = dict.fromkeys(names) | {held.conversation.name: held for held in found}
 
     def record(self, entry: Entry) -> list[Call]:
         """Returns the calls that were new. Raises Conflict before it writes anything."""
         if not entry.calls:
             return []
-        if entry.is_summary:
-            return self._record_summary(entry)
         # What follows the last reply of a transcript was never sent.
         entry = replace(entry, messages=entry.messages[: entry.calls[-1].sent + 1])
         digests = [self.project.digest(message.fingerprint) for message in entry.messages]
         logged = {self.project.call_key(call.identity): call for call in entry.calls}
-        request = threads.request_digest(self.project, entry, digests)
-        known = repeats.stored_calls(self.project, logged, request)
+        if entry.conversation_id in self._ahead and not (entry.is_summary or entry.is_chained):
+            held = self._ahead.pop(entry.conversation_id) or Holding(
+                self._conversation(entry, digests, "")
+            )
+            if self.project.keep_text and held.lacks_text:
+                self.completed["text"] += fill_in_text(
+                    self.project, held.conversation.pk, entry, digests
+                )
+            return self._add(entry, digests, logged, held)
+        self._save()
+        self._ahead.pop(entry.conversation_id, None)
+        if not entry.conversation_id:  # It may turn out to belong to any of them.
+            self._ahead.clear()
+        calls = (
+            self._record_summary(entry)
+            if entry.is_summary
+            else self._record_alone(entry, digests, logged)
+        )
+        self._save()
+        return calls
+
+    def _record_alone(
+        self, entry: Entry, digests: list[str], logged: dict[str, LoggedCall]
+    ) -> list[Call]:
+        known = repeats.stored_calls(self.project, [*logged])
+        repeats.refuse_conflicts(
+            known, logged, threads.request_digest(self.project, entry, digests)
+        )
         outdated = {
             key: known.pop(key)
             for key in list(known)
@@ -60,14 +98,29 @@ class Recorder:
         calls = []
         if new := {key: call for key, call in logged.items() if key not in known}:
             stored = next(iter(outdated.values())).conversation if outdated else None
-            self._remove(Call.objects.filter(pk__in=[call.pk for call in outdated.values()]))
-            calls = self._add(entry, digests, new, stored)
+            if stored:
+                self._ahead.pop(stored.name, None)
+                self._remove(Call.objects.filter(pk__in=[call.pk for call in outdated.values()]))
+            earlier = chains.earlier_call(self.project, entry)
+            conversation = earlier.conversation if earlier else stored
+            [held] = holdings_of(
+                [conversation or self._conversation(entry, digests, next(iter(new)))]
+            )
+            calls = self._add(entry, digests, new, held, earlier)
         conversation_id = (calls or list(known.values()))[0].conversation_id
-        if self.project.keep_text:
+        if self.project.keep_text and (not calls or held.lacks_text):
             self.completed["text"] += fill_in_text(self.project, conversation_id, entry, digests)
         self._fill_in_models(known, logged)
         self.completed["usage"] += len(outdated)
         return [call for call in calls if call.key not in outdated]
+
+    def _save(self) -> None:
+        if calls := self._new_calls:
+            Message.objects.bulk_create(self._new_messages)
+            Call.objects.bulk_create(calls)
+            ledger.enter(calls)
+            save_conversations({call.conversation for call in calls}, ["turns", "user", "tags"])
+            self._new_messages, self._new_calls = [], []
 
     def record_aside(self, conversation: Conversation, entry: Entry, purpose: str) -> Call:
         """One of our own calls. It is charged to a conversation, and its messages aren't kept."""
@@ -76,11 +129,11 @@ class Recorder:
         call = self._row(logged, entry, sizes, timezone.now())
         call.key, call.conversation = self.project.call_key(logged.identity), conversation
         call.purpose, call.turn, call.estimates = purpose, conversation.turns, []
-        cost_new_calls(conversation, [call], self._book)
+        cost_new_calls(holdings_of([conversation])[0], [call], self._book)
         call.save()
         ledger.enter([call])
         if not conversation.is_test:
-            refresh_totals(conversation)
+            refresh_totals([conversation])
         return call
 
     def fill_in_usage(self, key: str, outer: LoggedCall) -> None:
@@ -89,9 +142,9 @@ class Recorder:
         if call is None or call.status != outer.status:
             return
         ledger.strike_out([call])
-        usage, call.usage_source = _usage(outer, call.breakdown)
+        usage, call.usage_source = usage_and_source(outer, call.breakdown)
         vars(call).update(asdict(usage), raw_usage=storable_json(outer.raw_usage))
-        call.cost_usd, call.cost_source = _cost_as_logged(outer)
+        call.cost_usd, call.cost_source = cost_as_logged(outer)
         call.model = call.model or outer.model
         call.save()
         ledger.enter([call])
@@ -109,19 +162,17 @@ class Recorder:
         return len(found)
 
     def finish(self) -> None:
+        self._save()
         self._calibrator.save()
         if self.completed.total():
             Project.objects.filter(pk=self.project.pk).update(revision=F("revision") + 1)
-        for conversation in Conversation.objects.filter(pk__in=self._changed):
-            refresh_totals(conversation)
+        refresh_totals(list(Conversation.objects.filter(pk__in=self._changed)))
 
     def _record_summary(self, entry: Entry) -> list[Call]:
-        [logged], now = entry.calls, timezone.now()
+        [logged] = entry.calls
         if self.project.calls.filter(key=self.project.call_key(logged.identity)).exists():
             return []
-        return [
-            self.record_aside(self._conversation(entry, [], "", now), entry, Call.Purpose.SUMMARY)
-        ]
+        return [self.record_aside(self._conversation(entry, [], ""), entry, Call.Purpose.SUMMARY)]
 
     def _toolset(self, tools: Tools) -> int | None:
         if tools.sizes and tools.fingerprint not in self._toolsets:
@@ -132,7 +183,9 @@ class Recorder:
 
     def _fill_in_models(self, known: dict[str, Call], logged: dict[str, LoggedCall]) -> None:
         named = [c for c in known.values() if not c.model and self._model(logged[c.key])]
-        if named := list(Call.objects.filter(pk__in=[call.pk for call in named])):
+        if named:
+            self._save()
+            named = list(Call.objects.filter(pk__in=[call.pk for call in named]))
             ledger.strike_out(named)
             for call in named:
                 call.model = self._model(logged[call.key])
@@ -149,15 +202,15 @@ class Recorder:
         entry: Entry,
         digests: list[str],
         new: dict[str, LoggedCall],
-        conversation: Conversation | None,
+        held: Holding,
+        earlier: Call | None = None,
     ) -> list[Call]:
-        now = timezone.now()
+        now, conversation = timezone.now(), held.conversation
         request_digest = threads.request_digest(self.project, entry, digests)
-        if earlier := chains.earlier_call(self.project, entry):
+        if earlier:
             entry, digests = chains.with_history(entry, digests, earlier)
-            new, conversation = dict(zip(new, entry.calls, strict=True)), earlier.conversation
-        conversation = conversation or self._conversation(entry, digests, next(iter(new)), now)
-        placed = store_messages(self.project, conversation, entry, digests)
+            new = dict(zip(new, entry.calls, strict=True))
+        placed, messages = place_messages(self.project, held, entry, digests)
         sizes = list(breakdowns(placed, entry.tools.tokens))
         all_runs = runs.to_runs(place.position for place in placed)
         calls = []
@@ -173,22 +226,19 @@ class Recorder:
                 call.reply_position = placed[logged.sent].position
             calls.append(call)
         calls[-1].request_digest = request_digest
-        if earlier or not (entry.previous_response_id or entry.is_held_upstream):
+        if earlier or not entry.is_chained:
             self._calibrator.note(entry, list(zip(calls, new.values(), strict=True)))
-        cost_new_calls(conversation, calls, self._book)
-        Call.objects.bulk_create(calls)
-        ledger.enter(calls)
+        cost_new_calls(held, calls, self._book)
+        self._new_messages += messages
+        self._new_calls += calls
         conversation.turns = max(conversation.turns, *(call.turn for call in calls))
-        conversation.user = conversation.user or entry.user
-        conversation.tags = "\n".join(dict.fromkeys([*conversation.tags.splitlines(), *entry.tags]))
-        conversation.save(update_fields=["turns", "user", "tags"])
+        tags = "\n".join(dict.fromkeys([*conversation.tags.splitlines(), *entry.tags]))
+        conversation.user, conversation.tags = conversation.user or entry.user, tags
         self._changed.add(conversation.pk)
         return calls
 
-    def _conversation(
-        self, entry: Entry, digests: list[str], key: str, now: datetime
-    ) -> Conversation:
-        at = entry.calls[0].timestamp or now
+    def _conversation(self, entry: Entry, digests: list[str], key: str) -> Conversation:
+        at = entry.calls[0].timestamp or timezone.now()
         if not entry.conversation_id and (
             found := chains.conversation_of_later_call(self.project, entry)
             or threads.find_conversation(self.project, entry, digests, at)
@@ -202,8 +252,8 @@ class Recorder:
 
     def _row(self, logged: LoggedCall, entry: Entry, sizes: Breakdown, now: datetime) -> Call:
         sizes = (logged.trimming and logged.trimming.sent) or sizes
-        usage, source = _usage(logged, sizes)
-        cost, cost_source = _cost_as_logged(logged)
+        usage, source = usage_and_source(logged, sizes)
+        cost, cost_source = cost_as_logged(logged)
         return Call(
             project=self.project,
             external_id=logged.id,
@@ -230,7 +280,7 @@ class Recorder:
             estimates=list(sizes),
             overflow_numbers=self._overflow(logged, sizes),
             **asdict(usage),
-            **_trim_columns(logged.trimming, sizes),
+            **trim_columns(logged.trimming, sizes),
         )
 
     def _overflow(self, call: LoggedCall, sizes: Breakdown) -> list[Any] | None:
@@ -238,40 +288,3 @@ class Recorder:
             return None
         limit = self._book.input_limit(self._model(call), call.provider)
         return list(call.overflow.completed(limit, sizes.total))
-
-
-def _cost_as_logged(call: LoggedCall) -> tuple[Decimal | None, str]:
-    if call.reported and call.reported.cost is not None:
-        return call.reported.cost, Call.CostSource.REPORTED
-    # Other tools write 0 for a model that they don't know.
-    return (call.exported_cost, Call.CostSource.EXPORTED) if call.exported_cost else (None, "")
-
-
-def _trim_columns(trimming: Trimming | None, sizes: Breakdown) -> dict[str, Any]:
-    if trimming is None:
-        return {}
-    after = trimming.tokens_after
-    if trimming.tokens_before is not None and after is None:
-        after = sizes.total if trimming.side == Side.POLICY else trimming.tokens_before
-    return {
-        "side": trimming.side,
-        "policy_version": trimming.version,
-        "tokens_before": trimming.tokens_before,
-        "tokens_after": None if trimming.tokens_before is None else after,
-        "trim_reasons": trimming.reasons or None,
-    }
-
-
-def _usage(call: LoggedCall, sizes: Breakdown) -> tuple[Usage, str]:
-    """What was reported, with estimates for whatever wasn't."""
-    reported = call.reported
-    if reported and reported.has_input and reported.has_output and call.status == Status.OK:
-        return reported.usage, Call.UsageSource.REPORTED
-    written = call.reply.content_tokens if call.reply else 0
-    if not reported or not (reported.has_input or reported.has_output):
-        was_refused = call.status == Status.ERROR and not written
-        return Usage() if was_refused else Usage(sizes.total, written), Call.UsageSource.ESTIMATED
-    usage = reported.usage
-    if not reported.has_output or written > usage.output_tokens + _UNREPORTED_OUTPUT:
-        usage = replace(usage, output_tokens=written)
-    return replace(usage, input_tokens=usage.input_tokens or sizes.total), Call.UsageSource.PARTIAL

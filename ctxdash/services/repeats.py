@@ -20,21 +20,22 @@ class Conflict(ValueError):
     """An id that already stands for another call."""
 
 
-def stored_calls(
-    project: Project, logged: dict[str, LoggedCall], request_digest: str
-) -> dict[str, Call]:
-    """By key. `request_digest` is that of the entry's last call."""
-    keys = list(logged)
+def stored_calls(project: Project, keys: list[str]) -> dict[str, Call]:
     known: dict[str, Call] = {}
     stored = project.calls.order_by().only(*_COLUMNS)
     for at in range(0, len(keys), _KEYS_A_QUERY):
         known |= {call.key: call for call in stored.filter(key__in=keys[at : at + _KEYS_A_QUERY])}
-    for key, call in known.items():
-        if logged[key].id and _differs(
-            call, logged[key], request_digest if key == keys[-1] else ""
-        ):
-            raise Conflict(f"the id {logged[key].id!r} belongs to another call, already stored")
     return known
+
+
+def refuse_conflicts(
+    known: dict[str, Call], logged: dict[str, LoggedCall], request_digest: str
+) -> None:
+    """`request_digest` is that of the entry's last call."""
+    last = next(reversed(logged))
+    for key, call in known.items():
+        if logged[key].id and _differs(call, logged[key], request_digest if key == last else ""):
+            raise Conflict(f"the id {logged[key].id!r} belongs to another call, already stored")
 
 
 def brings_usage(stored: Call, logged: LoggedCall) -> bool:

@@ -17,16 +17,36 @@ _COLUMNS = (
     "timestamp", "turn", "model", "purpose", "status", "input_tokens", "output_tokens",
     "cache_read_tokens", "usage_source", "cost_usd", "resent_cost_usd", "estimates", "latency_ms",
     "ttft_ms", "side", "policy_version", "tokens_before", "tokens_after", "is_reask", "scale",
-    "full_price", "is_billed",
+    "full_price", "is_billed", "conversation_id",
 )  # fmt: skip
+_DERIVED = [
+    field.name for field in Conversation._meta.fields if field.name not in ("id", "project", "name")
+]
 
 
-def refresh_totals(conversation: Conversation) -> None:
-    rows = conversation.calls.annotate(is_billed=ExpressionWrapper(BILLED, BooleanField()))
-    calls = list(rows.values_list(*_COLUMNS, named=True))
-    if not calls:
-        conversation.delete()
-        return
+def refresh_totals(conversations: Sequence[Conversation]) -> None:
+    """Saves them. One with no calls left is removed."""
+    rows = Call.objects.filter(conversation__in=conversations)
+    rows = rows.annotate(is_billed=ExpressionWrapper(BILLED, BooleanField()))
+    calls: dict[int, list[Any]] = {conversation.pk: [] for conversation in conversations}
+    for row in rows.values_list(*_COLUMNS, named=True):
+        calls[row.conversation_id].append(row)
+    for conversation in conversations:
+        if calls[conversation.pk]:
+            _add_up(conversation, calls[conversation.pk])
+        else:
+            conversation.delete()
+    save_conversations((each for each in conversations if each.pk), _DERIVED)
+
+
+def save_conversations(conversations: Iterable[Conversation], columns: list[str]) -> None:
+    """An upsert, as bulk_update takes far longer to build its CASE expressions."""
+    Conversation.objects.bulk_create(
+        conversations, update_conflicts=True, unique_fields=["id"], update_fields=columns
+    )
+
+
+def _add_up(conversation: Conversation, calls: list[Any]) -> None:
     billed = [call for call in calls if call.is_billed]
     chats = [call for call in billed if call.purpose != Call.Purpose.SUMMARY]
     inputs = [call.input_tokens for call in chats]
@@ -46,7 +66,6 @@ def refresh_totals(conversation: Conversation) -> None:
     conversation.resent_rank = _rank(conversation.resent_cost_usd, conversation.peak_input_tokens)
     conversation.sparkline = _thin(inputs)
     conversation.measures = list(_measures(_under_first_policy(conversation, calls)))
-    conversation.save()
 
 
 def _measures(calls: list[Any]) -> Measures:
