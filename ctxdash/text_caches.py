@@ -18,6 +18,11 @@ def text_cache(size: int) -> Callable[[F], F]:
     return cached
 
 
+def when_forgetting(clear: Callable[[], None]) -> Callable[[], None]:
+    _clearers.append(clear)
+    return clear
+
+
 def forget_text() -> None:
     for clear in _clearers:
         clear()

@@ -27,4 +27,7 @@ class Embedder:
             return
         for row, vector in zip(rows, vectors, strict=True):
             row.embedding, row.embedding_model = vector, configured_model()
-        Message.objects.bulk_update(rows, ["embedding", "embedding_model"], batch_size=100)
+        # Retention may have taken the text meanwhile.
+        Message.objects.exclude(text=None).bulk_update(
+            rows, ["embedding", "embedding_model"], batch_size=100
+        )

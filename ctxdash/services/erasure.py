@@ -1,20 +1,24 @@
 """Removes a conversation, or all of an end user's, with everything that was made from them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
+from itertools import islice
 
-from django.contrib.admin.models import LogEntry
 from django.db import OperationalError, connection, transaction
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 
 from ctxdash.formats import Entry
-from ctxdash.services.projects import locked
+from ctxdash.messages import Kind
+from ctxdash.services.projects import locked, note_revision
 from ctxdash.store import ledger
 from ctxdash.store.models import Conversation, Erasure, OwnScenario, Project, RecallRun
 from ctxdash.text_caches import forget_text
 from ctxdash.wording import gettext_noop
 
 _REBUILT_AT_ONCE = 256 << 20  # Bytes. A larger database would hold up ingest for too long.
+_OPENING = 2  # Messages, by which a conversation with no id is known.
 
 
 class Barred:
@@ -27,13 +31,26 @@ class Barred:
         )
 
     def reason_for(self, entry: Entry) -> str:
-        names = (("conversation", entry.conversation_id or entry.fallback_id), ("user", entry.user))
-        if self._erased and any(_digest(self._project, *name) in self._erased for name in names):
+        if self._erased and self._erased & {_digest(self._project, *n) for n in self._names(entry)}:
             return gettext_noop("erased while this was being imported")
-        until, last = self._project.pruned_until, entry.calls[-1].timestamp if entry.calls else None
-        if until and last and last <= until:  # The totals may hold it already.
+        if entry.calls and not self.without_pruned(entry).calls:
             return gettext_noop("older than the detail that the project keeps")
         return ""
+
+    def without_pruned(self, entry: Entry) -> Entry:
+        """The totals may hold such calls already."""
+        if not (until := self._project.pruned_until):
+            return entry
+        return replace(
+            entry, calls=[c for c in entry.calls if not c.timestamp or c.timestamp > until]
+        )
+
+    def _names(self, entry: Entry) -> Iterator[tuple[str, str]]:
+        yield "conversation", entry.conversation_id or entry.fallback_id
+        yield "user", entry.user
+        if not entry.conversation_id:
+            said = islice((m for m in entry.messages if m.kind != Kind.SYSTEM), _OPENING)
+            yield "opening", "".join(self._project.digest(m.fingerprint) for m in said)
 
 
 def conversations_of_user(project: Project, user: str) -> QuerySet[Conversation]:
@@ -54,22 +71,28 @@ def erase(project: Project, conversations: QuerySet[Conversation]) -> int:
     """Their calls leave the totals too. Gives how many there were."""
     locked(project)
     found = list(conversations)
+    ids = {conversation.pk for conversation in found}
+    samples = project.sweeps.values_list("pk", "conversations")
+    project.sweeps.filter(pk__in=[pk for pk, sample in samples if ids & {*sample}]).delete()
     for conversation in found:
         ledger.strike_out(conversation.calls.all())
         Erasure.objects.create(
             project=project, digest=_digest(project, "conversation", conversation.name)
         )
+        said = conversation.messages.exclude(kind=Kind.SYSTEM).order_by("position")
+        if opening := "".join(said.values_list("digest", flat=True)[:_OPENING]):
+            Erasure.objects.create(project=project, digest=_digest(project, "opening", opening))
         remove_scenarios([conversation.pk])
         conversation.delete()
-    note_removal(project)
+    note_revision(project)
     transaction.on_commit(scrub)
     return len(found)
 
 
 @transaction.atomic
 def erase_project(project: Project) -> None:
-    for upload in project.uploads.all():
-        upload.path.unlink(missing_ok=True)
+    for upload in locked(project).uploads.all():
+        transaction.on_commit(partial(upload.path.unlink, missing_ok=True))
     project.delete()
     Erasure.objects.create()
     forget_text()
@@ -78,16 +101,8 @@ def erase_project(project: Project) -> None:
 
 def remove_scenarios(conversations: Iterable[int]) -> None:
     """Those made from their text, and the runs that hold copies."""
-    made = OwnScenario.objects.filter(source__in=conversations)
-    if ids := [str(pk) for pk in made.values_list("pk", flat=True)]:
-        LogEntry.objects.filter(content_type__model="ownscenario", object_id__in=ids).delete()
-        made.delete()
+    OwnScenario.objects.filter(source__in=conversations).delete()
     RecallRun.objects.filter(sources__in=conversations).delete()
-
-
-def note_removal(project: Project) -> None:
-    Project.objects.filter(pk=project.pk).update(revision=F("revision") + 1)
-    forget_text()
 
 
 def scrub(*, at_any_size: bool = False) -> None:

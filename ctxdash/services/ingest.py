@@ -119,7 +119,7 @@ class _Batch:
         if reason := self.barred.reason_for(entry):
             self.tally.skipped[reason] += 1
         else:
-            yield line, entry
+            yield line, self.barred.without_pruned(entry)
 
     def _record_chain(self, chain: list[tuple[int, Entry]]) -> None:
         name = chain[0][1].conversation_id

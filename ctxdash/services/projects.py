@@ -4,6 +4,8 @@ import shlex
 
 from django.db import transaction
 
+from django.db.models import F
+from ctxdash.text_caches import forget_text
 from ctxdash.services.policies import start_policy
 from ctxdash.store.models import ApiKey, Project
 from ctxdash.store.models.projects import KEY_PREFIX_LENGTH
@@ -12,6 +14,9 @@ DEFAULT_PROJECT = "default"
 
 
 @transaction.atomic
+_revisions: dict[int, int] = {}  # As this process last saw each project.
+
+
 def ensure_project(name: str, **defaults: bool) -> Project:
     project, is_new = Project.objects.get_or_create(name=name, defaults=defaults)
     if is_new:
@@ -20,8 +25,18 @@ def ensure_project(name: str, **defaults: bool) -> Project:
 
 
 def locked(project: Project) -> Project:
-    """Makes its writers take turns until the transaction ends, and gives its row as it is now."""
-    return Project.objects.select_for_update().get(pk=project.pk)
+    """Its writers take turns. Inside a transaction; gives the row as it is now."""
+    fresh = Project.objects.select_for_update().get(pk=project.pk)
+    if _revisions.setdefault(fresh.pk, fresh.revision) != fresh.revision:
+        _revisions[fresh.pk] = fresh.revision
+        forget_text()  # Another process may have erased some.
+    return fresh
+
+
+def note_revision(project: Project) -> None:
+    """Stored rows were changed or removed, so what was loaded from them is out of date."""
+    Project.objects.filter(pk=project.pk).update(revision=F("revision") + 1)
+    forget_text()
 
 
 def project_flag(name: str) -> str:

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from dataclasses import asdict, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from ctxdash import runs
@@ -20,6 +20,7 @@ from ctxdash.services.costing import cost_new_calls, reprice_conversation
 from ctxdash.services.histories import fill_in_text, place_messages, turn_of
 from ctxdash.services.holdings import Holding, holdings_of
 from ctxdash.services.price_book import PriceBook
+from ctxdash.services.projects import note_revision
 from ctxdash.services.totals import refresh_totals, save_conversations
 from ctxdash.store import ledger
 from ctxdash.store.models import Call, Conversation, Message, Project
@@ -119,7 +120,10 @@ class Recorder:
             Message.objects.bulk_create(self._new_messages)
             Call.objects.bulk_create(calls)
             ledger.enter(calls)
-            save_conversations({call.conversation for call in calls}, ["turns", "user", "tags"])
+            save_conversations(
+                {call.conversation for call in calls},
+                ["turns", "user", "tags", "text_pruned_until"],
+            )
             self._new_messages, self._new_calls = [], []
 
     def record_aside(self, conversation: Conversation, entry: Entry, purpose: str) -> Call:
@@ -165,7 +169,7 @@ class Recorder:
         self._save()
         self._calibrator.save()
         if self.completed.total():
-            Project.objects.filter(pk=self.project.pk).update(revision=F("revision") + 1)
+            note_revision(self.project)
         refresh_totals(list(Conversation.objects.filter(pk__in=self._changed)))
 
     def _record_summary(self, entry: Entry) -> list[Call]:
@@ -234,6 +238,10 @@ class Recorder:
         conversation.turns = max(conversation.turns, *(call.turn for call in calls))
         tags = "\n".join(dict.fromkeys([*conversation.tags.splitlines(), *entry.tags]))
         conversation.user, conversation.tags = conversation.user or entry.user, tags
+        if pruned := conversation.text_pruned_until:  # Old text can arrive late.
+            conversation.text_pruned_until = min(
+                pruned, *(c.timestamp - timedelta(seconds=1) for c in calls)
+            )
         self._changed.add(conversation.pk)
         return calls
 

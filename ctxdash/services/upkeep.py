@@ -9,8 +9,17 @@ from django.db.models import F, Max, Q
 from django.utils import timezone
 
 from ctxdash.services import erasure, uploads
-from ctxdash.services.projects import locked
-from ctxdash.store.models import Erasure, Project, SummaryJob, TrimState, Upload, Wrapper
+from ctxdash.services.projects import locked, note_revision
+from ctxdash.store.models import (
+    Conversation,
+    Erasure,
+    OwnScenario,
+    Project,
+    SummaryJob,
+    TrimState,
+    Upload,
+    Wrapper,
+)
 from ctxdash.text_caches import forget_text
 
 _AT_ONCE = 50  # Conversations in a transaction, so that ingest needn't wait long.
@@ -41,29 +50,34 @@ def _prune_text(project: Project, cutoff: datetime) -> int:
         text_pruned_until__lt=cutoff
     )
     found = list(project.conversations.filter(has_more, started_at__lt=cutoff)[:_AT_ONCE])
-    for conversation in found:
-        old, is_over = (
-            conversation.calls.filter(timestamp__lt=cutoff),
-            conversation.last_call_at < cutoff,
-        )
-        messages = conversation.messages.all()
-        if not is_over:
-            messages = messages.filter(turn__lte=old.aggregate(turn=Max("turn", default=0))["turn"])
-        messages.update(text=None, embedding=None, embedding_model="")
-        summaries = conversation.summaries.filter(created_at__lt=cutoff)
-        if is_over:
-            for model in (SummaryJob, TrimState):
-                model.objects.filter(conversation=conversation).delete()
-            conversation.summaries.all().delete()
-        else:
-            summaries.exclude(
-                pk__in=list(conversation.summaries.values_list("pk", flat=True)[:1])
-            ).delete()
-    if ids := [conversation.pk for conversation in found]:
-        project.conversations.filter(pk__in=ids).update(text_pruned_until=cutoff)
-        erasure.remove_scenarios(ids)
+    if sum(_remove_old_text(conversation, cutoff) for conversation in found):
         _note_pruning(project)
+    project.conversations.filter(pk__in=[c.pk for c in found]).update(text_pruned_until=cutoff)
     return len(found)
+
+
+def _remove_old_text(conversation: Conversation, cutoff: datetime) -> int:
+    messages, summaries = conversation.messages.exclude(text=None), conversation.summaries.all()
+    plantings = [made.scenario.plant_at for made in OwnScenario.objects.filter(source=conversation)]
+    removed, may_keep_scenarios = 0, False
+    if conversation.last_call_at < cutoff:
+        for model in (SummaryJob, TrimState):
+            removed += model.objects.filter(conversation=conversation).delete()[0]
+    else:
+        old = conversation.calls.filter(timestamp__lt=cutoff)
+        turn = old.aggregate(turn=Max("turn", default=0))["turn"]
+        messages, may_keep_scenarios = (
+            messages.filter(turn__lte=turn),
+            min(plantings, default=0) > turn,
+        )
+        newest = list(summaries.values_list("pk", flat=True)[:1])
+        summaries = summaries.filter(created_at__lt=cutoff).exclude(pk__in=newest)
+    removed += summaries.delete()[0] + messages.update(
+        text=None, embedding=None, embedding_model=""
+    )
+    if removed and not may_keep_scenarios:
+        erasure.remove_scenarios([conversation.pk])
+    return removed
 
 
 @transaction.atomic
@@ -82,7 +96,7 @@ def _prune_detail(project: Project, cutoff: datetime) -> int:
 
 
 def _note_pruning(project: Project) -> None:
-    erasure.note_removal(project)
+    note_revision(project)
     Erasure.objects.get_or_create(project=project, digest="", is_scrubbed=False)
 
 

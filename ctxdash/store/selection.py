@@ -1,7 +1,7 @@
 """Some of a project's traffic: its calls, their conversations, and their totals."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
@@ -41,8 +41,18 @@ class Selection:
     @property
     def conversations(self) -> QuerySet[Conversation]:
         """Those that were under way in the period, and used the model. The latest first."""
-        where = {"last_call_at__gte": self.since, "started_at__lt": self.until}
-        found = self.project.conversations.filter(**_given(where)).order_by("-last_call_at")
+        return self.ranked.filter(**_given({"last_call_at__gte": self.since})).order_by(
+            "-last_call_at"
+        )
+
+    @property
+    def ranked(self) -> QuerySet[Conversation]:
+        """The same, for sorting many. Negated, the times can't lure SQLite off the sort's index."""
+        found = self.project.conversations.all()
+        for name, moment in _given(
+            {"last_call_at__lt": self.since, "started_at__gte": self.until}
+        ).items():
+            found = found.exclude(**{name: moment})
         return found.filter(model_names__contains=f"\n{self.model}\n") if self.model else found
 
     @cached_property
@@ -101,9 +111,9 @@ class Selection:
         first, stop = self.slots
         edges: list[Call] = []
         if self.since and self.since < start_of(first):
-            edges += self.calls.filter(timestamp__lt=start_of(first))
+            edges += replace(self, until=min(start_of(first), self.until or start_of(first))).calls
         if self.until and start_of(stop) < self.until:
-            edges += self.calls.filter(timestamp__gte=start_of(stop))
+            edges += replace(self, since=start_of(stop)).calls
         return edges
 
 

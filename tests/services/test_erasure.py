@@ -15,7 +15,7 @@ from ctxdash.services.upkeep import run_upkeep
 from ctxdash.store.models import ApiKey, Conversation, Message, OwnScenario, Project
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
-from tests.builders import START, textbook_chat
+from tests.builders import START, call, chat, textbook_chat
 from tests.services.test_tuning import support_chat
 
 
@@ -96,3 +96,31 @@ def test_without_retention_nothing_expires(record):
     record(textbook_chat(2, start=START - timedelta(days=3000)))
     run_upkeep()
     assert Message.objects.exclude(text=None).count() == 5
+
+
+def test_an_import_under_way_cannot_bring_back_a_conversation_with_no_id(project, record, command):
+    record(call(chat(1), "answer 1"))
+    begun_at = timezone.now()
+    command("delete", Conversation.objects.get().name, "--yes")
+    rest = read_entries(io.BytesIO(json.dumps(call(chat(2))).encode()), Identities())
+    assert ingest(project, rest, print, begun_at=begun_at).added == 0
+
+
+def test_a_pruned_transcript_that_goes_on_adds_only_its_new_calls(project, record):
+    record(textbook_chat(2))
+    Project.objects.update(detail_days=1)
+    run_upkeep()
+    record(textbook_chat(3))
+    assert Selection(project).sums.calls == 3
+
+
+def test_old_text_that_arrives_late_expires_too_and_idle_upkeep_changes_nothing(record):
+    Project.objects.update(keep_text=True, text_days=1)
+    for turns in (2, 3):
+        record(textbook_chat(turns))
+        run_upkeep()
+        assert not Message.objects.exclude(text=None).exists()
+    record(textbook_chat(4, start=timezone.now()))
+    before = Project.objects.get().revision
+    run_upkeep()
+    assert Project.objects.get().revision == before

@@ -14,6 +14,7 @@ from ctxdash.services.fact_names import named
 from ctxdash.services.traffic import Traffic, draw_sample, load_traffic
 from ctxdash.store.models import ModelAlias, ModelPrice
 from ctxdash.store.selection import Selection
+from ctxdash.text_caches import when_forgetting
 from ctxdash.trim import Policy
 from ctxdash.wording import _
 
@@ -63,6 +64,12 @@ def try_policy(selection: Selection, policy: Policy) -> dict[str, Any]:
         ],
         "ranks_by_words_alone": not all(trace.has_vectors for trace in traffic.traces),
     }
+
+
+@when_forgetting
+def _unload() -> None:
+    global _loaded
+    _loaded = None
 
 
 def _traffic(selection: Selection, calls: int, bill: Decimal | None) -> Traffic:

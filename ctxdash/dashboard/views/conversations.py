@@ -93,7 +93,7 @@ def _column(key: str, sort: str) -> dict[str, Any]:
 
 
 def _matching(filters: Filters) -> QuerySet[Conversation]:
-    found = filters.selection.conversations
+    found = filters.selection.ranked
     for word in filters.search.split()[:_SEARCH_WORDS]:
         match = Q()
         for column in ("name", "user", "tags", "model_names"):
@@ -105,4 +105,7 @@ def _matching(filters: Filters) -> QuerySet[Conversation]:
             said = Message.objects.filter(conversation=OuterRef("pk"), text__icontains=word)
             match |= Q(Exists(said))
         found = found.filter(match)
+    if filters.search:  # It may read every row, so the count, sums and page share one pass.
+        ids = list(found.values_list("pk", flat=True)[: queries.MOST_COUNTED + 1])
+        return found if ids[queries.MOST_COUNTED :] else Conversation.objects.filter(pk__in=ids)
     return found

@@ -39,10 +39,13 @@ def _figures(now: Selection, period: Period) -> dict[str, Any]:
     before = replace(now, since=since, until=until)
     sizes = queries.sizes_of(now)
     models = sorted(now.sums_by_model.items(), key=lambda m: (-m[1].spend_units, -m[1].input))
-    dearest = now.conversations.order_by("-resent_rank", "-pk")[:_BREAKDOWN_ROWS]
+    total = queries.count_up_to(now.conversations)
+    dearest = (now.ranked if total.is_capped else now.conversations).order_by(
+        "-resent_rank", "-pk"
+    )[:_BREAKDOWN_ROWS]
     return {
         "has_previous": bool(before.sums.calls),
-        "conversation_count": queries.count_up_to(now.conversations),
+        "conversation_count": total,
         "figures": list(headlines.figures(now.sums, before.sums, sizes, queries.sizes_of(before))),
         "caveats": list(headlines.caveats(now, sizes)),
         "unpriced_models": [model for model, sums in models if sums.unpriced_calls][:3],

@@ -14,6 +14,7 @@ from ctxdash.recall import Outcome, grade
 from ctxdash.services.jobs import GaveUp, Lease
 from ctxdash.services.own_calls import OwnCall, make_call
 from ctxdash.services.price_book import PriceBook
+from ctxdash.services.projects import locked
 from ctxdash.services.upstreams import NoUpstream, Upstreams
 from ctxdash.store.models import Call, Conversation, RecallRun, Reply
 from ctxdash.usage import Usage
@@ -78,6 +79,7 @@ class Purse:
     @transaction.atomic
     def _keep(self, place: dict[str, Any], call: OwnCall) -> Reply:
         """Even if the run was cancelled meanwhile: the call has been paid for."""
+        locked(self._run.project)  # First, as an erasure does, or the two can deadlock.
         row = call.log(self._log(), Call.Purpose.RECALL)
         fields: dict[str, Any] = {"call": row, "text": call.text, "fault": str(call.failure or "")}
         if not place["is_summary"]:

@@ -29,7 +29,7 @@ class OwnScenario(models.Model):
         ]
 
     def __str__(self) -> str:
-        return self.name
+        return f"#{self.pk}"  # The admin's log keeps this, and a name can quote a conversation.
 
     @property
     def scenario(self) -> Scenario:
