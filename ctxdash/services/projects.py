@@ -3,20 +3,19 @@ import secrets
 import shlex
 
 from django.db import transaction
-
 from django.db.models import F
-from ctxdash.text_caches import forget_text
+
 from ctxdash.services.policies import start_policy
 from ctxdash.store.models import ApiKey, Project
 from ctxdash.store.models.projects import KEY_PREFIX_LENGTH
+from ctxdash.text_caches import forget_text
 
 DEFAULT_PROJECT = "default"
 
-
-@transaction.atomic
 _revisions: dict[int, int] = {}  # As this process last saw each project.
 
 
+@transaction.atomic
 def ensure_project(name: str, **defaults: bool) -> Project:
     project, is_new = Project.objects.get_or_create(name=name, defaults=defaults)
     if is_new:

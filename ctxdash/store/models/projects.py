@@ -22,7 +22,9 @@ def validate_patterns(text: str) -> None:
         try:
             re.compile(pattern)
         except (re.error, OverflowError) as error:
-            raise ValidationError(f"{pattern!r} is not a regular expression: {error}.") from None
+            raise ValidationError(
+                _("{0} is not a regular expression: {1}.").format(repr(pattern), error)
+            ) from None
 
 
 class Project(models.Model):

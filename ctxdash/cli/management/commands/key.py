@@ -31,5 +31,7 @@ class Command(base.Command):
                 )
         elif not keys.filter(prefix=options["key"][:KEY_PREFIX_LENGTH]).delete()[0]:
             raise CommandError(
-                "The project has no such key. `ctxdash key list` shows how each starts."
+                f"The project {options['project']!r} has no such key. Name another with --project."
             )
+        else:
+            base.notice("Revoked.")
