@@ -5,12 +5,14 @@ import shutil
 from pathlib import Path
 
 import pytest
+from django.apps import apps
 from django.core.management import call_command
 from django.db import connection
 
 from ctxdash.formats import Identities, read_entries
 from ctxdash.services.ingest import ingest
 from ctxdash.services.projects import ensure_project
+from ctxdash.store.models import Project
 from tests.upstream import running_provider
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -20,6 +22,11 @@ def needed(thing, name):
     if not thing:
         (pytest.fail if os.environ.get("CTXDASH_TEST_EVERYTHING") else pytest.skip)(f"no {name}")
     return thing
+
+
+def everything_stored():
+    models = apps.get_app_config("store").get_models()
+    return str([list(model._base_manager.order_by("pk").values_list()) for model in models])
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +44,7 @@ def chromium_path():
 @pytest.fixture
 def db(db):
     """Ids start at 1 on PostgreSQL too, whose sequences outlive a rollback."""
-    if connection.vendor == "postgresql":
+    if connection.vendor == "postgresql" and not Project.objects.exists():
         connection.cursor().execute(
             "SELECT setval(oid, 1, false) FROM pg_class WHERE relkind = 'S' AND relname ~ '^store_'"
         )

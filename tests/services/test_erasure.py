@@ -3,7 +3,6 @@ import json
 from datetime import timedelta
 
 import pytest
-from django.apps import apps
 from django.core.management import CommandError
 from django.utils import timezone
 
@@ -16,12 +15,8 @@ from ctxdash.store.models import ApiKey, Conversation, Message, OwnScenario, Pro
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from tests.builders import START, call, chat, textbook_chat
+from tests.conftest import everything_stored
 from tests.services.test_tuning import support_chat
-
-
-def everything():
-    models = apps.get_app_config("store").get_models()
-    return str([list(model._base_manager.values_list()) for model in models])
 
 
 @pytest.mark.parametrize(
@@ -38,7 +33,7 @@ def test_erasure_takes_all_that_was_made_from_a_conversation(
     made = OwnScenario.objects.get().scenario
     runs.run_recall(runs.start_run(runs.new_run(project, [made], [Policy("window")])).pk)
     admin_client.get("/tune/?strategy=window")
-    assert "TH-48213" in everything()
+    assert "TH-48213" in everything_stored()
 
     by_user = way.endswith("user")
     if way.startswith("page"):
@@ -50,8 +45,8 @@ def test_erasure_takes_all_that_was_made_from_a_conversation(
     else:
         command("delete", *(["--user", "u/7"] if by_user else ["support"]), "--yes")
 
-    assert "TH-48213" not in everything() + admin_client.get("/tune/?strategy=window").text
-    assert "u/7" not in everything()
+    assert "TH-48213" not in everything_stored() + admin_client.get("/tune/?strategy=window").text
+    assert "u/7" not in everything_stored()
     assert {message.conversation.name for message in Message.objects.all()} == {"stays"}
     assert Selection(project).sums.calls == 2
 

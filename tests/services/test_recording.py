@@ -1,7 +1,6 @@
 from decimal import Decimal
 
 import pytest
-from django.db import connection
 
 from ctxdash.dashboard.curves import billed_parts
 from ctxdash.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING
@@ -22,10 +21,7 @@ from tests.builders import (
     usage,
     user,
 )
-
-
-def everything_stored():
-    return "\n".join(connection.connection.iterdump())
+from tests.conftest import everything_stored
 
 
 @pytest.mark.parametrize("reported", [True, False])

@@ -1,5 +1,6 @@
 """Jobs in real workers: the one that `serve` keeps on the embedded broker, and two on Redis."""
 
+import json
 import os
 import shutil
 import signal
@@ -16,9 +17,7 @@ START_A_SWEEP = """
 from ctxdash.services import sweeps
 from ctxdash.store.selection import Selection
 from ctxdash.tasks import send
-sweep = sweeps.start_sweep(Selection(Project.objects.get()), "")
-send(sweep)
-print(len(sweep.policies))
+send(sweeps.start_sweep(Selection(Project.objects.get()), ""))
 """
 START_EACH_JOB_TWICE = """
 import io
@@ -29,20 +28,22 @@ from ctxdash.trim import Policy
 project = Project.objects.get()
 run = runs.new_run(project, scenarios.suite_of(project)[:3], [Policy("window")], model="gpt-4o", repeats=1)
 table = io.BytesIO(b"model,input_tokens,output_tokens\\nuploaded,5,1")
-for job in [runs.start_run(run), uploads.start_upload(Upload(project=project), table)] * 2:
+for job in [runs.start_run(run), uploads.start_upload(Upload(project=project, size=1), table)] * 2:
     send(job)
 """
 PROGRESS = "SELECT state, attempts, (SELECT count(*) FROM store_sweeppoint) FROM store_sweep"
 
 
-@pytest.fixture
-def start_sweep(ctxdash, tmp_path):
-    def start():
-        chats = (textbook_chat(40, name=f"c{n}") for n in range(40))
-        ctxdash.run("import", write_lines(tmp_path / "log.jsonl", *chats))
-        return int(ctxdash.run("shell", "-v0", "-c", START_A_SWEEP).out)
+def start_sweep(ctxdash):
+    chats = (textbook_chat(40, name=f"c{n}") for n in range(40))
+    ctxdash.run("import", write_lines(ctxdash.folder / "log.jsonl", *chats))
+    assert ctxdash.run("shell", "-c", START_A_SWEEP).status == 0
 
-    return start
+
+def assert_sweep_ends_at_the_second_attempt(ctxdash):
+    wait_for(lambda: ctxdash.query(PROGRESS)[0][0] == "done")
+    [(policies,)] = ctxdash.query("SELECT CAST(policies AS text) FROM store_sweep")
+    assert ctxdash.query(PROGRESS) == [("done", 2, len(json.loads(policies)))]
 
 
 @pytest.fixture
@@ -58,29 +59,27 @@ def start_workers(ctxdash, redis_url):
         yield start
 
 
-def test_a_sweep_resumes_after_its_worker_is_killed(ctxdash, start_sweep):
-    pgrep, policies = needed(shutil.which("pgrep"), "pgrep"), start_sweep()
+def test_a_sweep_resumes_after_its_worker_is_killed(ctxdash):
+    pgrep = needed(shutil.which("pgrep"), "pgrep")
+    start_sweep(ctxdash)
     with ctxdash.serve() as server:
         wait_for(lambda: ctxdash.query(PROGRESS)[0][2])
         os.kill(
             int(subprocess.check_output([pgrep, "-P", str(server.process.pid)])), signal.SIGKILL
         )
-        wait_for(lambda: ctxdash.query(PROGRESS)[0][0] == "done")
-        assert ctxdash.query(PROGRESS) == [("done", 2, policies)]
+        assert_sweep_ends_at_the_second_attempt(ctxdash)
 
         os.kill(server.process.pid, signal.SIGKILL)
         server.process.communicate(timeout=30)  # Its pipes close only when the worker has gone too.
 
 
-def test_on_redis_one_of_two_workers_finishes_a_killed_ones_job(
-    ctxdash, start_workers, start_sweep
-):
-    policies, [doomed] = start_sweep(), start_workers(1)
+def test_on_redis_one_of_two_workers_finishes_a_killed_ones_job(ctxdash, start_workers):
+    start_sweep(ctxdash)
+    [doomed] = start_workers(1)
     wait_for(lambda: ctxdash.query(PROGRESS)[0][2])
     doomed.kill()
     start_workers(2)
-    wait_for(lambda: ctxdash.query(PROGRESS)[0][0] == "done")
-    assert ctxdash.query(PROGRESS) == [("done", 2, policies)]
+    assert_sweep_ends_at_the_second_attempt(ctxdash)
 
 
 def test_on_redis_two_workers_do_each_job_once_and_beat_applies_retention(
