@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from ctxdash.formats.entry import Entry, LoggedCall
@@ -58,6 +59,7 @@ _PROVIDERS = {
     "vertex_ai": "google",
     "x_ai": "x-ai",
 }
+_LONGEST_NAME = 200
 _RESPONSE_ID = re.compile(r"\bresp_[\w-]+")
 _INDEXED = re.compile(
     r"(llm\.(?:(?:in|out)put_messages|tools|request\.functions)|gen_ai\.(?:prompt|completion))\.(\d{1,6})\.(?:message\.)?"
@@ -222,11 +224,15 @@ def _indexed(attributes: Mapping[str, Any]) -> dict[str, dict[int, dict[str, Any
     """Lists that were flattened into names such as llm.input_messages.0.message.role."""
     lists: dict[str, dict[int, dict[str, Any]]] = {}
     for name, value in attributes.items():
-        if match := _INDEXED.match(name):
-            lists.setdefault(match[1], {}).setdefault(int(match[2]), {})[name[match.end() :]] = (
-                value
-            )
+        if place := _place_of(name[:_LONGEST_NAME]):
+            lists.setdefault(place[0], {}).setdefault(place[1], {})[place[2]] = value
     return lists
+
+
+@lru_cache(maxsize=4096)  # Every span repeats the same names.
+def _place_of(name: str) -> tuple[str, int, str] | None:
+    match = _INDEXED.match(name)
+    return (match[1], int(match[2]), name[match.end() :]) if match else None
 
 
 def _unflattened(fields: dict[str, Any]) -> dict[str, Any]:
