@@ -3,11 +3,10 @@
     python benchmarks/page_scaling.py [EMPTY_POSTGRESQL_URL]
 
 The first calls are the demo's, ingested as usual. The rest are copies made in SQL, each 37 minutes
-earlier than the last, so that nearly all fall in the period on view. A time is the median of three.
+earlier than the last, so that nearly all fall in the period on view. A time is the best of a few runs.
 """
 
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -84,12 +83,12 @@ def measure(project: Any) -> tuple[int, dict[str, float]]:
     client.force_login(User.objects.get_or_create(username="viewer")[0])
     for page in PAGES:
         runs, headers = [], {"HX-Request": "true", "HX-Target": "trial"} if page == TRIAL else {}
-        for _ in range(3):
+        while len(runs) < 2 or sum(runs) < 1.5:
             forget_text()
             start = time.perf_counter()
             assert client.get(page, headers=headers).status_code == 200, page
             runs.append(time.perf_counter() - start)
-        times[page] = statistics.median(runs)
+        times[page] = min(runs)
     return project.calls.count(), times
 
 

@@ -52,6 +52,7 @@ def main() -> None:
     with imported(sys.argv[1]) as selection:
         from ctxdash.services.traffic import draw_sample, load_traffic
 
+        selection.project.calibrations.all().delete()  # Or ours would be the tighter cap.
         load = partial(load_traffic, selection, draw_sample(selection))
         traffic = load()
         works = {
