@@ -1615,6 +1615,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="call",
+            index=models.Index(fields=["external_id"], name="store_call_externa_986b98_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="call",
             index=models.Index(
                 fields=["project", "model", "timestamp"], name="store_call_project_70519f_idx"
             ),

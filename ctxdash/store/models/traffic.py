@@ -240,6 +240,7 @@ class Call(models.Model):
         indexes = [
             models.Index(fields=["project", "timestamp"]),
             models.Index(fields=["conversation", "timestamp"]),
+            models.Index(fields=["external_id"]),
             models.Index(fields=["project", "model", "timestamp"]),
             models.Index(
                 fields=["project", "timestamp"],
