@@ -12,7 +12,7 @@ from ctxdash import runs
 from ctxdash.dashboard.curves import PART_LABELS, billed_parts
 from ctxdash.messages import Kind
 from ctxdash.replay import Replayed, Trace
-from ctxdash.replay.report import losses_in
+from ctxdash.replay.losses import losses_in
 from ctxdash.services.fact_names import named
 from ctxdash.services.price_book import PriceBook
 from ctxdash.store.models import Call, Conversation

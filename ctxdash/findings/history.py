@@ -5,7 +5,7 @@ from collections import Counter
 from ctxdash.findings.finding import Finding, Sample, cost_of
 from ctxdash.messages import Kind
 from ctxdash.replay import Report, Trace
-from ctxdash.replay.report import saving_of
+from ctxdash.replay.outcome import saving_of
 from ctxdash.runs import positions_of
 from ctxdash.trim import Policy
 from ctxdash.wording import _, count, kept

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from ctxdash.facts.values import values_in_prose
-from ctxdash.replay.report import Loss
+from ctxdash.replay.losses import Loss
 from ctxdash.store.models import Message, Project
 
 _QUOTED = re.compile(r'"([^"\\]{2,60})"')

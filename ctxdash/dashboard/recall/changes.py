@@ -37,7 +37,7 @@ def new(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         run = form.run(request.user.get_username())
         if request.POST.get("start") == form.signature:
-            send(runs.start_run(run))
+            send(runs.start_run(run, from_suite=True))
             return redirect(run)
         context |= {"run": run, "estimate": runs.estimate(run)}
     if is_fragment(request):

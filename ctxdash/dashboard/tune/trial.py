@@ -9,7 +9,8 @@ from typing import Any
 
 from ctxdash.embeddings import configured_model
 from ctxdash.replay import Report
-from ctxdash.replay.report import grouped, saving_of
+from ctxdash.replay.losses import grouped
+from ctxdash.replay.outcome import saving_of
 from ctxdash.services.fact_names import named
 from ctxdash.services.traffic import Traffic, draw_sample, load_traffic
 from ctxdash.store.models import ModelAlias, ModelPrice

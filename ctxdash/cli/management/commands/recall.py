@@ -50,7 +50,7 @@ class Command(base.Command):
         run = (
             _resumed(project, options) if options["resume"] else _planned(project, chosen, options)
         )
-        results = _carry_out(run, is_resumed=bool(options["resume"]))
+        results = _carry_out(run, options)
         if options["json"]:
             self.stdout.write(json.dumps(_as_dict(results), indent=2, ensure_ascii=False))
         else:
@@ -126,12 +126,12 @@ def _read(path: Path) -> list[Scenario]:
         ) from None
 
 
-def _carry_out(run: RecallRun, *, is_resumed: bool) -> Results:
+def _carry_out(run: RecallRun, options: dict[str, Any]) -> Results:
     with transaction.atomic():  # So that no worker takes it first.
-        if is_resumed:
+        if options["resume"]:
             runs.resume_run(run, run.cap_usd)
         else:
-            runs.start_run(run)
+            runs.start_run(run, from_suite=not options["scenarios"])
         lease = jobs.claim(RecallRun, run.pk)
     if lease is None:
         raise CommandError(f"{run} is under way elsewhere.")

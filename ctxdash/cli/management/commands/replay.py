@@ -6,7 +6,7 @@ from django.core.management import CommandError
 
 from ctxdash.cli import base
 from ctxdash.replay import Report
-from ctxdash.replay.report import Loss, grouped
+from ctxdash.replay.losses import Loss, grouped
 from ctxdash.services.embedding import Embedder
 from ctxdash.services.replays import Tracer
 from ctxdash.store.models import Project
