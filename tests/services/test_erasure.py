@@ -51,6 +51,22 @@ def test_erasure_takes_all_that_was_made_from_a_conversation(
     assert Selection(project).sums.calls == 2
 
 
+def test_a_run_that_was_planned_before_an_erasure_starts_without_its_scenario(
+    project, record, admin_client, command
+):
+    Project.objects.update(keep_text=True)
+    record(support_chat())
+    page = admin_client.get("/conversations/1/?strategy=window")
+    [(loss, _)] = page.context["inspected"]["losses"]
+    admin_client.post(f"/recall/scenarios/1/{loss.reply}/{loss.fact}/")
+    planned = runs.new_run(project, [OwnScenario.objects.get().scenario], [Policy("window")])
+    command("delete", "support", "--yes")
+
+    runs.run_recall(runs.start_run(planned, from_suite=True).pk)
+    assert "TH-48213" not in everything_stored()
+    assert admin_client.get(planned.get_absolute_url()).status_code == 200
+
+
 def test_nothing_is_erased_without_a_yes(record, admin_client, command, monkeypatch):
     record(textbook_chat(2))
     assert "for good?" in admin_client.post("/conversations/1/erase/").text

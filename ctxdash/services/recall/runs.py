@@ -18,7 +18,9 @@ from ctxdash.services import jobs
 from ctxdash.services.jobs import Lease
 from ctxdash.services.own_calls import THINKING_TOKENS
 from ctxdash.services.price_book import PriceBook
+from ctxdash.services.projects import locked
 from ctxdash.services.recall.paying import Purse, tariff_of
+from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.store.models import Project, RecallRun, Trial
 from ctxdash.tokens import count_text
 from ctxdash.trim import Policy
@@ -46,7 +48,10 @@ def new_run(
 
 
 @transaction.atomic
-def start_run(run: RecallRun) -> RecallRun:
+def start_run(run: RecallRun, *, from_suite: bool = False) -> RecallRun:
+    if from_suite:  # An erasure may have taken a scenario since the run was planned.
+        left = {scenario.name for scenario in suite_of(locked(run.project))}
+        run.scenario_definitions = [d for d in run.scenario_definitions if d["name"] in left]
     free = run.project.recall_runs.filter(model="", summary_model="")
     old = free.exclude(state__in=RecallRun.UNFINISHED).values_list("pk", flat=True)
     free.filter(pk__in=list(old[_FREE_RUNS_KEPT:])).delete()
