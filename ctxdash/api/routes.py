@@ -19,6 +19,7 @@ from ctxdash.services.ingest import ingest
 from ctxdash.services.live.sides import side_of
 from ctxdash.services.live.trimming import Saved
 from ctxdash.services.price_book import PriceBook
+from ctxdash.store.faults import RETRY_SOON
 
 _ERRORS_LISTED = 100
 
@@ -100,7 +101,7 @@ def _too_big(request: HttpRequest, error: Any) -> HttpResponse:
 @api.exception_handler(OperationalError)
 def _unavailable(request: HttpRequest, error: Any) -> HttpResponse:
     detail = "The database is busy or full. Send the same body again."
-    return JsonResponse({"detail": detail}, status=503, headers={"Retry-After": "5"})
+    return JsonResponse({"detail": detail}, status=503, headers=RETRY_SOON)
 
 
 @require_safe

@@ -4,7 +4,6 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
@@ -17,6 +16,7 @@ from ctxdash.formats.spans import otlp
 from ctxdash.formats.spans.span import SpanBatch
 from ctxdash.nesting import parse_json
 from ctxdash.services.ingest import ingest
+from ctxdash.store.faults import RETRY_SOON, UNAVAILABLE
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _CUT_OFF = (
@@ -36,10 +36,8 @@ def post_traces(request: HttpRequest) -> HttpResponse:
         return _status(
             request, 413, f"The body is over {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MiB."
         )
-    except (OperationalError, InterfaceError):
-        response = _status(request, 503, "The database is busy or full.")
-        response["Retry-After"] = "5"
-        return response
+    except UNAVAILABLE:
+        return _status(request, 503, "The database is busy or full.")
 
 
 def _take(request: HttpRequest) -> HttpResponse:
@@ -61,7 +59,7 @@ def _take(request: HttpRequest) -> HttpResponse:
         return JsonResponse(answer)
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-    return _as_protobuf(answer, ExportTraceServiceResponse(), 200)
+    return _as_protobuf(answer, ExportTraceServiceResponse())
 
 
 def _read(content_type: str, body: bytes) -> SpanBatch:
@@ -74,14 +72,15 @@ def _read(content_type: str, body: bytes) -> SpanBatch:
 
 
 def _status(request: HttpRequest, status: int, message: str) -> HttpResponse:
+    options: dict[str, Any] = {"status": status, "headers": RETRY_SOON if status == 503 else None}
     if request.content_type != _PROTOBUF:
-        return JsonResponse({"message": message}, status=status)
+        return JsonResponse({"message": message}, **options)
     from google.rpc.status_pb2 import Status
 
-    return _as_protobuf({"message": message}, Status(), status)
+    return _as_protobuf({"message": message}, Status(), **options)
 
 
-def _as_protobuf(answer: dict[str, Any], message: Any, status: int) -> HttpResponse:
+def _as_protobuf(answer: dict[str, Any], message: Any, **options: Any) -> HttpResponse:
     from google.protobuf.json_format import ParseDict
 
-    return HttpResponse(ParseDict(answer, message).SerializeToString(), _PROTOBUF, status)
+    return HttpResponse(ParseDict(answer, message).SerializeToString(), _PROTOBUF, **options)

@@ -6,12 +6,12 @@ from typing import Any
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
 
 from ctxdash import wording
+from ctxdash.store.faults import RETRY_SOON, UNAVAILABLE
 from ctxdash.store.models import Currency, MoneySettings
 from ctxdash.tasks import is_broker_down
 from ctxdash.wording import _
@@ -23,24 +23,23 @@ _CONTENT_POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'; object-src 'none'"
 )
-_DATABASE_FAULTS = (OperationalError, InterfaceError)
 
 
 class Availability(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        return _unavailable() if isinstance(error, _DATABASE_FAULTS) else None
+        return _unavailable() if isinstance(error, UNAVAILABLE) else None
 
 
 def _unavailable() -> HttpResponse:
     text = _("The database is busy, full or away. Try again in a moment.")
-    return HttpResponse(text, "text/plain; charset=utf-8", 503, headers={"Retry-After": "5"})
+    return HttpResponse(text, "text/plain; charset=utf-8", 503, headers=RETRY_SOON)
 
 
 def for_the_viewer(get_response: Handler) -> Handler:
     def handle(request: HttpRequest) -> HttpResponse:
         try:
             token = wording.currency.set(_currency(request))
-        except _DATABASE_FAULTS:
+        except UNAVAILABLE:
             return _unavailable()
         try:
             with timezone.override(_time_zone(request)):

@@ -7,10 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from django.db import IntegrityError, InterfaceError, OperationalError, connection
+from django.db import IntegrityError, connection
 
 from ctxdash.services.live.calls import LiveCall
 from ctxdash.services.live.faults import cause_of_fault, note_fault
+from ctxdash.store.faults import UNAVAILABLE
 from ctxdash.store.models import Project
 from ctxdash.tasks import send
 from ctxdash.usage import Status
@@ -54,7 +55,7 @@ class Logbook:
     def _write(self, call: LiveCall, ending: Ending) -> None:
         try:
             self._persist(call, ending)
-        except (OperationalError, InterfaceError):
+        except UNAVAILABLE:
             self._lost[call.project, "the database was busy, full or away"] += 1
         except Exception as error:
             self._lost[call.project, cause_of_fault(error)] += 1
@@ -64,7 +65,7 @@ class Logbook:
         finally:
             self._room.release()
         for key in list(self._lost):
-            with suppress(OperationalError, InterfaceError):
+            with suppress(*UNAVAILABLE):
                 with suppress(IntegrityError):  # Its project has been deleted.
                     note_fault(key[0], "logging", key[1], self._lost[key])
                 del self._lost[key]
@@ -78,7 +79,7 @@ class Logbook:
                         send, job
                     )  # A broker that is down takes its time to say so.
                 return
-            except (OperationalError, InterfaceError):
+            except UNAVAILABLE:
                 connection.close()
                 if seconds == WAITS[-1]:
                     raise

@@ -13,6 +13,7 @@ from ctxdash.gateway.relay import Relay
 from ctxdash.gateway.upstream import open_response
 from ctxdash.services.live.faults import cause_of_fault
 from ctxdash.services.upstreams import NoUpstream, endpoint_of
+from ctxdash.store.faults import RETRY_SOON
 from ctxdash.store.models import Upstream
 
 _LISTING_SECONDS = 15
@@ -29,7 +30,8 @@ async def guarded(
     except Exception as error:
         refusal = Refusal(500, "gateway_error", f"The gateway failed: {cause_of_fault(error)}.")
     body = {"message": str(refusal), "type": "ctxdash_error", "param": None, "code": refusal.code}
-    return JsonResponse({"error": body}, status=refusal.status)
+    headers = RETRY_SOON if refusal.status == 503 else None
+    return JsonResponse({"error": body}, status=refusal.status, headers=headers)
 
 
 async def chat_completions(request: HttpRequest) -> HttpResponseBase:

@@ -9,7 +9,7 @@ import openai
 import pytest
 from django.db import OperationalError
 
-from ctxdash.gateway import logbook
+from ctxdash.gateway import admission, logbook
 from ctxdash.services.experiments import experiments_of
 from ctxdash.services.live import calls
 from ctxdash.store.models import ApiKey, Call, Conversation, Fault, Upstream
@@ -203,6 +203,17 @@ def test_the_reply_survives_a_fault_in_logging(gateway, monkeypatch, admin_clien
     monkeypatch.setattr(calls.LiveCall, "log", fail)
     assert gateway.talk("Hi")[-1] == assistant("You never told me.")
     assert "couldn't fully log 1 call" in admin_client.get("/").text
+
+
+def test_a_key_that_cannot_be_checked_gets_a_503_to_retry(gateway, provider, monkeypatch):
+    def fail(secret):
+        raise OperationalError
+
+    monkeypatch.setattr(admission, "setup_of_key", fail)
+    with pytest.raises(openai.InternalServerError) as refusal:
+        gateway.ask(chat(1))
+    assert (refusal.value.status_code, refusal.value.response.headers["Retry-After"]) == (503, "5")
+    assert provider.requests == []
 
 
 def test_request_headers_skip_trimming_and_finish_a_task(gateway, provider):
