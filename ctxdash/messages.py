@@ -15,6 +15,7 @@ from ctxdash.text_caches import text_cache
 from ctxdash.tokens import count_resent, count_text
 
 _LONGEST_SHARED = 2000  # Characters.
+_USUAL_ROLES = ("user", "assistant", "system")
 
 MESSAGE_OVERHEAD = 4  # Three for the frame and one for the role.
 REQUEST_OVERHEAD = 3  # The opening of the reply.
@@ -149,16 +150,11 @@ def is_signed_block(block: Any) -> bool:
 
 
 def _read(raw: object, names_by_call_id: dict[str, str]) -> Message:
-    if (
-        type(raw) is dict and len(raw) == 2 and raw.get("role") in ("user", "assistant")
-    ):  # The usual.
-        role, content = raw["role"], raw.get("content")
+    if type(raw) is dict and len(raw) == 2 and (role := raw.get("role")) in _USUAL_ROLES:
+        content = raw.get("content")
         if type(content) is str and content:
-            return (
-                _plain(role, content)
-                if len(content) <= _LONGEST_SHARED
-                else Message(role, _KINDS[role], texts=[content])
-            )
+            is_short = len(content) <= _LONGEST_SHARED
+            return _plain(role, content) if is_short else Message(role, _KINDS[role], "", [content])
     if hasattr(raw, "model_dump"):  # Apps append the SDK's reply object to their history.
         raw = raw.model_dump()
     if not isinstance(raw, Mapping):

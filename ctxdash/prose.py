@@ -41,6 +41,11 @@ def sentences(text: str) -> Iterator[str]:
             yield sentence[at:]
 
 
+def folded(text: str) -> str:
+    """For patterns in lower case, which run far faster than those that ignore case."""
+    return text.lower().replace("’", "'")
+
+
 def terms(text: str) -> list[str]:
     """Words that carry meaning, stemmed. Chinese has no spaces, so it gives pairs and singles."""
     found = []

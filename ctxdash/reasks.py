@@ -9,7 +9,7 @@ from array import array
 from collections.abc import Iterable
 from itertools import islice
 
-from ctxdash.prose import terms
+from ctxdash.prose import folded, terms
 
 _LONGEST = 600  # Characters. A longer message is pasted, or a program's.
 _MOST_TERMS = 48
@@ -49,7 +49,7 @@ def signature(text: str, key: bytes) -> bytes:
 
 def is_reask(text: str, reply_before: str, earlier: Iterable[bytes], key: bytes) -> bool:
     """`earlier` holds the signatures of the same user's earlier messages, in order."""
-    said = text.strip().lower().replace("’", "'")
+    said = folded(text.strip())
     if len(said) > _LONGEST:
         return False
     if _CUES.search(said):

@@ -21,6 +21,7 @@ class _Rule:
     label: str
     pattern: re.Pattern[str]
     is_real: Callable[[str], bool]
+    cue: re.Pattern[str] | None  # Found, in lower case, wherever the pattern is, and far sooner.
 
     def replace(self, name: Namer, match: re.Match[str]) -> str:
         value = match["value"]
@@ -32,8 +33,14 @@ class _Rule:
         )
 
 
-def _rule(label: str, value: str, after: str = "", check: Callable[[str], bool] = bool) -> _Rule:
-    return _Rule(label, re.compile(f"{after}(?P<value>{value})", re.ASCII), check)
+def _rule(
+    label: str,
+    value: str,
+    after: str = "",
+    check: Callable[[str], bool] = bool,
+    cue: re.Pattern[str] | None = None,
+) -> _Rule:
+    return _Rule(label, re.compile(f"{after}(?P<value>{value})", re.ASCII), check, cue)
 
 
 def _digits(value: str) -> list[int]:
@@ -65,6 +72,7 @@ _SECRET_NAME = (
     rf"(?:{_PASSWORD}|_KEY|(?i:secret(?:[_ -]?(?:access[_ -]?)?key)?"
     r"|(?:api|access|private|account)[_ -]?key|token|session_?id|密钥|秘钥|令牌))"
 )
+_A_NAME = re.compile("pass|pwd|key|secret|token|session|密|钥|令")
 _ASSIGNED = r"""\\?["'*]{0,2}[ \t]{0,20}(?:[:=：]|[是为][:：]?)\*{0,2}[ \t]{0,20}"""
 _URL_REST = r"""[^\s"'<>)\]\x80-\U0010ffff]*"""
 _PRIVATE_HOST = (
@@ -72,6 +80,9 @@ _PRIVATE_HOST = (
     r"|(?:[\w-]{1,63}\.){0,8}(?:internal|intranet|corp)(?:\.[\w-]{1,63}){0,8}"
     r"|(?:[\w-]{1,63}\.){1,8}(?:local|lan)|[\w-]{1,63})(?![\w-]|\.\w)"
 )
+
+_numeric = partial(_rule, cue=re.compile("[0-9]"))
+_named = partial(_rule, "SECRET", cue=_A_NAME)
 
 _RULES = (
     _rule("SECRET", r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[\s\S]*?(?:-----END [A-Z ]{0,40}-----|\Z)"),
@@ -93,25 +104,23 @@ _RULES = (
     _rule(
         "SECRET", r"""[^\s&#"'<>\x80-\U0010ffff]+""", after=r"(?i:[?&](?:key|sig|signature|auth)=)"
     ),
-    _rule("SECRET", r"""[^"'\\\n]{3,200}""", after=_SECRET_NAME + _ASSIGNED + r"""\\?["'“]"""),
+    _named(r"""[^"'\\\n]{3,200}""", after=_SECRET_NAME + _ASSIGNED + r"""\\?["'“]"""),
     _rule("SECRET", r"""[^\n"\\]{4,2000}""", after=r"(?i:cookie)\W{0,3}: ?\W{0,2}(?=[\w.-]+=)"),
     _rule("SECRET", r"\S+:\S+", after=r"curl [^\n]{0,200}?(?:-u|--user) "),
     _rule("SECRET", r"\S{3,}", after=r"mysql\w* [^\n]{0,200}?(?<= )-p"),
-    _rule(
+    _numeric(
         "SECRET",
         r"\d{3,8}\b",
         after=r"(?i:\b(?:pin|cv[vc]2?|otp|(?:security|verification) code)|验证码|安全码)"
         r"(?: is|是|为)?[:： ]{0,2}",
     ),
     # A password may have spaces and commas, so it runs to the end of its sentence.
-    _rule(
-        "SECRET",
+    _named(
         r"""(?![\["'])(?:(?![.,;] )[ !#-\[\]-~]){4,100}""",
         after=_PASSWORD + r"\*{0,2}[:：]\*{0,2} ?(?! )",
     ),
-    _rule("SECRET", r"""[^\s"'\\,;&\[\x80-\U0010ffff]{4,}""", after=_SECRET_NAME + _ASSIGNED),
-    _rule(
-        "SECRET",
+    _named(r"""[^\s"'\\,;&\[\x80-\U0010ffff]{4,}""", after=_SECRET_NAME + _ASSIGNED),
+    _named(
         r"[!-~]{3,}[!-+\-/-~]",
         after=_SECRET_NAME + r"(?:(?: (?:for|to|of|on)(?: \w+){1,4})? is:?)? (?!\[)",
         check=_is_not_a_word,
@@ -128,24 +137,24 @@ _RULES = (
         r"[\w.%+-]{1,64}@(?:[A-Za-z0-9-]{1,63}\.){1,8}[A-Za-z]{2,24}",
         after=r"(?<![\w.%+-])",
     ),
-    _rule(
+    _numeric(
         "NATIONAL_ID",
         r"(?:[1-9]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dXx]|\d{3}-\d\d-\d{4})"
         + _NUMBER_END,
         after=_NUMBER_START,
     ),
-    _rule(
+    _numeric(
         "BANK_ACCOUNT", r"[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b", r"\b", _is_iban
     ),
     # Longest first: a card is often followed by its expiry date or security code.
     *(
-        _rule("CARD", card + _NUMBER_END, after=_NUMBER_START, check=_passes_luhn)
+        _numeric("CARD", card + _NUMBER_END, after=_NUMBER_START, check=_passes_luhn)
         for card in (
             r"[2-6]\d{3}(?:[ -]\d{4}){3}[ -]\d{3}",
             r"[2-6]\d{3}(?:(?:[ -]\d{4}){3}|[ -]\d{6}[ -]\d{4,5}|\d{9,15})",
         )
     ),
-    _rule(
+    _numeric(
         "PHONE",
         r"(?:\+[1-9]\d{0,2}[ .-]?(?:\(\d{1,4}\)[ .-]?)?\d{1,12}(?:[ .-]\d{2,8}){0,4}"  # any country
         r"|(?:86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}|0\d{2,3}[ -]\d{7,8}"  # China
@@ -154,7 +163,7 @@ _RULES = (
         after=_NUMBER_START,
         check=_is_phone_length,
     ),
-    _rule(
+    _numeric(
         "PHONE",
         r"\d[\d -]{5,16}\d" + _NUMBER_END,
         after=r"""(?i:phone|mobile|\btel|call me (?:at|on)|电话|手机)"""
@@ -162,7 +171,7 @@ _RULES = (
         check=_is_phone_length,
     ),
 )
-
+_CUES = {rule.cue for rule in _RULES if rule.cue}
 
 _ONE_WORD = re.compile(r"(?![A-Za-z][a-z]*[.!?]*$)[!-~]{4,100}")
 _ASKS_FOR_A_SECRET = re.compile(rf"{_PASSWORD}|\bPIN\b|API key|验证码|密钥", re.ASCII)
@@ -182,8 +191,11 @@ def redact(
     text = text.translate(_TO_NARROW)
     text = _redact_own(text, patterns, name) if patterns else text
     text = _LETTER_ESCAPE.sub(rf"\g<0>{_BOUNDARY}", text)
+    lowered = text.lower()
+    absent = {cue for cue in _CUES if not cue.search(lowered)}
     for rule in _RULES:
-        text = rule.pattern.sub(partial(rule.replace, name), text)
+        if rule.cue not in absent:
+            text = rule.pattern.sub(partial(rule.replace, name), text)
     return text.replace(_BOUNDARY, "")
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ctxdash.facts.types import FactKind
 from ctxdash.facts.values import Value, values_in_prose
-from ctxdash.prose import sentences, terms
+from ctxdash.prose import folded, sentences, terms
 
 # The user's own mistake. "That's wrong" is a complaint, and both of its values matter.
 _ADMITS_A_MISTAKE = re.compile(
@@ -18,18 +18,15 @@ _ADMITS_A_MISTAKE = re.compile(
     r"|i (?:gave|got|had|typed|sent|wrote|said|read|told)\b.{0,30}\bwrong|scratch that"
     r"|sorry,? (?:it's|it is|it should|that should|wrong))"
     r"|(?:^|[,.:;!] |\b(?:please|let's|actually|better|you) )make (?:it|that)\b"
-    r"|更正|纠正|(?<![你们])[说写记打看报]错",
-    re.IGNORECASE,
+    r"|更正|纠正|(?<![你们])[说写记打看报]错"
 )
 _ANNOUNCES_A_CHANGE = re.compile(
     r"\b(?:actually|instead|chang(?:e|ed)|updat(?:e|ed)|mov(?:e|ed)|switch(?:ed)?|resched\w+"
     r"|(?:is|are|it's) now|(?:my|our|the) new|no longer|raised?|lower(?:ed)?)\b"
-    r"|改[成为到了一]|换[成为到了]|变[成为了更]|调整|其实|现在是|搬[到家]|新的",
-    re.IGNORECASE,
+    r"|改[成为到了一]|换[成为到了]|变[成为了更]|调整|其实|现在是|搬[到家]|新的"
 )
 _ADDS = re.compile(
-    r"\b(?:also|another|other|second|too|as well|additional|add|both)\b|还有|另[一外]|也|再加|第二",
-    re.IGNORECASE,
+    r"\b(?:also|another|other|second|too|as well|additional|add|both)\b|还有|另[一外]|也|再加|第二"
 )
 _DENIED = re.compile(
     r"(?:\bnot|n't|instead of|rather than|no longer|不是|而非) ?#?$", re.IGNORECASE
@@ -65,9 +62,10 @@ def retractions(text: str, earlier: Iterable[list[Mention]]) -> tuple[str, ...]:
 
 
 def _taken_back(text: str, earlier: Iterable[list[Mention]]) -> tuple[str, ...]:
-    is_mistake = bool(_ADMITS_A_MISTAKE.search(text))
-    is_change = is_mistake or _ANNOUNCES_A_CHANGE.search(text)
-    if _ADDS.search(text) or not (is_change or ", not " in text or "不是" in text):
+    said = folded(text)
+    is_mistake = bool(_ADMITS_A_MISTAKE.search(said))
+    is_change = is_mistake or _ANNOUNCES_A_CHANGE.search(said)
+    if not (is_change or ", not " in said or "不是" in said) or _ADDS.search(said):
         return ()
     mentions = list(mentions_in(text))
     new = [mention for mention in mentions if not mention.is_denied]
@@ -99,7 +97,7 @@ def _topic(words: str) -> set[str]:
 
 def mentions_in(text: str) -> Iterator[Mention]:
     for sentence in sentences(text):
-        if sentence[-1] in "?？" and not _ANNOUNCES_A_CHANGE.search(sentence):
+        if sentence[-1] in "?？" and not _ANNOUNCES_A_CHANGE.search(folded(sentence)):
             continue
         stop = 0
         for value in values_in_prose(sentence):

@@ -12,7 +12,7 @@ from ctxdash.services.holdings import Holding
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.projects import locked
 from ctxdash.services.totals import refresh_totals
-from ctxdash.store import ledger
+from ctxdash.store import bulk, ledger
 from ctxdash.store.models import Call, Conversation, Project
 from ctxdash.store.models.traffic import full_input
 from ctxdash.store.sums import PLACES
@@ -70,7 +70,7 @@ def _cost_again(calls: list[Call], first: Call | None, book: PriceBook) -> None:
     ledger.strike_out(calls)
     for call in calls:
         _cost(call, first, book)
-    Call.objects.bulk_update(calls, _COSTED_FIELDS, batch_size=100)
+    bulk.update(calls, _COSTED_FIELDS)
     ledger.enter(calls)
 
 

@@ -13,6 +13,7 @@ from ctxdash.messages import Kind
 from ctxdash.messages import Message as Said
 from ctxdash.redaction import is_bare_secret, redact
 from ctxdash.services.holdings import Holding
+from ctxdash.store import bulk
 from ctxdash.store.models import Conversation, Message, Project
 
 _REASK_REACH = 50  # User messages.
@@ -99,7 +100,8 @@ def fill_in_text(project: Project, conversation_id: int, entry: Entry, digests: 
     rows = [row for row in blank if row.digest in places]
     for row in rows:
         row.text = _kept_text(project, entry.messages, places[row.digest])
-    return Message.objects.bulk_update(rows, ["text"], batch_size=100) if rows else 0
+    bulk.update(rows, ["text"])
+    return len(rows)
 
 
 def _kept_text(project: Project, messages: list[Said], at: int) -> str:

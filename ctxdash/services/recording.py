@@ -21,8 +21,8 @@ from ctxdash.services.histories import fill_in_text, place_messages, turn_of
 from ctxdash.services.holdings import Holding, holdings_of
 from ctxdash.services.price_book import PriceBook
 from ctxdash.services.projects import note_revision
-from ctxdash.services.totals import refresh_totals, save_conversations
-from ctxdash.store import ledger
+from ctxdash.services.totals import refresh_totals
+from ctxdash.store import bulk, ledger
 from ctxdash.store.models import Call, Conversation, Message, Project
 from ctxdash.tool_schemas import Tools
 
@@ -117,13 +117,11 @@ class Recorder:
 
     def _save(self) -> None:
         if calls := self._new_calls:
-            Message.objects.bulk_create(self._new_messages)
-            Call.objects.bulk_create(calls)
+            bulk.insert(self._new_messages)
+            bulk.insert(calls)
             ledger.enter(calls)
-            save_conversations(
-                {call.conversation for call in calls},
-                ["turns", "user", "tags", "text_pruned_until"],
-            )
+            conversations = list({call.conversation for call in calls})
+            bulk.update(conversations, ["turns", "user", "tags", "text_pruned_until"])
             self._new_messages, self._new_calls = [], []
 
     def record_aside(self, conversation: Conversation, entry: Entry, purpose: str) -> Call:
@@ -193,7 +191,7 @@ class Recorder:
             ledger.strike_out(named)
             for call in named:
                 call.model = self._model(logged[call.key])
-            Call.objects.bulk_update(named, ["model"], batch_size=100)
+            bulk.update(named, ["model"])
             ledger.enter(named)
             self.completed["model"] += len(named)
             reprice_conversation(named[0].conversation, self._book)

@@ -8,6 +8,7 @@ from django.db.models import BooleanField, ExpressionWrapper
 
 from ctxdash.breakdown import Breakdown
 from ctxdash.savings import Measures
+from ctxdash.store import bulk
 from ctxdash.store.models import BILLED, Call, Conversation, PolicyVersion
 from ctxdash.store.models.traffic import full_input
 from ctxdash.usage import Status
@@ -36,14 +37,7 @@ def refresh_totals(conversations: Sequence[Conversation]) -> None:
             _add_up(conversation, calls[conversation.pk])
         else:
             conversation.delete()
-    save_conversations((each for each in conversations if each.pk), _DERIVED)
-
-
-def save_conversations(conversations: Iterable[Conversation], columns: list[str]) -> None:
-    """An upsert, as bulk_update takes far longer to build its CASE expressions."""
-    Conversation.objects.bulk_create(
-        conversations, update_conflicts=True, unique_fields=["id"], update_fields=columns
-    )
+    bulk.update([each for each in conversations if each.pk], _DERIVED)
 
 
 def _add_up(conversation: Conversation, calls: list[Any]) -> None:

@@ -78,3 +78,11 @@ def test_ordinary_values_stay(text):
 def test_long_repeats_are_left_alone_without_stalling(unit):
     text = unit * 50_000
     assert len(redact(text)) <= 2 * len(text)
+
+
+@pytest.mark.parametrize(
+    "name",
+    "Password PASSWD pwd DB_PASS 密码 口令 X_KEY Secret ApiKey TOKEN SessionId 密钥 秘钥 令牌".split(),  # noqa: SIM905
+)
+def test_every_name_of_a_secret_is_known_in_text_with_no_digits(name):
+    assert redact(f"{name}=hunter-two") == f"{name}=[SECRET]"

@@ -85,8 +85,10 @@ class Observed:
     scope: str = ""
 
     def first(self, names: str | list[str]) -> Any:
-        found = map(self.attributes.get, names.split() if isinstance(names, str) else names)
-        return next((value for value in found if value is not None and value != ""), None)
+        for name in names.split() if isinstance(names, str) else names:
+            if (value := self.attributes.get(name)) is not None and value != "":
+                return value
+        return None
 
     @property
     def counts(self) -> dict[str, Any]:

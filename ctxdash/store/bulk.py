@@ -1,0 +1,50 @@
+"""Writes many rows at once. bulk_create takes longer to prepare them than the database to store them."""
+
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.models import Field, Model
+
+# What every database takes as it is.
+_PLAIN_TYPES = {
+    "CharField": str,
+    "TextField": str,
+    "BooleanField": bool,
+    "FloatField": float,
+    "PositiveIntegerField": int,
+    "ForeignKey": int,
+}
+
+
+def insert(rows: Sequence[Model]) -> None:
+    """They don't learn their ids."""
+    if rows:
+        meta = rows[0]._meta
+        fields = [field for field in meta.concrete_fields if not field.primary_key]
+        columns = ", ".join(f'"{field.column}"' for field in fields)
+        marks = ", ".join(["%s"] * len(fields))
+        _run(f"INSERT INTO {meta.db_table} ({columns}) VALUES ({marks})", rows, fields)
+
+
+def update(rows: Sequence[Model], names: Iterable[str]) -> None:
+    if rows:
+        meta, wanted = rows[0]._meta, set(names)
+        fields = [field for field in meta.concrete_fields if field.name in wanted]
+        columns = ", ".join(f'"{field.column}" = %s' for field in fields)
+        _run(f"UPDATE {meta.db_table} SET {columns} WHERE id = %s", rows, [*fields, meta.pk])
+
+
+def _run(statement: str, rows: Sequence[Model], fields: "list[Field[Any, Any]]") -> None:
+    database = connections[DEFAULT_DB_ALIAS]
+
+    def column(field: "Field[Any, Any]") -> list[Any]:
+        plain = (type(None), _PLAIN_TYPES.get(field.get_internal_type()))
+        return [
+            value if type(value) in plain else field.get_db_prep_save(value, database)
+            for value in map(attrgetter(field.attname), rows)
+        ]
+
+    with database.cursor() as cursor:
+        cursor.executemany(statement, list(zip(*map(column, fields), strict=True)))
