@@ -2,7 +2,8 @@
 
     unshare --net sh -c 'ip link set lo up; python benchmarks/beside_phoenix.py PATH_TO_PHOENIX'
 
-Phoenix's gRPC port listens on every interface, hence the network namespace. It acknowledges spans
+Install Phoenix apart, with opentelemetry-sdk 1.45: it doesn't start with a later one.
+Its gRPC port listens on every interface, hence the network namespace. It acknowledges spans
 before it stores them, so CPU time is counted until all are in the database, over all processes.
 The first batch warms each up, and isn't timed.
 """
@@ -81,8 +82,10 @@ def batches(is_interleaved: bool) -> Iterator[bytes]:
         yield request.SerializeToString()
 
 
-def wait_until(condition: Callable[[], object]) -> None:
+def wait_until(server: psutil.Popen, condition: Callable[[], object]) -> None:
     for _ in range(6000):
+        if server.poll() is not None:
+            sys.exit(f"It stopped. Run it by itself to see why: {server.args}")
         with suppress(OSError, sqlite3.Error):
             if condition():
                 return
@@ -113,7 +116,7 @@ def measure(
             return connection.execute(sql).fetchone()[0]
 
     try:
-        wait_until(lambda: urlopen(url).read())
+        wait_until(server, lambda: urlopen(url).read())
         first_page = time.monotonic() - start
         sent = headers() | {"Content-Type": "application/x-protobuf"}
         time.sleep(10)
@@ -121,14 +124,17 @@ def measure(
         for part, stored in ((bodies[:1], BATCH), (bodies[1:], CONVERSATIONS * TURNS)):
             before = cpu_seconds()
             for body in part:
-                wait_until(lambda body=body: urlopen(Request(f"{url}/v1/traces", body, sent)))
-            wait_until(lambda n=stored: query(f"SELECT count(*) FROM {table}") == n)
+                wait_until(
+                    server, lambda body=body: urlopen(Request(f"{url}/v1/traces", body, sent))
+                )
+            wait_until(server, lambda n=stored: query(f"SELECT count(*) FROM {table}") == n)
         rate = (stored - BATCH) / (cpu_seconds() - before)
         disk = query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
         return Result(first_page, idle / 2**20, rate, disk / 1e6)
     finally:
-        for process in family():
-            process.kill()
+        with suppress(psutil.NoSuchProcess):
+            for process in family():
+                process.kill()
         server.wait()
 
 

@@ -1,9 +1,10 @@
 """Compares two groups of conversations, with intervals that take the conversation as the unit."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from operator import attrgetter
 from typing import NamedTuple
 
 FEWEST_CONVERSATIONS = 20  # On each side.
@@ -106,7 +107,7 @@ class Comparison:
         self.rows = {name: self._row(name) for name in _RATIOS}
 
     def total(self, name: str) -> float:
-        return sum(getattr(each, name) for each in (*self.control, *self.treated))
+        return sum(map(attrgetter(name), (*self.control, *self.treated)))
 
     @property
     def verdict(self) -> Verdict:
@@ -148,21 +149,17 @@ class Comparison:
         return plain if is_dearer and can_be_the_policy else alike
 
     def _row(self, name: str) -> Row:
-        def counts(each: Measures) -> bool:
-            return name not in _MONEY or not each.unpriced_calls
+        def counted(side: Sequence[Measures]) -> Sequence[Measures]:
+            return [each for each in side if not each.unpriced_calls] if name in _MONEY else side
 
-        old, new = (_ratio(side, *_RATIOS[name], counts) for side in (self.control, self.treated))
+        old, new = (_ratio(counted(side), *_RATIOS[name]) for side in (self.control, self.treated))
         change = (_difference if name in SHARES else _growth)(old, new) if old and new else None
         return Row(old.value if old else None, new.value if new else None, change)
 
 
-def _ratio(
-    side: Sequence[Measures], top: str, bottom: str, counts: Callable[[Measures], bool]
-) -> Estimate | None:
+def _ratio(side: Sequence[Measures], top: str, bottom: str) -> Estimate | None:
     """Of two sums. Calls of one conversation resemble each other, so each conversation is one draw."""
-    pairs = [
-        (getattr(m, top), getattr(m, bottom)) for m in side if getattr(m, bottom) and counts(m)
-    ]
+    pairs = [pair for pair in map(attrgetter(top, bottom), side) if pair[1]]
     if not pairs:
         return None
     whole, size = sum(b for _, b in pairs), len(pairs)

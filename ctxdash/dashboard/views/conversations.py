@@ -98,7 +98,8 @@ def _matching(filters: Filters) -> QuerySet[Conversation]:
         match = Q()
         for column in ("name", "user", "tags", "model_names"):
             match |= Q(**{f"{column}__icontains": word})
-        match |= Q(pk__in=Call.objects.filter(external_id=word).values("conversation"))
+        named = Call.objects.filter(external_id__gt="", external_id=word)  # As its index reads.
+        match |= Q(pk__in=named.values("conversation"))
         if filters.selection.project.keep_text:
             said = Message.objects.filter(conversation=OuterRef("pk"), text__icontains=word)
             match |= Q(Exists(said))

@@ -1615,7 +1615,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="call",
-            index=models.Index(fields=["external_id"], name="store_call_externa_986b98_idx"),
+            index=models.Index(
+                condition=models.Q(("external_id__gt", "")),
+                fields=["external_id"],
+                name="named_calls",
+            ),
         ),
         migrations.AddIndex(
             model_name="call",

@@ -240,7 +240,10 @@ class Call(models.Model):
         indexes = [
             models.Index(fields=["project", "timestamp"]),
             models.Index(fields=["conversation", "timestamp"]),
-            models.Index(fields=["external_id"]),
+            # Blank ids would make SQLite judge the index useless.
+            models.Index(
+                fields=["external_id"], condition=models.Q(external_id__gt=""), name="named_calls"
+            ),
             models.Index(fields=["project", "model", "timestamp"]),
             models.Index(
                 fields=["project", "timestamp"],
