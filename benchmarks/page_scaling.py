@@ -19,7 +19,7 @@ from django.db import connection, transaction
 from django.db.models import CharField, DateTimeField, ExpressionWrapper, F, Value
 from django.db.models.functions import Cast, Concat
 
-CONVERSATIONS, STEP = 79, timedelta(minutes=37)  # About 1,000 calls.
+CONVERSATIONS, STEP = 79, timedelta(minutes=37)  # A little over 1,000 calls.
 TRIAL = "/tune/?strategy=layered"
 PAGES = (
     "/", "/?period=all", "/?model=gpt-4o", "/policy-effect/", "/conversations/",
