@@ -25,7 +25,7 @@ def insert(rows: Sequence[Model]) -> None:
         fields = [field for field in meta.concrete_fields if not field.primary_key]
         columns = ", ".join(f'"{field.column}"' for field in fields)
         marks = ", ".join(["%s"] * len(fields))
-        _run(f"INSERT INTO {meta.db_table} ({columns}) VALUES ({marks})", rows, fields)
+        _run(f'INSERT INTO "{meta.db_table}" ({columns}) VALUES ({marks})', rows, fields)
 
 
 def update(rows: Sequence[Model], names: Iterable[str]) -> None:
@@ -33,7 +33,7 @@ def update(rows: Sequence[Model], names: Iterable[str]) -> None:
         meta, wanted = rows[0]._meta, set(names)
         fields = [field for field in meta.concrete_fields if field.name in wanted]
         columns = ", ".join(f'"{field.column}" = %s' for field in fields)
-        _run(f"UPDATE {meta.db_table} SET {columns} WHERE id = %s", rows, [*fields, meta.pk])
+        _run(f'UPDATE "{meta.db_table}" SET {columns} WHERE id = %s', rows, [*fields, meta.pk])
 
 
 def _run(statement: str, rows: Sequence[Model], fields: "list[Field[Any, Any]]") -> None:
