@@ -153,8 +153,9 @@ def _read(raw: object, names_by_call_id: dict[str, str]) -> Message:
     if type(raw) is dict and len(raw) == 2 and (role := raw.get("role")) in _USUAL_ROLES:
         content = raw.get("content")
         if type(content) is str and content:
-            is_short = len(content) <= _LONGEST_SHARED
-            return _plain(role, content) if is_short else Message(role, _KINDS[role], "", [content])
+            if len(content) <= _LONGEST_SHARED:
+                return _plain(role, content)
+            return Message(role, _KINDS[role], texts=[content])
     if hasattr(raw, "model_dump"):  # Apps append the SDK's reply object to their history.
         raw = raw.model_dump()
     if not isinstance(raw, Mapping):

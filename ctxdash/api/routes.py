@@ -4,7 +4,6 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.http import require_safe
 from ninja import NinjaAPI, Schema, Swagger
@@ -19,7 +18,7 @@ from ctxdash.services.ingest import ingest
 from ctxdash.services.live.sides import side_of
 from ctxdash.services.live.trimming import Saved
 from ctxdash.services.price_book import PriceBook
-from ctxdash.store.faults import RETRY_SOON
+from ctxdash.store.faults import RETRY_SOON, UNAVAILABLE
 
 _ERRORS_LISTED = 100
 
@@ -97,11 +96,13 @@ def _too_big(request: HttpRequest, error: Any) -> HttpResponse:
     return JsonResponse({"detail": f"The body is over the limit of {limit} MiB."}, status=413)
 
 
-@api.exception_handler(InterfaceError)
-@api.exception_handler(OperationalError)
 def _unavailable(request: HttpRequest, error: Any) -> HttpResponse:
     detail = "The database is busy or full. Send the same body again."
     return JsonResponse({"detail": detail}, status=503, headers=RETRY_SOON)
+
+
+for _fault in UNAVAILABLE:
+    api.add_exception_handler(_fault, _unavailable)
 
 
 @require_safe

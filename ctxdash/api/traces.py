@@ -37,7 +37,7 @@ def post_traces(request: HttpRequest) -> HttpResponse:
             request, 413, f"The body is over {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MiB."
         )
     except UNAVAILABLE:
-        return _status(request, 503, "The database is busy or full.")
+        return _status(request, 503, "The database is busy or full.", RETRY_SOON)
 
 
 def _take(request: HttpRequest) -> HttpResponse:
@@ -59,7 +59,7 @@ def _take(request: HttpRequest) -> HttpResponse:
         return JsonResponse(answer)
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-    return _as_protobuf(answer, ExportTraceServiceResponse())
+    return HttpResponse(_encoded(answer, ExportTraceServiceResponse()), _PROTOBUF)
 
 
 def _read(content_type: str, body: bytes) -> SpanBatch:
@@ -71,16 +71,19 @@ def _read(content_type: str, body: bytes) -> SpanBatch:
     return otlp.read_json(value)
 
 
-def _status(request: HttpRequest, status: int, message: str) -> HttpResponse:
-    options: dict[str, Any] = {"status": status, "headers": RETRY_SOON if status == 503 else None}
+def _status(
+    request: HttpRequest, status: int, message: str, headers: dict[str, str] | None = None
+) -> HttpResponse:
     if request.content_type != _PROTOBUF:
-        return JsonResponse({"message": message}, **options)
+        return JsonResponse({"message": message}, status=status, headers=headers)
     from google.rpc.status_pb2 import Status
 
-    return _as_protobuf({"message": message}, Status(), **options)
+    return HttpResponse(
+        _encoded({"message": message}, Status()), _PROTOBUF, status, headers=headers
+    )
 
 
-def _as_protobuf(answer: dict[str, Any], message: Any, **options: Any) -> HttpResponse:
+def _encoded(answer: dict[str, Any], message: Any) -> bytes:
     from google.protobuf.json_format import ParseDict
 
-    return HttpResponse(ParseDict(answer, message).SerializeToString(), _PROTOBUF, **options)
+    return bytes(ParseDict(answer, message).SerializeToString())

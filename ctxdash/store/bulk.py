@@ -30,8 +30,9 @@ def insert(rows: Sequence[Model]) -> None:
 
 def update(rows: Sequence[Model], names: Iterable[str]) -> None:
     if rows:
-        meta, wanted = rows[0]._meta, set(names)
-        fields = [field for field in meta.concrete_fields if field.name in wanted]
+        meta = rows[0]._meta
+        known = {field.name: field for field in meta.concrete_fields}
+        fields = [known[name] for name in names]
         columns = ", ".join(f'"{field.column}" = %s' for field in fields)
         _run(f'UPDATE "{meta.db_table}" SET {columns} WHERE id = %s', rows, [*fields, meta.pk])
 
