@@ -33,13 +33,29 @@ def money(amount: Decimal | None) -> str:
 
 def percent(share: float | Decimal, *, signed: bool = False) -> str:
     """Whole numbers, but never 0% or 100% for a share that is only near them."""
-    value = round(float(share) * 100, 9)
+    value = _hundredths(share)
     is_near_an_end = 0 < abs(value) < 1 or 99 < value < 100
     if 0 < abs(value) < 0.05 and not signed:
         return "<0.1%"
     if 99.95 <= value < 100 and not signed:
         return ">99.9%"
-    return f"{value:{'+' if signed and value else ''},.{int(is_near_an_end)}f}%"
+    return _written(value, int(is_near_an_end), signed=signed) + "%"
+
+
+def points(difference: float) -> str:
+    """The difference between two shares."""
+    return _("{0} pt", _written(_hundredths(difference), 1, signed=True))
+
+
+def _hundredths(share: float | Decimal) -> float:
+    return round(float(share) * 100, 9) or 0.0  # Not -0.0.
+
+
+def _written(value: float, places: int, *, signed: bool) -> str:
+    """With more places where it would round to zero: an interval's verdict turns on the sign."""
+    while value and not round(value, places):
+        places += 1
+    return f"{value:{'+' if signed and value else ''},.{places}f}"
 
 
 def kept(share: float) -> str:

@@ -13,7 +13,7 @@ from ctxdash.formats.trimming import Side
 from ctxdash.savings import FEWEST_CONVERSATIONS, SHARES, Change, Comparison, Verdict
 from ctxdash.services.experiments import MOST_CONVERSATIONS, Experiment, experiments_of, measures_of
 from ctxdash.store.models import Project
-from ctxdash.wording import _, count, gettext_noop, money, percent
+from ctxdash.wording import _, count, gettext_noop, money, percent, points
 
 
 def _dollars(amount: float) -> str:
@@ -145,7 +145,7 @@ def _rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
 
 def _change(name: str, change: Change) -> dict[str, str]:
     def signed(value: float) -> str:
-        return _("{0} pt", f"{100 * value:+.1f}") if name in SHARES else percent(value, signed=True)
+        return points(value) if name in SHARES else percent(value, signed=True)
 
     has_interval = change.low is not None and change.high is not None
     return {
