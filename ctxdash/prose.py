@@ -15,6 +15,7 @@ _SENTENCE_END = re.compile(
 )
 _BREAK = re.compile(r"(?<=[,;，、])\s*|\s+")
 _HAN = "\u3400-\u9fff"
+_A_HAN = re.compile(f"[{_HAN}]")
 _WORD = re.compile(rf"[{_HAN}]+|[^\W_{_HAN}]+")
 _COMMON_WORDS = frozenset(
     """a about after again all also am an and any are as at be because been before being both but
@@ -44,6 +45,10 @@ def sentences(text: str) -> Iterator[str]:
 def folded(text: str) -> str:
     """For patterns in lower case, which run far faster than those that ignore case."""
     return text.lower().replace("’", "'")
+
+
+def has_chinese(text: str) -> bool:
+    return bool(_A_HAN.search(text))
 
 
 def terms(text: str) -> list[str]:

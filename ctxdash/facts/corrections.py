@@ -28,16 +28,11 @@ _ANNOUNCES_A_CHANGE = re.compile(
 _ADDS = re.compile(
     r"\b(?:also|another|other|second|too|as well|additional|add|both)\b|还有|另[一外]|也|再加|第二"
 )
-_DENIED = re.compile(
-    r"(?:\bnot|n't|instead of|rather than|no longer|不是|而非) ?#?$", re.IGNORECASE
-)
-_CHANGED_FROM = re.compile(
-    r"(?:\b(?:chang|mov|updat|switch|rais|lower)\w* .{0,40}from |[从由把])$", re.IGNORECASE
-)
+_DENIED = re.compile(r"(?:\bnot|n't|instead of|rather than|no longer|不是|而非) ?#?$")
+_CHANGED_FROM = re.compile(r"(?:\b(?:chang|mov|updat|switch|rais|lower)\w* .{0,40}from |[从由把])$")
 # "Change order 5 to Friday" replaces a day, and leaves the order as it is.
 _LEADS_TO_THE_NEW = re.compile(
-    r"(?:\b(?:to|is|are|now|it's|be|use)|[成为到是了:：])(?: (?:the|on|at|next|for))? ?#?$",
-    re.IGNORECASE,
+    r"(?:\b(?:to|is|are|now|it's|be|use)|[成为到是了:：])(?: (?:the|on|at|next|for))? ?#?$"
 )
 _MOST_NEW_VALUES = 4  # With more it is a listing, not a correction.
 _CLAUSE_END = re.compile(r"[,;，；]\s*|\b(?:and|but)\b")
@@ -101,7 +96,7 @@ def mentions_in(text: str) -> Iterator[Mention]:
             continue
         stop = 0
         for value in values_in_prose(sentence):
-            before = sentence[: value.start]
+            before = folded(sentence[: value.start])
             topic = _topic(_CLAUSE_END.split(sentence[stop : value.start])[-1][-60:])
             stop = value.start + len(value.text)
             is_denied = bool(_DENIED.search(before) or _CHANGED_FROM.search(before))

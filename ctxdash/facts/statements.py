@@ -3,7 +3,7 @@
 import re
 
 from ctxdash.facts.types import Rank
-from ctxdash.prose import folded, terms
+from ctxdash.prose import folded, has_chinese, terms
 
 _FIRM = re.compile(
     r"allerg|intoleran|anaphyla|epipen|\b(?:vegan|vegetarian|pescatarian|halal|kosher|co?eliac"
@@ -72,7 +72,8 @@ def is_assertion(sentence: str) -> bool:
     if _QUESTION.search(sentence) or _SAYS_NOTHING.search(folded(sentence)):
         return False
     # Two words; or, as Chinese gives pairs and singles, two characters about oneself or else four.
-    return len(set(terms(sentence))) >= (2 if sentence.isascii() else 3 if "我" in sentence else 6)
+    fewest = 3 if "我" in sentence else 6 if has_chinese(sentence) else 2
+    return len(set(terms(sentence))) >= fewest
 
 
 def is_decision(reply: str) -> bool:

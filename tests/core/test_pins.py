@@ -115,6 +115,24 @@ def test_a_corrected_value_replaces_the_old_one(first, correction, old, new):
     assert old not in notes
 
 
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["My order is A-55123.", "Correction: the order isn't A-55123, it's A-55132."],
+        ["The meeting is on Tuesday.", "Actually the meeting changed, it's Friday."],
+        ["The boiler's leaking."],
+    ],
+)
+def test_a_phones_apostrophe_reads_as_a_keyboards(said):
+    curly = notes_after(*(each.replace("'", "’") for each in said))
+    assert curly.replace("’", "'") == notes_after(*said)
+
+
+@pytest.mark.parametrize("sentence", ["Zoë plays cello.", "Deploys freeze — no exceptions."])
+def test_a_short_statement_is_pinned_whatever_its_letters(sentence):
+    assert sentence in notes_after(sentence)
+
+
 def test_a_correction_spares_the_rest_of_its_sentence():
     notes = notes_after(
         "My account is AC-7731 and we pay net 45.", "My account is AC-7713, not AC-7731."
