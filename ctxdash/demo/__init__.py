@@ -14,7 +14,6 @@ from ctxdash.trim import Policy
 POLICY, ROLLED_OUT = Policy("layered", max_turns=2, summary_at=6), timedelta(days=21)
 _DAYS = 63
 _APPS = {support_chat_en: 38, support_chat_zh: 30, handbook_chat: 18, agent_run: 14}
-_WEEKEND_SHARE = 0.55
 
 
 def generate_transcripts(now: datetime, conversations: int) -> Iterator[dict[str, Any]]:
@@ -36,7 +35,6 @@ def generate_transcripts(now: datetime, conversations: int) -> Iterator[dict[str
 def _starts(dice: random.Random, now: datetime, count: int) -> Iterator[datetime]:
     while count:
         days_ago = dice.triangular(-_DAYS, 3 * _DAYS, 0)  # Traffic grows toward today.
-        start = now - timedelta(days=days_ago, hours=3)
-        if 0 <= days_ago <= _DAYS and (start.weekday() < 5 or dice.random() < _WEEKEND_SHARE):
+        if 0 <= days_ago <= _DAYS:
             count -= 1
-            yield start
+            yield now - timedelta(days=days_ago, hours=3)

@@ -2,10 +2,12 @@ import csv
 import gzip
 import io
 import json
+from datetime import UTC, datetime
 
 import pytest
 from django.core.management import CommandError
 
+from ctxdash.demo import generate_transcripts
 from ctxdash.services.demo import load_demo
 from ctxdash.store.models import ApiKey, Call, Message, PolicyVersion, Project
 from tests.builders import assistant, call, chat, textbook_chat, usage, user, write_lines
@@ -131,6 +133,17 @@ def test_the_demo_is_varied_priced_and_kept_apart(command, project, tmp_path):
     assert not Message.objects.filter(text__contains="$").exists()
     with pytest.raises(CommandError, match="synthetic"):
         command("import", tmp_path, "--project", demo.name)
+
+
+def test_the_demo_is_the_same_whenever_it_is_loaded():
+    def said(day, hour):
+        transcripts = generate_transcripts(datetime(2026, 3, day, hour, tzinfo=UTC), 12)
+        return [
+            (t["id"], t.get("is_trimmed"), [m.get("content") for m in t["messages"]])
+            for t in transcripts
+        ]
+
+    assert said(2, 9) == said(5, 23) == said(7, 1)
 
 
 def test_an_empty_file_and_partial_usage_are_pointed_out(command, tmp_path):

@@ -35,7 +35,7 @@ def test_pages_findings_and_the_admin_follow_the_browsers_language(admin_client)
     wanted = {
         "/": "重发历史花了",
         "/conversations/1/": "每次调用发送了什么",
-        "/findings/found/": "最大的一项浪费",
+        "/findings/found/?period=all": "最大的一项浪费",
         "/tune/suite/?strategy=budget": "检验不到预算 %。",
         "/admin/store/projectpolicy/1/change/": "必须大于 MAX_TURNS",
         "/assets/messages.js": "\\u4e2d\\u4f4d\\u6570",
