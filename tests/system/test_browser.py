@@ -93,7 +93,6 @@ def test_tuning_from_a_slider_through_a_sweep_to_an_active_policy(page):
     expect(page).to_have_url(re.compile(r"strategy=window&max_turns=2$"))
 
     page.get_by_role("button", name="Start a sweep").click()
-    expect(page.get_by_role("progressbar")).to_be_visible()
     expect(page.locator("h1")).to_contain_text("Use window (MAX_TURNS 1)")
     expect(page.locator("[data-chart=frontier]")).to_contain_text("Recommended")
     page.locator(".heat a").first.click()

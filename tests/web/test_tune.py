@@ -90,6 +90,18 @@ def test_from_a_sweep_to_an_active_policy(record, admin_client, sent):
     assert (active.policy, active.rollout) == (page.context["best"], "on for all")
 
 
+def test_a_running_sweep_shows_how_far_it_is(record, admin_client, sent):
+    record(support_chat())
+    admin_client.post("/tune/sweeps/")
+    sweeps.run_sweep(*sent)
+    Sweep.objects.update(state="running")
+    sweep = Sweep.objects.get()
+    sweep.points.last().delete()
+    bar = f'max="{len(sweep.policies)}" value="{len(sweep.policies) - 1}"></progress>'
+    for url in ("/tune/", f"/tune/sweeps/{sweep.pk}/"):
+        assert bar in admin_client.get(url).text
+
+
 def test_a_sweep_can_be_cancelled(record, admin_client, sent):
     record(support_chat())
     admin_client.post("/tune/sweeps/")
