@@ -9,7 +9,7 @@ from array import array
 from collections.abc import Iterable
 from itertools import islice
 
-from ctxdash.prose import folded, terms
+from ctxdash.prose import folded, has_chinese, terms
 
 _LONGEST = 600  # Characters. A longer message is pasted, or a program's.
 _MOST_TERMS = 48
@@ -38,7 +38,6 @@ _QUESTION = re.compile(
     r"|吗|什么|多少|哪|怎么|几[点天号]"
 )
 _EMAIL = re.compile(r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+", re.ASCII)
-_HAN = re.compile("[\u3400-\u9fff]")
 _ASKS = re.compile(r"[?？]|please (?:provide|tell|give|share|send)|请.{0,3}(?:提供|告[诉知]|发)")
 
 
@@ -64,7 +63,7 @@ def is_reask(text: str, reply_before: str, earlier: Iterable[bytes], key: bytes)
     others = [set(array("H", each)) for each in earlier]
     if asked_for and any(asked_for <= other for other in others):
         return True
-    if len(words) < (_SHORT_IN_CHINESE if _HAN.search(said) else 2):
+    if len(words) < (_SHORT_IN_CHINESE if has_chinese(said) else 2):
         others = others[-1:]  # "How much?" may be asked of many things, but not twice running.
     return bool(is_question) and any(
         2 * len(own & other) >= _LIKENESS * (len(own) + len(other)) and own_values <= other
@@ -74,7 +73,7 @@ def is_reask(text: str, reply_before: str, earlier: Iterable[bytes], key: bytes)
 
 def _words(text: str) -> set[str]:
     """Chinese by the character, as its words are reordered more than they are changed."""
-    found = (term for term in terms(text) if len(term) == 1 or not _HAN.match(term))
+    found = (term for term in terms(text) if len(term) == 1 or not has_chinese(term))
     return {*islice(found, _MOST_TERMS), *_EMAIL.findall(text.lower())}
 
 

@@ -42,9 +42,9 @@ def percent(share: float | Decimal, *, signed: bool = False) -> str:
     return _written(value, int(is_near_an_end), signed=signed) + "%"
 
 
-def points(difference: float) -> str:
+def points(difference: float, *, signed: bool = True) -> str:
     """The difference between two shares."""
-    return _("{0} pt", _written(_hundredths(difference), 1, signed=True))
+    return _("{0} pt", _written(_hundredths(difference), 1, signed=signed))
 
 
 def _hundredths(share: float | Decimal) -> float:

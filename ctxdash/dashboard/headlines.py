@@ -7,7 +7,7 @@ from decimal import Decimal
 from ctxdash.store.queries import Sizes
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
-from ctxdash.wording import _, count, money, percent
+from ctxdash.wording import _, count, money, percent, points
 
 
 @dataclass
@@ -92,7 +92,7 @@ def _share(label: str, now: float | None, before: float | None, detail: str, ris
     figure = Figure(label, "–" if now is None else percent(now), detail)
     if now is not None and before is not None:
         figure.previous = percent(before)
-        _note_change(figure, now - before, _("{0} pt", f"{abs(now - before) * 100:.1f}"), rising)
+        _note_change(figure, now - before, points(abs(now - before), signed=False), rising)
     return figure
 
 
