@@ -41,7 +41,7 @@ def copy_rows(model: Any, last: int, **changes: Any) -> None:
 
 @transaction.atomic
 def multiply(times: int) -> None:
-    from ctxdash.store import ledger
+    from ctxdash.store import rollups
     from ctxdash.store.models import Call, Conversation, Message
 
     Message.objects.update(text=None)
@@ -69,14 +69,14 @@ def multiply(times: int) -> None:
         )
         for call in calls:
             call.timestamp -= STEP
-        ledger.enter(calls)
+        rollups.add(calls)
 
 
 def measure(project: Any) -> tuple[int, dict[str, float]]:
     from django.contrib.auth.models import User
     from django.test import Client
 
-    from ctxdash.text_caches import forget_text
+    from ctxdash.lib.text_caches import forget_text
 
     connection.cursor().execute("ANALYZE")
     client, times = Client(HTTP_HOST="localhost"), {}

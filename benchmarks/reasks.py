@@ -10,8 +10,8 @@ import json
 import sys
 from pathlib import Path
 
-from ctxdash.messages import Kind, read_messages
-from ctxdash.reasks import is_reask, signature
+from ctxdash.prompts.messages import Kind, read_messages
+from ctxdash.savings.reasks import is_reask, signature
 
 KEY = b"benchmark"
 

@@ -50,7 +50,7 @@ def main() -> None:
         )
         requests += [chat[:at] for at, message in enumerate(chat) if message.type == "ai"]
     with imported(sys.argv[1]) as selection:
-        from ctxdash.services.traffic import draw_sample, load_traffic
+        from ctxdash.services.tune.samples import draw_sample, load_traffic
 
         selection.project.calibrations.all().delete()  # Or ours would be the tighter cap.
         load = partial(load_traffic, selection, draw_sample(selection))

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ctxdash.messages import Message, read_messages
+from ctxdash.prompts.messages import Message, read_messages
 from ctxdash.trim import Policy, trim
 
 CAPS = (100, 200, 400, 800, 1600)

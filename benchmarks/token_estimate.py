@@ -13,8 +13,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from ctxdash.breakdown import breakdown_of
 from ctxdash.formats import Identities, read_entry
+from ctxdash.prompts.breakdown import breakdown_of
 
 O200K = re.compile(r"gpt-4o|gpt-4\.[15]|gpt-[56]|o[134]\b")
 NOT_PLAIN = {

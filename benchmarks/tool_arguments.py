@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ctxdash.messages import read_messages
+from ctxdash.prompts.messages import read_messages
 from ctxdash.trim import Policy, trim
 
 POLICIES = [

@@ -15,9 +15,9 @@ from typing import Any
 
 from loading import imported
 
-from ctxdash.messages import read_messages
-from ctxdash.replay.tuning import Tuning, candidates, policy_of, recall_of
+from ctxdash.prompts.messages import read_messages
 from ctxdash.trim import Policy, trim
+from ctxdash.tune.recommendation import Tuning, candidates, policy_of, recall_of
 
 IDENTIFIER = re.compile(
     r"\b(?:\w+\.(?:py|ts|js|md|json|txt)|[A-Za-z]\w*(?:_[A-Za-z0-9]|[a-z][A-Z])\w*)\b"
@@ -52,7 +52,7 @@ def really_kept(chats: list[list[Any]], policy: Policy) -> tuple[float, float]:
 def main() -> None:
     chats = [json.loads(line)["messages"] for line in Path(sys.argv[1]).read_bytes().splitlines()]
     with imported(sys.argv[1]) as selection:
-        from ctxdash.services.traffic import draw_sample, load_traffic
+        from ctxdash.services.tune.samples import draw_sample, load_traffic
 
         traffic = load_traffic(selection, draw_sample(selection))
     tuning = Tuning([traffic.replay(p).as_dict() for p in candidates(traffic.traces, Policy())])

@@ -11,7 +11,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxdash.settings")
 _site = get_asgi_application()
 
 from ctxdash.gateway.handler import ROUTES, GatewayHandler  # noqa: E402 - Django comes first
-from ctxdash.gateway.logbook import logbook  # noqa: E402
+from ctxdash.gateway.log_queue import log_queue  # noqa: E402
 
 _gateway = GatewayHandler()
 gc.set_threshold(50_000)  # By default, a tenth of an ingest's time goes to collecting.
@@ -67,5 +67,5 @@ async def _lifespan(receive: Any, send: Any) -> None:
     await receive()
     await send({"type": "lifespan.startup.complete"})
     await receive()
-    await asyncio.to_thread(logbook.flush)
+    await asyncio.to_thread(log_queue.flush)
     await send({"type": "lifespan.shutdown.complete"})

@@ -12,6 +12,8 @@ import dj_database_url
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
+from ctxdash.lib.i18n import LOCALE_FOLDER
+
 
 def _listed(variable: str) -> list[str]:
     return os.environ.get(variable, "").replace(",", " ").split()
@@ -160,7 +162,7 @@ if os.environ.get("CTXDASH_HTTPS", "").lower() in (
 
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
-LOCALE_PATHS = [_PACKAGE / "locale"]
+LOCALE_PATHS = [LOCALE_FOLDER]
 LANGUAGE_COOKIE_NAME, LANGUAGE_COOKIE_AGE = "ctxdash_language", 365 * 24 * 3600
 USE_TZ = True
 TIME_ZONE = os.environ.get("CTXDASH_TIME_ZONE") or "UTC"

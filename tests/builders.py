@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from ctxdash.messages import MESSAGE_OVERHEAD
+from ctxdash.prompts.messages import MESSAGE_OVERHEAD
 
 START = datetime(2026, 3, 1, 12, tzinfo=UTC)
 

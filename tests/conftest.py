@@ -10,7 +10,7 @@ from django.core.management import call_command
 from django.db import connection
 
 from ctxdash.formats import Identities, read_entries
-from ctxdash.services.ingest import ingest
+from ctxdash.services.ingest.batches import ingest
 from ctxdash.services.projects import ensure_project
 from ctxdash.store.models import Project
 from tests.upstream import running_provider

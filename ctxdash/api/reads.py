@@ -10,7 +10,7 @@ from ninja import Field, Query, Router, Schema
 from pydantic import AfterValidator
 
 from ctxdash.formats.fields import Timestamp
-from ctxdash.labels import storable
+from ctxdash.lib.db_text import storable
 from ctxdash.services import erasure, exports
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums

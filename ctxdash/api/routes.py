@@ -12,13 +12,13 @@ from ctxdash.api import reads
 from ctxdash.api.bodies import inflated_body
 from ctxdash.api.keys import ProjectKey
 from ctxdash.formats import Identities, Problem, read_entries
-from ctxdash.labels import storable
-from ctxdash.services.calibrating import corrections_of
-from ctxdash.services.ingest import ingest
+from ctxdash.lib.db_text import storable
+from ctxdash.services.costs.calibration import corrections_of
+from ctxdash.services.costs.price_book import PriceBook
+from ctxdash.services.ingest.batches import ingest
 from ctxdash.services.live.sides import side_of
 from ctxdash.services.live.trimming import Saved
-from ctxdash.services.price_book import PriceBook
-from ctxdash.store.faults import RETRY_SOON, UNAVAILABLE
+from ctxdash.store.outages import RETRY_SOON, UNAVAILABLE
 
 _ERRORS_LISTED = 100
 

@@ -14,9 +14,9 @@ from ctxdash.api.keys import ProjectKey
 from ctxdash.formats import Problem
 from ctxdash.formats.spans import otlp
 from ctxdash.formats.spans.span import SpanBatch
-from ctxdash.nesting import parse_json
-from ctxdash.services.ingest import ingest
-from ctxdash.store.faults import RETRY_SOON, UNAVAILABLE
+from ctxdash.lib.json_depth import parse_json
+from ctxdash.services.ingest.batches import ingest
+from ctxdash.store.outages import RETRY_SOON, UNAVAILABLE
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _CUT_OFF = (

@@ -12,7 +12,7 @@ from typing import IO, Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 from tqdm import tqdm
 
-from ctxdash.labels import label
+from ctxdash.lib.db_text import label
 from ctxdash.services.projects import DEFAULT_PROJECT, ensure_project
 from ctxdash.store.models import PRODUCTION, Project
 from ctxdash.store.models.policies import POLICY_FIELDS

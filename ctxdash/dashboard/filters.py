@@ -15,10 +15,10 @@ from django.utils import timezone
 
 from ctxdash.dashboard import periods
 from ctxdash.dashboard.periods import Period
+from ctxdash.lib.i18n import _
 from ctxdash.store.models import Project, Rollup
 from ctxdash.store.models.rollups import DAY, QUARTER
 from ctxdash.store.selection import Selection
-from ctxdash.wording import _
 
 _PLAUSIBLE_DATES = [MinValueValidator(date(1999, 1, 1)), MaxValueValidator(date(2101, 1, 1))]
 
@@ -73,13 +73,13 @@ def read_filters(request: HttpRequest, default_period: str = "") -> Filters:
     form = _Query(request.GET)
     problems = [f"{name}: {errors[0]}" for name, errors in form.errors.items()]
     asked = form.cleaned_data
-    quarters = Rollup.objects.filter(project=OuterRef("pk"), span=QUARTER).order_by("-slot")
+    quarters = Rollup.objects.filter(project=OuterRef("pk"), quarters=QUARTER).order_by("-slot")
     projects = list(Project.objects.annotate(last_slot=Subquery(quarters.values("slot")[:1])))
     project = next((p for p in projects if p.name == asked.get("project")), None)
     if asked.get("project") and project is None:
         problems.append(_("There is no project named “{0}”.", asked["project"]))
     project = project or max(projects, key=_interest, default=None)
-    days = Rollup.objects.filter(project=project, span=DAY).exclude(model="")
+    days = Rollup.objects.filter(project=project, quarters=DAY).exclude(model="")
     models = list(days.order_by("model").values_list("model", flat=True).distinct())
     if (model := asked.get("model", "")) and model not in models:
         problems.append(_("This project has no calls to “{0}”, so all models are shown.", model))

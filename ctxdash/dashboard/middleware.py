@@ -1,21 +1,23 @@
 """What every response takes from its viewer, the admin's settings and the state of the servers."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, TypeVar
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
+from django.utils import timezone, translation
 from django.utils.deprecation import MiddlewareMixin
 
-from ctxdash import wording
-from ctxdash.store.faults import RETRY_SOON, UNAVAILABLE
+from ctxdash.lib import i18n, numbers
+from ctxdash.lib.i18n import _
 from ctxdash.store.models import Currency, MoneySettings
+from ctxdash.store.outages import RETRY_SOON, UNAVAILABLE
 from ctxdash.tasks import is_broker_down
-from ctxdash.wording import _
 
+T = TypeVar("T")
 Handler = Callable[[HttpRequest], HttpResponse]
 
 # plotly writes its own styles into the page.
@@ -37,31 +39,40 @@ def _unavailable() -> HttpResponse:
 
 def for_the_viewer(get_response: Handler) -> Handler:
     def handle(request: HttpRequest) -> HttpResponse:
-        try:
-            token = wording.currency.set(_currency(request))
-        except UNAVAILABLE:
-            return _unavailable()
-        try:
-            with timezone.override(_time_zone(request)):
+        with _set(i18n.locale, translation.to_locale(translation.get_language() or "en")):
+            try:
+                currency = _currency(request)
+            except UNAVAILABLE:
+                return _unavailable()
+            with _set(numbers.currency, currency), timezone.override(_time_zone(request)):
                 response = get_response(request)
-        finally:
-            wording.currency.reset(token)
         response["Content-Security-Policy"] = _CONTENT_POLICY
         return response
 
     return handle
 
 
+@contextmanager
+def _set(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
 def broker_status(request: HttpRequest) -> dict[str, Any]:
     return {"is_broker_down": is_broker_down}  # Called only by a page that shows the banner.
 
 
-def _currency(request: HttpRequest) -> Any:
+def _currency(request: HttpRequest) -> numbers.DisplayCurrency:
     chosen = (
         request.user.is_authenticated
         and MoneySettings.objects.filter(currency=Currency.CNY).first()
     )
-    return ("¥", chosen.yuan_per_dollar) if chosen and chosen.yuan_per_dollar else wording.DOLLARS
+    if chosen and chosen.yuan_per_dollar:
+        return numbers.DisplayCurrency("¥", chosen.yuan_per_dollar)
+    return numbers.DOLLARS
 
 
 def _time_zone(request: HttpRequest) -> ZoneInfo | None:

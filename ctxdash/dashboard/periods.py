@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from django.utils import timezone
 from django.utils.dateformat import format as format_date
 
-from ctxdash.wording import _, gettext_noop
+from ctxdash.lib.i18n import _, gettext_noop
 
 PRESETS = {
     "today": (gettext_noop("Today"), 1),

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import Any
 
-from ctxdash.breakdown import breakdown_of
-from ctxdash.tool_schemas import count_tools
+from ctxdash.prompts.breakdown import breakdown_of
+from ctxdash.prompts.tool_schemas import count_tools
 from ctxdash.trim import Policy
 from ctxdash.trim.apply import Trimmer
 from ctxdash.trim.history import History

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ctxdash.facts.types import FactKind
 from ctxdash.facts.values import Value, values_in_prose
-from ctxdash.prose import folded, sentences, terms
+from ctxdash.lib.prose import folded, sentences, terms
 
 # The user's own mistake. "That's wrong" is a complaint, and both of its values matter.
 _ADMITS_A_MISTAKE = re.compile(

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ctxdash.facts.types import Fact, FactKind, Note, Rank
 from ctxdash.facts.values import Value, values_in_data, values_in_prose
-from ctxdash.messages import Kind
-from ctxdash.prose import sentences
-from ctxdash.text_caches import text_cache
-from ctxdash.tokens import count_text
+from ctxdash.lib.prose import sentences
+from ctxdash.lib.text_caches import text_cache
+from ctxdash.prompts.messages import Kind
+from ctxdash.prompts.tokens import count_text
 
 _WORDS_AROUND = 40  # Characters of a reported sentence, on each side of its values.
 _SHORT_ITEM = 60

@@ -8,8 +8,8 @@ from ctxdash.facts.corrections import Mention, mentions_in, retractions
 from ctxdash.facts.statements import is_assertion, is_decision, rank_of_statement
 from ctxdash.facts.types import FactKind, Facts, Note, Rank
 from ctxdash.facts.values import Value
-from ctxdash.messages import Kind, Message
-from ctxdash.prose import sentences
+from ctxdash.lib.prose import sentences
+from ctxdash.prompts.messages import Kind, Message
 
 _SHORT_ANSWER = 30  # Characters. Such an answer means nothing without its question.
 _SHORT_DECISION = 80

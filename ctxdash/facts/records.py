@@ -9,8 +9,8 @@ from typing import Any
 from ctxdash.facts import layout, notes
 from ctxdash.facts.types import FactKind, Note, Rank
 from ctxdash.facts.values import Value, key_of, values_in_prose
-from ctxdash.labels import storable
-from ctxdash.messages import Kind
+from ctxdash.lib.db_text import storable
+from ctxdash.prompts.messages import Kind
 
 SHORT_RESULT = 1500  # Characters. Longer text is a document, and only its values are pinned.
 _SHORT_FIELD = 60  # A longer string is text to search, not one value.

@@ -3,7 +3,7 @@
 import re
 
 from ctxdash.facts.types import Rank
-from ctxdash.prose import folded, has_chinese, terms
+from ctxdash.lib.prose import folded, has_chinese, terms
 
 _FIRM = re.compile(
     r"allerg|intoleran|anaphyla|epipen|\b(?:vegan|vegetarian|pescatarian|halal|kosher|co?eliac"

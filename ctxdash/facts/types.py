@@ -4,7 +4,7 @@ from enum import IntEnum, StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ctxdash.wording import gettext_noop
+from ctxdash.lib.i18n import gettext_noop
 
 
 class FactKind(StrEnum):

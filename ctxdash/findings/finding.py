@@ -2,10 +2,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ctxdash.lib.i18n import _
+from ctxdash.lib.numbers import percent
 from ctxdash.replay import Trace
-from ctxdash.replay.trace import Step
+from ctxdash.replay.conversation import Step
 from ctxdash.trim import Policy
-from ctxdash.wording import _, percent
 
 _LEAST_OF_THE_BILL, _LEAST_OF_THE_TOKENS = 0.02, 0.05
 

@@ -3,12 +3,13 @@
 from collections import Counter
 
 from ctxdash.findings.finding import Finding, Sample, cost_of
-from ctxdash.messages import Kind
+from ctxdash.lib.i18n import _, ngettext
+from ctxdash.lib.numbers import percent_down
+from ctxdash.prompts.messages import Kind
+from ctxdash.prompts.ranges import positions_of
 from ctxdash.replay import Report, Trace
 from ctxdash.replay.outcome import saving_of
-from ctxdash.runs import positions_of
 from ctxdash.trim import Policy
-from ctxdash.wording import _, count, kept
 
 _POLICIES = [
     Policy("layered", 2, 6),
@@ -36,8 +37,11 @@ def unbounded_history(sample: Sample, summary_model: str) -> Finding | None:
     finding.evidence = _(
         "{0} resent all their history on every call, up to {1} tokens. The saving is a replay of {2}, "
         "which keeps {3} of reused facts.",
-        count(len(growing), "conversation"), f"{peak:,}", best.policy.brief, kept(best.recall),
-    )  # fmt: skip
+        ngettext("{0} conversation", "{0} conversations", len(growing)),
+        f"{peak:,}",
+        best.policy.brief,
+        percent_down(best.recall),
+    )
     finding.advice = _(
         "{0} Find the cheapest policy on the Tune page.", sample.fixed_part_remark
     ).strip()
@@ -70,7 +74,7 @@ def stale_results(sample: Sample) -> Finding | None:
             if not step.call.is_counted or step.call.cut_tokens:
                 continue
             sizes, scale = step.request.outline.tokens_before, step.call.scale
-            for at, position in enumerate(positions_of(step.call.runs)):
+            for at, position in enumerate(positions_of(step.call.ranges)):
                 if step.number - last_used.get(position, step.number) > _LONG_AFTER:
                     tokens, start = (
                         trace.messages[position].tokens * scale,
@@ -82,8 +86,11 @@ def stale_results(sample: Sample) -> Finding | None:
         results += len(stale)
     finding.evidence = _(
         "{0} of {1} tokens or more were still sent over {2} calls after a reply last used them. Most came from {3}.",
-        count(results, "tool result"), f"{_LARGE_RESULT:,}", _LONG_AFTER, ", ".join(n for n, _t in tools.most_common(_NAMED)),
-    )  # fmt: skip
+        ngettext("{0} tool result", "{0} tool results", results),
+        f"{_LARGE_RESULT:,}",
+        _LONG_AFTER,
+        ", ".join(n for n, _t in tools.most_common(_NAMED)),
+    )
     finding.advice = _(
         "Have these tools return less, or use layered, which clears old results and pins their facts."
     )
@@ -101,7 +108,7 @@ def _last_uses(trace: Trace) -> dict[int, int]:
     for step in trace.steps:
         needed = {need.key for need in step.needs}
         for position, message in large.items():
-            is_sent = any(start <= position < stop for start, stop in step.call.runs)
+            is_sent = any(start <= position < stop for start, stop in step.call.ranges)
             if is_sent and (position not in last or not needed.isdisjoint(message.facts.kinds)):
                 last[position] = step.number
     return last

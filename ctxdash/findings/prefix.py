@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ctxdash.findings.finding import Finding, Sample, saved_by_caching
-from ctxdash.messages import Kind
+from ctxdash.lib.i18n import _, ngettext
+from ctxdash.prompts.messages import Kind
+from ctxdash.prompts.ranges import common_prefix
 from ctxdash.replay import Trace
 from ctxdash.replay.caching import USUAL_CACHE_MINIMUM
-from ctxdash.replay.trace import Step
-from ctxdash.runs import common_prefix
-from ctxdash.wording import _, count
+from ctxdash.replay.conversation import Step
 
 _FEWEST_BREAKS, _OFTEN = 3, 0.3  # An edit or a rare cut is no leak.
 _STAMP_TOKENS = 10
@@ -41,7 +41,7 @@ def changing_prefix(sample: Sample) -> Finding | None:
     finding.evidence = _(
         "{0} differed from the call before on {1}, which voids all that follows it.",
         what,
-        count(times, "call"),
+        ngettext("{0} call", "{0} calls", times),
     )
     return finding
 
@@ -52,7 +52,7 @@ def _break(earlier: Step, step: Step) -> tuple[tuple[str, str], int] | None:
     if old.model != new.model or new.cut_tokens or not outline.steps_between(0, step.request.end):
         return None
     reusable = min(old.usage.input_tokens, new.usage.input_tokens)
-    shared = 0 if old.toolset != new.toolset else common_prefix(old.runs, new.runs)
+    shared = 0 if old.toolset != new.toolset else common_prefix(old.ranges, new.ranges)
     matched = (
         outline.tokens_before[shared] + new.tool_tokens * (old.toolset == new.toolset)
     ) * new.scale

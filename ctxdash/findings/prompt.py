@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from itertools import islice
 
 from ctxdash.findings.finding import Finding, Sample, cost_of, saved_by_caching
+from ctxdash.lib.i18n import _, ngettext
+from ctxdash.lib.numbers import percent
+from ctxdash.prompts.ranges import positions_of
 from ctxdash.replay import Trace
-from ctxdash.replay.trace import Step
-from ctxdash.runs import positions_of
-from ctxdash.wording import _, count, percent
+from ctxdash.replay.conversation import Step
 
 _FEWEST_CALLS = 5
 _FEWEST_OFFERS, _SELDOM = 20, 0.01
@@ -23,7 +24,7 @@ def uncached_system_prompt(sample: Sample, threshold: int) -> Finding | None:
         outline, call = step.request.outline, step.call
         opening = min(outline.history_start, step.request.end)
         chunks = sum(
-            sum(trace.messages[p].chunks) for p in islice(positions_of(call.runs), opening)
+            sum(trace.messages[p].chunks) for p in islice(positions_of(call.ranges), opening)
         )
         size = (outline.tokens_before[opening] - chunks) * call.scale
         if (
@@ -48,7 +49,7 @@ def uncached_system_prompt(sample: Sample, threshold: int) -> Finding | None:
         return None
     finding.evidence = _(
         "A system prompt of about {0} tokens missed the cache on {1} of {2}.",
-        f"{sum(sizes) / len(sizes):,.0f}", f"{len(sizes):,}", count(calls, "call"),
+        f"{sum(sizes) / len(sizes):,.0f}", f"{len(sizes):,}", ngettext("{0} call", "{0} calls", calls),
     )  # fmt: skip
     finding.advice = _(
         "Keep it byte for byte the same, with what varies at the end. On Anthropic and Bedrock, "
@@ -73,11 +74,11 @@ def unused_tools(sample: Sample) -> Finding | None:
         if sizes:
             finding.add(trace, sum(sizes.values()), cost_of(step, 0, sum(sizes.values())))
     names = [
-        _("{0} (used in {1} of {2})", n, used[n], count(offered[n], "call"))
+        _("{0} (used in {1} of {2})", n, used[n], ngettext("{0} call", "{0} calls", offered[n]))
         for n, _w in weights.most_common(_NAMED)
     ]
     finding.evidence = _(
-        "{0} of {1}, {2} of all input: {3}", len(idle), count(len(offered), "tool"),
+        "{0} of {1}, {2} of all input: {3}", len(idle), ngettext("{0} tool", "{0} tools", len(offered)),
         percent(finding.tokens / (sample.tokens or 1)), "; ".join(names) + "…" * (len(idle) > _NAMED),
     )  # fmt: skip
     finding.advice = _(
@@ -98,7 +99,7 @@ def too_many_chunks(sample: Sample) -> Finding | None:
         for step in trace.steps if crowded else ():
             sizes, scale = step.request.outline.tokens_before, step.call.scale
             for at, position in enumerate(
-                positions_of(step.call.runs) if step.call.is_counted else ()
+                positions_of(step.call.ranges) if step.call.is_counted else ()
             ):
                 is_sent = not step.call.cut_tokens or at >= step.request.opening
                 if position in crowded and is_sent:
@@ -109,7 +110,7 @@ def too_many_chunks(sample: Sample) -> Finding | None:
         return None
     finding.evidence = _(
         "{0} brought {1} chunks on average. The saving is from keeping the first {2} of each.",
-        count(len(counts), "message"), f"{sum(counts) / len(counts):.1f}", _KEPT_CHUNKS,
+        ngettext("{0} message", "{0} messages", len(counts)), f"{sum(counts) / len(counts):.1f}", _KEPT_CHUNKS,
     )  # fmt: skip
     finding.advice = _(
         "Rerank and keep the best 3, and leave earlier turns' chunks out of the history. Check the answers first."

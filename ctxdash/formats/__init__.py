@@ -11,7 +11,7 @@ from ctxdash.formats.json_stream import read_values
 from ctxdash.formats.spans import langfuse, otlp
 from ctxdash.formats.spans.span import SpanBatch
 from ctxdash.formats.transcript import read_transcript
-from ctxdash.nesting import TOO_DEEP
+from ctxdash.lib.json_depth import TOO_DEEP
 
 __all__ = ["Entry", "Identities", "Item", "Problem", "read_entries", "read_entry"]
 

@@ -7,11 +7,9 @@ from urllib.parse import unquote
 
 from pydantic import Field
 
-from ctxdash.breakdown import breakdown_of
-from ctxdash.catalog import provider_at
 from ctxdash.formats import apis
 from ctxdash.formats.apis.streams import sse_events
-from ctxdash.formats.entry import Entry, Identities, LoggedCall, Outcome, identity_of
+from ctxdash.formats.entry import Entry, Identities, LoggedCall, ParsedResponse, identity_of
 from ctxdash.formats.fields import (
     MILLISECONDS,
     TIMESTAMP,
@@ -31,11 +29,13 @@ from ctxdash.formats.overflow import read_overflow
 from ctxdash.formats.provider_usage import read_usage
 from ctxdash.formats.request import read_request
 from ctxdash.formats.trimming import TrimField
-from ctxdash.labels import label
-from ctxdash.messages import Message, read_messages
-from ctxdash.pricing import EXPLICIT_CACHE
-from ctxdash.tool_schemas import NO_TOOLS, Tools
-from ctxdash.usage import Status
+from ctxdash.lib.db_text import label
+from ctxdash.prompts.breakdown import breakdown_of
+from ctxdash.prompts.messages import Message, read_messages
+from ctxdash.prompts.tool_schemas import NO_TOOLS, Tools
+from ctxdash.providers.catalog import provider_at
+from ctxdash.providers.pricing import EXPLICIT_CACHE
+from ctxdash.providers.usage import Status
 
 RESPONSE_FIELDS = ("response", "response_sse", "response_events")
 _MODEL_IN_URL = re.compile(r"/model/(.+)/converse|/models/([^/:?]+):|/deployments/([^/?]+)")
@@ -121,7 +121,7 @@ def _read_request(request: Mapping[str, Any], record: _Record) -> tuple[list[Mes
         return [], NO_TOOLS  # The provider couldn't read it either.
 
 
-def _read_response(record: _Record) -> Outcome:
+def _read_response(record: _Record) -> ParsedResponse:
     body = mapping(record.response)
     events = objects(record.response_events or record.response)  # Gemini streams as an array too.
     events = (
@@ -140,7 +140,7 @@ def _read_response(record: _Record) -> Outcome:
     if outcome := apis.read_body(body):
         return outcome
     if record.failed:
-        return Outcome(error=body)
+        return ParsedResponse(error=body)
     if record.response is None and record.response_sse is None:
         raise ValueError("no response: give response, response_sse or response_events")
     if record.response is None:
@@ -155,14 +155,14 @@ def _model_in(url: str) -> str:
     return label(unquote(match[match.lastindex or 0]).rpartition("/")[2]) if match else ""
 
 
-def _tier(outcome: Outcome) -> str:
+def _tier(outcome: ParsedResponse) -> str:
     """Qwen prices reads of an explicit cache apart."""
     details = mapping(mapping(outcome.raw_usage).get("prompt_tokens_details"))
     return EXPLICIT_CACHE if details.get("cache_type") == "ephemeral" else outcome.service_tier
 
 
 def _identity(
-    value: dict[str, Any], record: _Record, outcome: Outcome, identities: Identities
+    value: dict[str, Any], record: _Record, outcome: ParsedResponse, identities: Identities
 ) -> bytes:
     if outcome.is_chainable and outcome.response_id and not record.id:  # Polled until it is done.
         return identity_of(["response", record.conversation_id, outcome.response_id])

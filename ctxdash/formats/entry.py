@@ -11,9 +11,9 @@ from typing import Any
 from ctxdash.formats.overflow import Overflow
 from ctxdash.formats.provider_usage import ReportedUsage
 from ctxdash.formats.trimming import Trimming
-from ctxdash.messages import Message
-from ctxdash.tool_schemas import NO_TOOLS, Tools
-from ctxdash.usage import Status
+from ctxdash.prompts.messages import Message
+from ctxdash.prompts.tool_schemas import NO_TOOLS, Tools
+from ctxdash.providers.usage import Status
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Skipped:
 
 
 @dataclass
-class Outcome:
+class ParsedResponse:
     """What a provider's response says, plain or streamed."""
 
     reply: dict[str, Any] | None = None

@@ -17,8 +17,8 @@ from pydantic import (
     model_validator,
 )
 
-from ctxdash.labels import label
-from ctxdash.nesting import parse_json
+from ctxdash.lib.db_text import label
+from ctxdash.lib.json_depth import parse_json
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from ctxdash.formats.entry import Problem
-from ctxdash.nesting import TOO_DEEP, shallow
+from ctxdash.lib.json_depth import TOO_DEEP, shallow
 
 MAX_RECORD_CHARACTERS = 64 * 1024 * 1024
 _CHUNK = 256 * 1024

@@ -8,7 +8,7 @@ from ctxdash.formats.entry import Entry, Identities, Skipped
 from ctxdash.formats.fields import TIMESTAMP, decoded, listed, mapping, objects
 from ctxdash.formats.provider_usage import dollars
 from ctxdash.formats.spans.payloads import reply_of
-from ctxdash.wording import gettext_noop
+from ctxdash.lib.i18n import gettext_noop
 
 _CHATS = ("completion", "responses", "messages", "generate_content", "pass_through")
 _REDACTED = "redacted-by-litellm"

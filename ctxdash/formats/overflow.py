@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ctxdash.wording import _, percent
+from ctxdash.lib.i18n import _
+from ctxdash.lib.numbers import percent
 
 _SLIGHTLY = 0.1
 _LONGEST_ERROR = 4000

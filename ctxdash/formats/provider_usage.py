@@ -6,7 +6,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from ctxdash.formats.fields import mapping, objects
-from ctxdash.usage import Usage
+from ctxdash.providers.usage import Usage
 
 _MAX_TOKENS = 1_000_000_000
 _MAX_DOLLARS = 100_000

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ctxdash.messages import Message, read_messages
-from ctxdash.tool_schemas import Tools, read_tools
+from ctxdash.prompts.messages import Message, read_messages
+from ctxdash.prompts.tool_schemas import Tools, read_tools
 
 MAX_MESSAGES = 50_000
 

@@ -8,7 +8,7 @@ from ctxdash.formats.entry import Entry, Identities, LoggedCall, identity_of
 from ctxdash.formats.fields import Fields, Label, Tags, Timestamp, cause_of, objects
 from ctxdash.formats.provider_usage import read_usage
 from ctxdash.formats.request import read_request
-from ctxdash.messages import Kind
+from ctxdash.prompts.messages import Kind
 
 
 class _Transcript(Fields):

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from ctxdash.breakdown import Breakdown
 from ctxdash.formats.fields import Fields, Label
+from ctxdash.prompts.breakdown import Breakdown
 
 _Tokens = Annotated[int, Field(ge=0, le=10**9)]
 

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 from django.db import Error
 from django.http import HttpRequest
 
-from ctxdash.chat import Endpoint
-from ctxdash.gateway.logbook import logbook
-from ctxdash.gateway.recent import recent_replies
-from ctxdash.labels import MAX_LABEL, label, storable
-from ctxdash.services.live.calls import LiveCall, Thread
-from ctxdash.services.live.setups import Setup, setup_of_key
+from ctxdash.gateway.log_queue import log_queue
+from ctxdash.gateway.recent_replies import recent_replies
+from ctxdash.lib.db_text import MAX_LABEL, label, storable
+from ctxdash.providers.client import Endpoint
+from ctxdash.services.live.calls import ConversationRef, LiveCall
+from ctxdash.services.live.key_config import Setup, setup_of_key
 from ctxdash.services.upstreams import NoUpstream, endpoint_of
 from ctxdash.store.models import Project
 
@@ -96,7 +96,7 @@ def _described(project: Project, body: dict[str, Any], request: HttpRequest) -> 
     return LiveCall(
         project,
         body,
-        Thread(name) if name else None,
+        ConversationRef(name) if name else None,
         user.strip()[:MAX_LABEL],
         [tag.strip() for tag in tags.split(",") if tag.strip()],
         skips_trimming=_is_set(request, "Ctxdash-Skip-Trim"),
@@ -123,7 +123,7 @@ def _trim(call: LiveCall) -> None:
     try:
         history = call.read()
         call.thread = call.thread or recent_replies.take(call) or call.find_thread()
-        logbook.wait_for_state(call)
+        log_queue.wait_for_state(call)
         call.apply_policy(history, call.thread.name)
     except Exception as error:
         call.give_up_trimming(error)

@@ -14,16 +14,16 @@ from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 
 from ctxdash.formats.apis import openai_chat
 from ctxdash.formats.apis.streams import sse_events
-from ctxdash.formats.entry import Outcome
+from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import mapping, objects
 from ctxdash.formats.overflow import read_overflow
 from ctxdash.gateway.admission import Admitted, Refusal
-from ctxdash.gateway.logbook import Ending, logbook
-from ctxdash.gateway.recent import recent_replies
+from ctxdash.gateway.log_queue import Ending, log_queue
+from ctxdash.gateway.recent_replies import recent_replies
 from ctxdash.gateway.upstream import open_response, passed_back
-from ctxdash.messages import read_messages
-from ctxdash.nesting import parse_json
-from ctxdash.usage import Status
+from ctxdash.lib.json_depth import parse_json
+from ctxdash.prompts.messages import read_messages
+from ctxdash.providers.usage import Status
 
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\n\r\n)")
 _DONE = re.compile(rb"^data: ?\[DONE\]", re.MULTILINE)
@@ -121,7 +121,7 @@ class Relay:
             self._log(Status.OK if self._outcome().status == Status.ABORTED else None)
         return raw
 
-    def _outcome(self) -> Outcome:
+    def _outcome(self) -> ParsedResponse:
         if self._events or "response" not in self._record:
             return openai_chat.read_events(self._events)
         return openai_chat.read_body(mapping(self._record["response"]))
@@ -151,7 +151,7 @@ class Relay:
             else {"response": {"error": code or "empty"}}
         )
         record = bodies | self._record | {"latency_ms": self._elapsed_ms()}
-        logbook.submit(self._call, Ending(record, status, code))
+        log_queue.submit(self._call, Ending(record, status, code))
 
     def _elapsed_ms(self) -> float:
         return 1000 * (time.monotonic() - self._started)

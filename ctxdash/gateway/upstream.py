@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import httpx2
 
-from ctxdash.chat import Endpoint
+from ctxdash.providers.client import Endpoint
 
 _TIMEOUT = httpx2.Timeout(600, connect=10)
 _SENT_ON = ("anthropic-beta", "openai-beta", "http-referer", "x-title", "idempotency-key")

@@ -13,8 +13,8 @@ from ctxdash.gateway.relay import Relay
 from ctxdash.gateway.upstream import open_response
 from ctxdash.services.live.faults import cause_of_fault
 from ctxdash.services.upstreams import NoUpstream, endpoint_of
-from ctxdash.store.faults import RETRY_SOON
 from ctxdash.store.models import Upstream
+from ctxdash.store.outages import RETRY_SOON
 
 _LISTING_SECONDS = 15
 

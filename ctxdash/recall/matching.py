@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from ctxdash.text_caches import text_cache
+from ctxdash.lib.text_caches import text_cache
 
 _TYPOGRAPHY = str.maketrans("‐‑‒–—−’", "------'")
 _SPACING_OR_HYPHEN = r"[\s*`\u200b-]*"  # A model's bold and code marks too.

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ctxdash.embeddings import Embed
-from ctxdash.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING, Kind
+from ctxdash.lib.text_caches import text_cache
+from ctxdash.prompts.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING, Kind
 from ctxdash.recall.matching import holds, plain
 from ctxdash.recall.scenario import Scenario
 from ctxdash.recall.script import Chat, script_of
-from ctxdash.text_caches import text_cache
 from ctxdash.trim import Policy, Result
 from ctxdash.trim.apply import Summarize, Trimmer
 from ctxdash.trim.history import History

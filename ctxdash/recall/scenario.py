@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from ctxdash.labels import storable
+from ctxdash.lib.db_text import storable
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.recall.matching import holds, plain
-from ctxdash.wording import gettext_noop
 
 MOST_TURNS = 300
 SHIPPED_KINDS = (

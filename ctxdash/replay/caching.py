@@ -7,8 +7,8 @@ of its reusable prefix that the provider really served on that call.
 from collections.abc import Iterable
 from itertools import zip_longest
 
+from ctxdash.providers.usage import Usage
 from ctxdash.trim.plan import HEADING_TOKENS, Notes, Plan, Request
-from ctxdash.usage import Usage
 
 USUAL_CACHE_MINIMUM = 1024  # Providers don't cache a shorter prefix, unless the log shows it.
 

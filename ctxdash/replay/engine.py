@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from ctxdash.replay import recall
-from ctxdash.replay.trace import Step, Trace
+from ctxdash.providers.usage import Usage
+from ctxdash.replay import reused_facts
+from ctxdash.replay.conversation import Step, Trace
 from ctxdash.trim.caps import Caps
 from ctxdash.trim.extractive import allowance
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
 from ctxdash.trim.plan import Plan
+from ctxdash.trim.planner import make_plan
 from ctxdash.trim.policy import Policy
 from ctxdash.trim.state import State, Summary
-from ctxdash.trim.strategies import make_plan
-from ctxdash.usage import Usage
 
 SUMMARY_INSTRUCTION_TOKENS = 150  # Assumed for the prompt that asks a model for a summary.
 _FULL = Policy("full")
@@ -28,7 +28,7 @@ class Replayed:
     cache_read_tokens: int
     # Money is a float only here, as a change to the exact bill: a sweep does this a million times.
     cost_change: float = 0.0  # Without any summary call.
-    lost: Sequence[recall.Need] = ()
+    lost: Sequence[reused_facts.Need] = ()
     is_changed: bool = False
     summary_call: Usage | None = None
 
@@ -105,5 +105,11 @@ def _trimmed(step: Step, plan: Plan, cached: Plan | None) -> Replayed:
         listed = call.tariff.quick_cost(tokens, logged.output_tokens, read, written, for_an_hour)
         change = (listed - step.listed) * step.markup
     return Replayed(
-        step, plan, tokens, read, change, recall.lost(step.needs, plan) if step.needs else (), True
+        step,
+        plan,
+        tokens,
+        read,
+        change,
+        reused_facts.lost(step.needs, plan) if step.needs else (),
+        True,
     )

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ctxdash.replay.conversation import Trace
 from ctxdash.replay.engine import Replayed
-from ctxdash.replay.trace import Trace
 
 
 class Loss(NamedTuple):

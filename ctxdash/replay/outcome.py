@@ -6,13 +6,12 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from ctxdash.lib.ratios import Z_95, estimate_ratio
+from ctxdash.replay.conversation import Trace
 from ctxdash.replay.engine import Replayed, dollars, replay
 from ctxdash.replay.losses import Loss, losses_in
 from ctxdash.replay.tally import Tally
-from ctxdash.replay.trace import Trace
 from ctxdash.trim.policy import Policy
-
-_Z_95 = 1.96
 
 
 class Part(NamedTuple):
@@ -116,10 +115,8 @@ def _interval(
     pairs: Sequence[tuple[float, float]], population: int, most: float
 ) -> tuple[float, float] | None:
     """95%, for a ratio of two sums over conversations drawn without replacement."""
-    drawn, whole = len(pairs), sum(bottom for _, bottom in pairs)
-    if not whole:
+    ratio = estimate_ratio(pairs)
+    if ratio is None:
         return None
-    ratio = sum(top for top, _ in pairs) / whole
-    spread = sum((top - ratio * bottom) ** 2 for top, bottom in pairs) / (drawn - 1)
-    margin = _Z_95 * math.sqrt((1 - drawn / population) * drawn * spread) / whole
-    return max(0, ratio - margin), min(most, ratio + margin)
+    margin = Z_95 * math.sqrt((1 - ratio.size / population) * ratio.variance)
+    return max(0, ratio.value - margin), min(most, ratio.value + margin)

@@ -3,9 +3,10 @@
 from decimal import Decimal
 from typing import Any
 
+from ctxdash.lib.i18n import _, ngettext
+from ctxdash.lib.numbers import money, percent, percent_down
 from ctxdash.replay.outcome import Outcome
 from ctxdash.trim.policy import PINNING, STRATEGIES
-from ctxdash.wording import _, count, kept, money, percent
 
 _FEW_FACTS = 30
 
@@ -60,14 +61,17 @@ class Report(Outcome):
             "forget."
         )
         if total.facts_needed:
-            needed = count(total.facts_needed, "reused fact")
+            needed = ngettext("{0} reused fact", "{0} reused facts", total.facts_needed)
             facts = _(
-                "It keeps {0} of {1} ({2}).", f"{self.facts_kept:,}", needed, kept(self.recall)
+                "It keeps {0} of {1} ({2}).",
+                f"{self.facts_kept:,}",
+                needed,
+                percent_down(self.recall),
             )
         opening = _(
             " {0} of {1} would lose the opening request.",
             f"{total.lost_opening:,}",
-            count(total.calls, "call"),
+            ngettext("{0} call", "{0} calls", total.calls),
         )
         over = _(" {0} would still be over the caps.", f"{total.over_budget:,}")
         return facts + opening * bool(total.lost_opening) + over * bool(total.over_budget)
@@ -123,7 +127,11 @@ class Report(Outcome):
             ),
             (total.over_budget, _("over the caps even after trimming")),
         )
-        notes = [_("{0} {1}.", count(number, "call"), text) for number, text in caveats if number]
+        notes = [
+            _("{0} {1}.", ngettext("{0} call", "{0} calls", number), text)
+            for number, text in caveats
+            if number
+        ]
         fixed = _("Replies are held fixed: the model might have answered otherwise.")
         return [fixed, *self._summary_notes(), *notes]
 
@@ -133,7 +141,7 @@ class Report(Outcome):
         if not self.summary_model:
             return [_("Summary sizes are estimates. The built-in summariser makes no model calls.")]
         cost = "" if self.saving is None else _(", for {0}", money(self.total.summary_cost))
-        calls = count(self.total.summary_calls, "summary call")
+        calls = ngettext("{0} summary call", "{0} summary calls", self.total.summary_calls)
         return [
             _(
                 "Summary sizes are estimates. It takes {0} to {1}{2}.",

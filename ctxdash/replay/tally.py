@@ -8,8 +8,8 @@ from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ctxdash.replay.conversation import Trace
 from ctxdash.replay.engine import Replayed, can_replay
-from ctxdash.replay.trace import Trace
 from ctxdash.trim.policy import Policy
 
 
@@ -119,7 +119,7 @@ def _as_logged(trace: Trace) -> Tally:
             facts_needed=sum(len(step.needs) for step in steps),
             unpriced=sum(call.cost is None for call in calls),
             estimated=sum(call.usage_is_estimated for call in calls),
-            without_messages=sum(not call.runs for call in calls),
+            without_messages=sum(not call.ranges for call in calls),
             without_limit=sum(not call.room[0] for call in calls),
         )
     return _AS_LOGGED[trace]

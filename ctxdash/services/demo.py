@@ -9,16 +9,16 @@ from django.utils import timezone
 from ctxdash.demo import POLICY, ROLLED_OUT, generate_transcripts
 from ctxdash.formats import Entry, Identities, Problem, read_entry
 from ctxdash.formats.trimming import Side, Trimming
-from ctxdash.services.ingest import ingest
+from ctxdash.lib.i18n import gettext_noop
+from ctxdash.services.ingest.batches import ingest
 from ctxdash.services.policies import activate
 from ctxdash.services.projects import ensure_project
 from ctxdash.services.recall.runs import new_run, start_run
 from ctxdash.services.recall.scenarios import suite_of
-from ctxdash.services.sweeps import start_sweep
+from ctxdash.services.tune.sweeps import start_sweep
 from ctxdash.store.models import Project
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
-from ctxdash.wording import gettext_noop
 
 
 def demo_project() -> Project | None:

@@ -10,18 +10,18 @@ from django.db import OperationalError, connection, transaction
 from django.db.models import QuerySet
 
 from ctxdash.formats import Entry
-from ctxdash.messages import Kind
+from ctxdash.lib.i18n import gettext_noop
+from ctxdash.lib.text_caches import forget_text
+from ctxdash.prompts.messages import Kind
 from ctxdash.services.projects import locked, note_revision
-from ctxdash.store import ledger
+from ctxdash.store import rollups
 from ctxdash.store.models import Conversation, Erasure, OwnScenario, Project, RecallRun
-from ctxdash.text_caches import forget_text
-from ctxdash.wording import gettext_noop
 
 _REBUILT_AT_ONCE = 256 << 20  # Bytes. A larger database would hold up ingest for too long.
 _OPENING = 2  # Messages, by which a conversation with no id is known.
 
 
-class Barred:
+class ErasureGuard:
     """What work that began at `begun_at` may not store."""
 
     def __init__(self, project: Project, begun_at: datetime) -> None:
@@ -75,7 +75,7 @@ def erase(project: Project, conversations: QuerySet[Conversation]) -> int:
     samples = project.sweeps.values_list("pk", "conversations")
     project.sweeps.filter(pk__in=[pk for pk, sample in samples if ids & {*sample}]).delete()
     for conversation in found:
-        ledger.strike_out(conversation.calls.all())
+        rollups.subtract(conversation.calls.all())
         Erasure.objects.create(
             project=project, digest=_digest(project, "conversation", conversation.name)
         )

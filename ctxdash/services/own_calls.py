@@ -6,14 +6,14 @@ from typing import Any
 
 from django.utils import timezone
 
-from ctxdash.chat import CallFailed, Endpoint, ask
 from ctxdash.formats import Entry, Identities, read_entry
 from ctxdash.formats.fields import objects
-from ctxdash.labels import storable
-from ctxdash.services.price_book import PriceBook
-from ctxdash.services.recording import Recorder
+from ctxdash.lib.db_text import storable
+from ctxdash.providers.client import CallFailed, Endpoint, ask
+from ctxdash.providers.usage import Status
+from ctxdash.services.costs.price_book import PriceBook
+from ctxdash.services.ingest.recording import Recorder
 from ctxdash.store.models import Call, Conversation
-from ctxdash.usage import Status
 
 # A reasoning model spends its output on thinking first.
 THINKING_TOKENS = 1500

@@ -2,9 +2,9 @@
 
 from django.db import transaction
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.store.models import PolicyVersion, Project, ProjectPolicy
 from ctxdash.trim import Policy
-from ctxdash.wording import gettext_noop
 
 
 def start_policy(project: Project) -> None:

@@ -5,10 +5,10 @@ import shlex
 from django.db import transaction
 from django.db.models import F
 
+from ctxdash.lib.text_caches import forget_text
 from ctxdash.services.policies import start_policy
 from ctxdash.store.models import ApiKey, Project
 from ctxdash.store.models.projects import KEY_PREFIX_LENGTH
-from ctxdash.text_caches import forget_text
 
 DEFAULT_PROJECT = "default"
 

@@ -8,7 +8,9 @@ from django.db import connection, transaction
 from django.db.models import F, Max, Q
 from django.utils import timezone
 
-from ctxdash.services import erasure, uploads
+from ctxdash.lib.text_caches import forget_text
+from ctxdash.services import erasure
+from ctxdash.services.ingest import uploads
 from ctxdash.services.projects import locked, note_revision
 from ctxdash.store.models import (
     Conversation,
@@ -20,7 +22,6 @@ from ctxdash.store.models import (
     Upload,
     Wrapper,
 )
-from ctxdash.text_caches import forget_text
 
 _AT_ONCE = 50  # Conversations in a transaction, so that ingest needn't wait long.
 _QUIET_HOUR = 3

@@ -4,7 +4,7 @@ import os
 
 from django.db.models import Q
 
-from ctxdash.chat import Endpoint
+from ctxdash.providers.client import Endpoint
 from ctxdash.store.models import Project, Upstream
 
 

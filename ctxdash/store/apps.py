@@ -6,6 +6,6 @@ class StoreConfig(AppConfig):
     verbose_name = "ctxdash"
 
     def ready(self) -> None:
-        from ctxdash.store.stamps import stamp_on_every_change
+        from ctxdash.store.config_version import bump_on_every_change
 
-        stamp_on_every_change()
+        bump_on_every_change()

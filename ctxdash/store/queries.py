@@ -36,12 +36,12 @@ def spend_between(selection: Selection, edges: Sequence[datetime]) -> list[tuple
     slots = [slot_of(edge) for edge in edges]
     first, stop = selection.slots
     stretches = [(max(first, start), min(stop, end)) for start, end in pairwise(slots)]
-    span = QUARTER if any(slot % HOUR for stretch in stretches for slot in stretch) else HOUR
+    quarters = QUARTER if any(slot % HOUR for stretch in stretches for slot in stretch) else HOUR
     found: list[tuple[Decimal, Decimal]] = []
     # One query for each run of equal lengths: only a change of the clocks, or a month, ends one.
     for length, group in groupby(stretches, lambda stretch: stretch[1] - stretch[0]):
         run = list(group)
-        rows = selection.rollups(selection.between(span, run[0][0], run[-1][1]))
+        rows = selection.rollups(selection.between(quarters, run[0][0], run[-1][1]))
         places = rows.values_list((F("slot") - run[0][0]) / max(1, length))
         sums = {
             at: units for at, *units in places.annotate(Sum("spend_units"), Sum("resent_units"))

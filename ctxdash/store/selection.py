@@ -84,8 +84,8 @@ class Selection:
         first += bool(self.since and start_of(first) < self.since)
         return first, max(first, slot_of(self.until)) if self.until else _END_OF_TIME
 
-    def between(self, span: int, first: int, stop: int) -> Q:
-        return Q(project=self.project.pk, span=span, slot__gte=first, slot__lt=stop)
+    def between(self, quarters: int, first: int, stop: int) -> Q:
+        return Q(project=self.project.pk, quarters=quarters, slot__gte=first, slot__lt=stop)
 
     def rollups(self, which: Q) -> QuerySet[Any]:
         rows = Rollup.objects.filter(which, **_given({"model": self.model}))

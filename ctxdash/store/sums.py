@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from ctxdash.usage import Status
+from ctxdash.providers.usage import Status
 
 PLACES = 10  # Of a dollar. Sums of whole numbers are exact on every database.
 

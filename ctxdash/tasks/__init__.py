@@ -8,11 +8,11 @@ from celery import Celery
 from django.conf import settings
 from django.db import close_old_connections
 
+from ctxdash.services.ingest.uploads import run_upload
 from ctxdash.services.live.summaries import run_summary
 from ctxdash.services.recall.runs import run_recall
-from ctxdash.services.sweeps import run_sweep
+from ctxdash.services.tune.sweeps import run_sweep
 from ctxdash.services.upkeep import run_upkeep
-from ctxdash.services.uploads import run_upload
 from ctxdash.store.models import Job, RecallRun, SummaryJob, Sweep, Upload
 
 RUNNERS: dict[type[Job], Callable[[int], None]] = {

@@ -7,23 +7,23 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from ctxdash.catalog import find_listing
 from ctxdash.embeddings import Embed
-from ctxdash.messages import Kind, Message
-from ctxdash.tokens import count_text, truncate
-from ctxdash.tool_schemas import count_tools
+from ctxdash.prompts.messages import Kind, Message
+from ctxdash.prompts.tokens import count_text, truncate
+from ctxdash.prompts.tool_schemas import count_tools
+from ctxdash.providers.catalog import find_listing
 from ctxdash.trim.caps import Caps
 from ctxdash.trim.extractive import allowance, summarize_extractively
 from ctxdash.trim.history import History
-from ctxdash.trim.layered import fold_layered
-from ctxdash.trim.memory import Memory
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
 from ctxdash.trim.plan import Request
+from ctxdash.trim.planner import make_plan
 from ctxdash.trim.policy import STRATEGIES, Policy
 from ctxdash.trim.rendering import messages_to_send, reasons_for
+from ctxdash.trim.saved_state import Memory
 from ctxdash.trim.state import State, Summary, SummaryFailed, SummaryPending
-from ctxdash.trim.strategies import make_plan
+from ctxdash.trim.strategies.layered import fold_layered
 
 Summarize = Callable[[str, list[Any]], str]
 

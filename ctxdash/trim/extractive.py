@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from ctxdash.facts import FactKind, Rank, layout
 from ctxdash.facts.statements import rank_of_statement
 from ctxdash.facts.values import values_in_prose
-from ctxdash.messages import Kind, Message
-from ctxdash.prose import sentences, terms
-from ctxdash.tokens import count_text
+from ctxdash.lib.prose import sentences, terms
+from ctxdash.prompts.messages import Kind, Message
+from ctxdash.prompts.tokens import count_text
 from ctxdash.trim.pins import Pins
 from ctxdash.trim.policy import Policy
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ctxdash.facts import FactReader, Facts
-from ctxdash.messages import Message, read_messages
+from ctxdash.prompts.messages import Message, read_messages
 from ctxdash.trim.outline import history_digests
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from ctxdash.messages import Message
+from ctxdash.prompts.messages import Message
 
 _LONGEST_MESSAGE = 8000  # Characters. The middle of a longer one is left out.
 _INSTRUCTIONS = """\

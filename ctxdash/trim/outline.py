@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Protocol
 
 from ctxdash.facts import Facts
-from ctxdash.messages import MESSAGE_OVERHEAD, Kind
+from ctxdash.prompts.messages import MESSAGE_OVERHEAD, Kind
 from ctxdash.trim.relevance import Index, Vector
 
 CLEARED_RESULT = "[Result cleared to save space]"

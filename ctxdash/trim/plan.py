@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from ctxdash.messages import MESSAGE_OVERHEAD, REQUEST_OVERHEAD, Kind
+from ctxdash.lib.i18n import gettext_noop
+from ctxdash.prompts.messages import MESSAGE_OVERHEAD, REQUEST_OVERHEAD, Kind
 from ctxdash.trim.outline import Outline, between
 from ctxdash.trim.pins import Pins
 from ctxdash.trim.state import State, Summary
-from ctxdash.wording import gettext_noop
 
 HEADING_TOKENS = MESSAGE_OVERHEAD + 7
 ACKNOWLEDGEMENT_TOKENS = MESSAGE_OVERHEAD + 4

@@ -13,8 +13,8 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, chain
 from operator import mul
 
-from ctxdash.prose import terms
-from ctxdash.text_caches import text_cache
+from ctxdash.lib.prose import terms
+from ctxdash.lib.text_caches import text_cache
 
 Vector = Sequence[float]  # Of length 1.
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Line, Pins
-from ctxdash.wording import gettext_noop
 
 _LONGEST_PAUSE_TURNS = 8
 

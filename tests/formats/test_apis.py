@@ -146,7 +146,7 @@ def test_a_tool_loop_is_one_conversation_with_the_providers_counts(record, recor
     assert list(kinds) == ["system", "user", "assistant", "tool", "assistant"]
     last = Conversation.objects.get().calls.last()
     assert (last.input_tokens, last.cache_read_tokens, last.output_tokens) == (300, 200, 10)
-    assert (last.status, last.runs, last.turn, last.toolset.sizes[0][0]) == (
+    assert (last.status, last.ranges, last.turn, last.toolset.sizes[0][0]) == (
         "ok",
         [[0, 4]],
         1,
@@ -160,7 +160,7 @@ def test_a_chain_inherits_no_instructions_and_may_come_newest_first(record, proj
     first, second = responses(chained=True)
     del second["request"]["instructions"]
     record(first, second)
-    assert Call.objects.last().runs == [[1, 4]]
+    assert Call.objects.last().ranges == [[1, 4]]
     project.conversations.all().delete()
     record(second, first)
     assert Conversation.objects.get().call_count == 2

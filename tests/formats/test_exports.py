@@ -64,7 +64,7 @@ def test_langfuse_buckets_are_counted_once(record, usage):
         call.output_tokens,
         call.reasoning_tokens,
     ) == (1000, 600, 100, 70)
-    assert (call.conversation.name, call.latency_ms, call.raw_usage, call.runs) == (
+    assert (call.conversation.name, call.latency_ms, call.raw_usage, call.ranges) == (
         "s",
         2000,
         usage,

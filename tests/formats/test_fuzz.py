@@ -9,13 +9,13 @@ import pytest
 from ctxdash.formats.files import read_file
 from ctxdash.formats.spans.otlp import read_protobuf
 from ctxdash.formats.tables import TableOptions, UnknownColumns
-from ctxdash.services.ingest import ingest
+from ctxdash.services.ingest.batches import ingest
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
+from tests.api.test_traces import CHAT, USAGE, span
 from tests.builders import call, calls_tool, chat, claude_usage, result, textbook_chat, usage, user
 from tests.formats.test_exports import generation
 from tests.formats.test_tables import CLEAN
-from tests.web.test_traces import CHAT, USAGE, span
 
 ODD = [None, True, -1, 10**30, 1e308, 0.5, "", "\0", "\ud800", "x" * 600, [], {}, [[1]], {"a": {}}]
 CHUNK = {"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}], "usage": usage(9)}

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxdash.formats import Identities, Problem, read_entries, read_entry
-from ctxdash.usage import Usage
+from ctxdash.providers.usage import Usage
 from tests.builders import assistant, call, calls_tool, claude_usage, usage, user
 
 REQUEST = {"model": "m", "messages": [user("hi")]}

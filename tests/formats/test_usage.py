@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from ctxdash.formats.provider_usage import read_usage
-from ctxdash.usage import Usage
+from ctxdash.providers.usage import Usage
 from tests.builders import claude_usage, usage
 
 

@@ -7,7 +7,7 @@ import uvicorn
 from openai import OpenAI
 
 from ctxdash.asgi import application
-from ctxdash.gateway.logbook import logbook
+from ctxdash.gateway.log_queue import log_queue
 from ctxdash.services.policies import activate
 from ctxdash.services.projects import ensure_project, issue_key
 from ctxdash.store.models import ApiKey, Call
@@ -48,12 +48,12 @@ class Gateway:
             response = self.ask(history, name, **more)
             history.append(assistant(response.parse().choices[0].message.content))
             self.headers = response.headers
-            logbook.flush()
+            log_queue.flush()
         return history
 
     def calls(self, count=0):
         deadline = time.monotonic() + 60
-        while logbook.flush() or Call.objects.count() < count:
+        while log_queue.flush() or Call.objects.count() < count:
             assert time.monotonic() < deadline
         return list(Call.objects.all())
 
@@ -61,7 +61,7 @@ class Gateway:
 @pytest.fixture
 def gateway(transactional_db, provider, server_url):
     yield Gateway(server_url)
-    logbook.flush()
+    log_queue.flush()
 
 
 def turns(first, last):

@@ -9,9 +9,9 @@ import openai
 import pytest
 from django.db import OperationalError
 
-from ctxdash.gateway import admission, logbook
-from ctxdash.services.experiments import experiments_of
+from ctxdash.gateway import admission, log_queue
 from ctxdash.services.live import calls
+from ctxdash.services.savings import experiments_of
 from ctxdash.store.models import ApiKey, Call, Conversation, Fault, Upstream
 from tests.builders import assistant, calls_tool, chat, result, user
 from tests.gateway.conftest import turns
@@ -199,7 +199,7 @@ def test_the_reply_survives_a_fault_in_logging(gateway, monkeypatch, admin_clien
     def fail(*arguments):
         raise OperationalError
 
-    monkeypatch.setattr(logbook, "WAITS", (0,))
+    monkeypatch.setattr(log_queue, "WAITS", (0,))
     monkeypatch.setattr(calls.LiveCall, "log", fail)
     assert gateway.talk("Hi")[-1] == assistant("You never told me.")
     assert "couldn't fully log 1 call" in admin_client.get("/").text

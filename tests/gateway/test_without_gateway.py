@@ -1,6 +1,6 @@
 import runpy
 
-from ctxdash.services.experiments import experiments_of
+from ctxdash.services.savings import experiments_of
 from tests.builders import assistant, user
 from tests.conftest import ROOT
 from tests.gateway.conftest import turns

@@ -7,7 +7,7 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from ctxdash.formats import Identities, read_entries
-from ctxdash.services.ingest import ingest
+from ctxdash.services.ingest.batches import ingest
 from ctxdash.services.projects import issue_key
 from ctxdash.services.recall import runs
 from ctxdash.services.upkeep import run_upkeep
@@ -16,7 +16,7 @@ from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from tests.builders import START, call, chat, textbook_chat
 from tests.conftest import everything_stored
-from tests.services.test_tuning import support_chat
+from tests.services.tune.test_tune import support_chat
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from ctxdash.chunks import chunks_in
-from ctxdash.messages import REQUEST_OVERHEAD, read_messages
-from ctxdash.services.leaks import leaks_of
+from ctxdash.prompts.chunks import chunks_in
+from ctxdash.prompts.messages import REQUEST_OVERHEAD, read_messages
+from ctxdash.prompts.tool_schemas import count_tools
+from ctxdash.services.findings import leaks_of
 from ctxdash.store.models import Call
 from ctxdash.store.selection import Selection
-from ctxdash.tool_schemas import count_tools
 from tests.builders import (
     assistant,
     call,

@@ -7,10 +7,10 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from ctxdash.catalog import find_listing
-from ctxdash.services.costing import reprice
+from ctxdash.lib.i18n import ngettext
+from ctxdash.providers.catalog import find_listing
+from ctxdash.services.costs.costing import reprice
 from ctxdash.store.models import Currency, ModelAlias, ModelPrice, MoneySettings
-from ctxdash.wording import count
 
 
 class RepricingAdmin(admin.ModelAdmin):
@@ -34,7 +34,10 @@ class RepricingAdmin(admin.ModelAdmin):
     def _reprice(self, request: HttpRequest, names: set[str]) -> None:
         # After the admin's own transaction, so that ingest isn't locked out meanwhile.
         transaction.on_commit(
-            lambda: messages.info(request, _("Repriced {0}.").format(count(reprice(names), "call")))
+            lambda: messages.info(
+                request,
+                _("Repriced {0}.").format(ngettext("{0} call", "{0} calls", reprice(names))),
+            )
         )
 
 

@@ -9,13 +9,13 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from ctxdash.dashboard.tune.controls import policy_fields, read_policy
-from ctxdash.replay.tuning import Tuning, policy_of
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.services.recall import runs
 from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.services.upstreams import NoUpstream, Upstreams
 from ctxdash.store.models import Project, RecallRun, Sweep
 from ctxdash.trim import STRATEGIES, Policy
-from ctxdash.wording import gettext_noop
+from ctxdash.tune.recommendation import Tuning, policy_of
 
 
 def cap_field() -> forms.DecimalField:

@@ -6,14 +6,14 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django_htmx.http import HttpResponseClientRefresh
 
+from ctxdash.dashboard.access import private_page
 from ctxdash.dashboard.filters import read_filters
-from ctxdash.dashboard.views.access import private_page
-from ctxdash.messages import read_messages
+from ctxdash.prompts.messages import read_messages
 from ctxdash.recall.matching import holds, plain
 from ctxdash.services import jobs
-from ctxdash.services.recall.paying import spent_on
 from ctxdash.services.recall.results import Column, Results
 from ctxdash.services.recall.runs import steps_of
+from ctxdash.services.recall.spending import spent_on
 from ctxdash.store.models import RecallRun
 
 _RUNS_LISTED = 30

@@ -7,16 +7,15 @@ from django import template
 from django.utils.dateformat import format as format_date
 from django.utils.html import format_html
 
-from ctxdash import wording
+from ctxdash.lib import i18n, numbers
+from ctxdash.lib.i18n import _, gettext_noop, ngettext
 from ctxdash.services.projects import project_flag
 from ctxdash.store.queries import Count
-from ctxdash.wording import _
 
 register = template.Library()
-register.filter("money", wording.money)
-register.filter("percent", wording.percent)
-register.filter("kept", wording.kept)
-register.filter("counted", wording.count)
+register.filter("money", numbers.money)
+register.filter("percent", numbers.percent)
+register.filter("kept", numbers.percent_down)
 register.filter("project_flag", project_flag)
 
 _SPARKLINE_WIDTH, _SPARKLINE_HEIGHT = 100, 24
@@ -26,25 +25,25 @@ _SPARKLINE_WIDTH, _SPARKLINE_HEIGHT = 100, 24
 def say(message: str, *values: object) -> str:
     """A sentence of ours, with users' text escaped in place of {0}, {1} and so on."""
     if "%%" in (text := str(message)):  # Django doubled a percent sign, and so missed the catalog.
-        text = wording.translate(text.replace("%%", "%"))
+        text = i18n.translate(text.replace("%%", "%"))
     return format_html(text, *values or [""])
 
 
 @register.simple_tag
 def currency_attributes() -> str:
     """For the charts, whose data are in dollars."""
-    return format_html('data-sign="{}" data-rate="{}"', *wording.currency.get())
+    return format_html('data-sign="{}" data-rate="{}"', *numbers.currency.get())
 
 
 @register.filter
 def translated(text: str) -> str:
     """For a constant, or a stored notice, that may be in the catalog. It is still escaped."""
-    return wording.translate(str(text)) if text else ""
+    return i18n.translate(str(text)) if text else ""
 
 
 @register.filter
 def tallied(conversations: Count) -> str:
-    counted = wording.count(conversations.number, "conversation")
+    counted = ngettext("{0} conversation", "{0} conversations", conversations.number)
     return _("More than {0}", counted) if conversations.is_capped else counted
 
 
@@ -60,7 +59,7 @@ def moment(at: datetime) -> str:
 
 @register.filter
 def part_of(part: Decimal | None, whole: Decimal | None) -> str:
-    return _("unknown") if part is None and whole is not None else wording.money(part)
+    return _("unknown") if part is None and whole is not None else numbers.money(part)
 
 
 @register.filter
@@ -80,17 +79,17 @@ def size(amount: Decimal) -> Decimal:
 
 @register.filter
 def interval(ends: Sequence[float]) -> str:
-    return _("{0} to {1}", *map(wording.percent, ends))
+    return _("{0} to {1}", *map(numbers.percent, ends))
 
 
 @register.filter
 def kept_interval(ends: Sequence[float]) -> str:
-    return _("{0} to {1}", *map(wording.kept, ends))
+    return _("{0} to {1}", *map(numbers.percent_down, ends))
 
 
 @register.filter
 def change(share: float) -> str:
-    return wording.percent(share, signed=True)
+    return numbers.percent(share, signed=True)
 
 
 @register.filter
@@ -103,3 +102,36 @@ def sparkline(values: Sequence[int]) -> str:
         f"{step * at:.1f},{_SPARKLINE_HEIGHT * (1 - value / top):.1f}"
         for at, value in enumerate(values)
     )
+
+
+# Chinese gives each noun its own measure word.
+_PLURALS = {
+    "call": gettext_noop("{0} calls"),
+    "cell": gettext_noop("{0} cells"),
+    "conversation": gettext_noop("{0} conversations"),
+    "day": gettext_noop("{0} days"),
+    "fact": gettext_noop("{0} facts"),
+    "finding": gettext_noop("{0} findings"),
+    "gain": gettext_noop("{0} gains"),
+    "message": gettext_noop("{0} messages"),
+    "model": gettext_noop("{0} models"),
+    "policy": gettext_noop("{0} policies"),
+    "record": gettext_noop("{0} records"),
+    "regression": gettext_noop("{0} regressions"),
+    "reused fact": gettext_noop("{0} reused facts"),
+    "scenario": gettext_noop("{0} scenarios"),
+    "stored call": gettext_noop("{0} stored calls"),
+    "stored message": gettext_noop("{0} stored messages"),
+    "summary call": gettext_noop("{0} summary calls"),
+    "time": gettext_noop("{0} times"),
+    "tool": gettext_noop("{0} tools"),
+    "tool result": gettext_noop("{0} tool results"),
+    "turn": gettext_noop("{0} turns"),
+}
+
+
+@register.filter
+def counted(number: int, noun: str) -> str:
+    plural = _PLURALS.get(noun, f"{{0}} {noun}s")
+    is_english = i18n.translate(plural) == plural
+    return f"1 {noun}" if number == 1 and is_english else _(plural, f"{number:,}")

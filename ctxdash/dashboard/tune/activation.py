@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from ctxdash.lib.i18n import _
 from ctxdash.services.recall.checks import compare_with_active
 from ctxdash.store.models import Project
 from ctxdash.trim import STRATEGIES, Policy
-from ctxdash.wording import _
 
 _NAMED = 6
 

@@ -7,10 +7,10 @@ from urllib.parse import urlencode
 
 from django import forms
 
-from ctxdash.replay.tuning import DEFAULT_MIN_RECALL
 from ctxdash.store.models import ProjectPolicy
 from ctxdash.trim import STRATEGIES, Policy, PolicyError
 from ctxdash.trim.policy import LARGEST
+from ctxdash.tune.recommendation import DEFAULT_MIN_RECALL
 
 FLOORS = (1.0, 0.999, 0.99, 0.98, 0.95, 0.9, 0.8)
 _SLIDERS = {"max_turns": (0, 32), "summary_at": (1, 48), "budget_pct": (1, 100)}

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ctxdash.dashboard.tune.controls import link_to
-from ctxdash.replay.tuning import MAX_TURNS, SUMMARY_AT, Point, Tuning, policy_of, recall_of
+from ctxdash.lib.i18n import _
 from ctxdash.trim import Policy
-from ctxdash.wording import _
+from ctxdash.tune.recommendation import MAX_TURNS, SUMMARY_AT, Point, Tuning, policy_of, recall_of
 
 
 @dataclass

@@ -8,16 +8,16 @@ from decimal import Decimal
 from typing import Any
 
 from ctxdash.embeddings import configured_model
+from ctxdash.lib.i18n import _
+from ctxdash.lib.text_caches import when_forgetting
 from ctxdash.replay import Report
 from ctxdash.replay.losses import grouped
 from ctxdash.replay.outcome import saving_of
-from ctxdash.services.fact_names import named
-from ctxdash.services.traffic import Traffic, draw_sample, load_traffic
+from ctxdash.services.replay.fact_values import named
+from ctxdash.services.tune.samples import Traffic, draw_sample, load_traffic
 from ctxdash.store.models import ModelAlias, ModelPrice
 from ctxdash.store.selection import Selection
-from ctxdash.text_caches import when_forgetting
 from ctxdash.trim import Policy
-from ctxdash.wording import _
 
 _LOSSES_READ, _LOSSES_SHOWN = 500, 8
 _MOVERS_SHOWN = 5

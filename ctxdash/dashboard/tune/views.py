@@ -9,18 +9,19 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django_htmx.http import HttpResponseClientRefresh
 
+from ctxdash.dashboard.access import action, private_page
 from ctxdash.dashboard.filters import Filters, read_filters
 from ctxdash.dashboard.tune import controls, sweep_view
 from ctxdash.dashboard.tune.activation import warnings_for
 from ctxdash.dashboard.tune.trial import try_policy
-from ctxdash.dashboard.views.access import action, private_page
-from ctxdash.replay.tuning import Tuning, policy_of, recall_of
-from ctxdash.services import jobs, policies, sweeps
+from ctxdash.lib.i18n import _, gettext_noop
+from ctxdash.services import jobs, policies
 from ctxdash.services.recall.checks import compare_with_active
+from ctxdash.services.tune import sweeps
 from ctxdash.store.models import Sweep
 from ctxdash.tasks import send
 from ctxdash.trim import STRATEGIES, PolicyError
-from ctxdash.wording import _, gettext_noop
+from ctxdash.tune.recommendation import Tuning, policy_of, recall_of
 
 
 @private_page

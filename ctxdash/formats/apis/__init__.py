@@ -1,10 +1,10 @@
-"""Each provider's own bodies. Requests are restated as chat messages; responses, as an Outcome."""
+"""Each provider's own bodies. Requests are restated as chat messages; responses, as an ParsedResponse."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from ctxdash.formats.apis import anthropic, bedrock, gemini, openai_chat, openai_responses
-from ctxdash.formats.entry import Outcome
+from ctxdash.formats.entry import ParsedResponse
 
 
 def as_chat(request: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -14,7 +14,7 @@ def as_chat(request: Mapping[str, Any]) -> Mapping[str, Any]:
     return request
 
 
-def read_body(body: Mapping[str, Any]) -> Outcome | None:
+def read_body(body: Mapping[str, Any]) -> ParsedResponse | None:
     """None if it is of no API that we know."""
     for api in (gemini, openai_responses, bedrock, anthropic, openai_chat):
         if api.is_body(body):
@@ -22,7 +22,7 @@ def read_body(body: Mapping[str, Any]) -> Outcome | None:
     return None
 
 
-def read_events(events: list[dict[str, Any]]) -> Outcome:
+def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
     for api in (gemini, openai_responses, bedrock, anthropic):
         if api.is_stream(events):
             return api.read_events(events)

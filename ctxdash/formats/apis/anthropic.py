@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from ctxdash.formats.apis.streams import latest_usage
-from ctxdash.formats.entry import Outcome
+from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import mapping
-from ctxdash.labels import label
-from ctxdash.nesting import parse_json
-from ctxdash.usage import Status
+from ctxdash.lib.db_text import label
+from ctxdash.lib.json_depth import parse_json
+from ctxdash.providers.usage import Status
 
 
 def is_body(body: Mapping[str, Any]) -> bool:
@@ -19,8 +19,8 @@ def is_stream(events: list[dict[str, Any]]) -> bool:
     return any(event.get("type") == "message_start" for event in events)
 
 
-def read_body(body: Mapping[str, Any]) -> Outcome:
-    return Outcome(
+def read_body(body: Mapping[str, Any]) -> ParsedResponse:
+    return ParsedResponse(
         reply={"role": "assistant", "content": body.get("content")},
         raw_usage=body.get("usage"),
         model=label(body.get("model")),
@@ -29,7 +29,7 @@ def read_body(body: Mapping[str, Any]) -> Outcome:
     )
 
 
-def read_events(events: list[dict[str, Any]]) -> Outcome:
+def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
     start = next(event for event in events if event.get("type") == "message_start")
     outcome = read_body(mapping(start.get("message")))
     outcome.status = Status.ABORTED

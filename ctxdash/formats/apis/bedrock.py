@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from ctxdash.formats.entry import Outcome
+from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import json_text, listed, mapping, objects
-from ctxdash.labels import label
-from ctxdash.usage import Status
+from ctxdash.lib.db_text import label
+from ctxdash.providers.usage import Status
 
 _EVENTS = {"messageStart", "contentBlockDelta", "messageStop"}
 
@@ -41,9 +41,9 @@ def as_chat(request: Mapping[str, Any]) -> Mapping[str, Any]:
     }
 
 
-def read_body(body: Mapping[str, Any]) -> Outcome:
+def read_body(body: Mapping[str, Any]) -> ParsedResponse:
     reply = mapping(mapping(body.get("output")).get("message"))
-    return Outcome(
+    return ParsedResponse(
         reply=_message(reply) | {"role": "assistant"},
         raw_usage=body.get("usage"),
         service_tier=label(mapping(body.get("serviceTier")).get("type")),
@@ -51,7 +51,7 @@ def read_body(body: Mapping[str, Any]) -> Outcome:
     )
 
 
-def read_events(events: list[dict[str, Any]]) -> Outcome:
+def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
     texts: defaultdict[str, list[str]] = defaultdict(list)
     calls, closing, status, error = {}, dict[str, Any](), Status.ABORTED, None
     for event in events:

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic.alias_generators import to_snake
 
 from ctxdash.formats.apis.streams import latest_usage
-from ctxdash.formats.entry import Outcome
+from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import json_text, listed, mapping, objects
-from ctxdash.labels import label
-from ctxdash.usage import Status
+from ctxdash.lib.db_text import label
+from ctxdash.providers.usage import Status
 
 
 def _get(holder: object, name: str) -> Any:
@@ -74,14 +74,14 @@ def block_of(part: object) -> object:
     return None if part.get("thought") else part.get("text")
 
 
-def read_body(body: Mapping[str, Any]) -> Outcome:
+def read_body(body: Mapping[str, Any]) -> ParsedResponse:
     outcome = read_events([dict(body)])
     outcome.status = Status.OK if outcome.status == Status.ABORTED else outcome.status
     return outcome
 
 
-def read_events(events: list[dict[str, Any]]) -> Outcome:
-    outcome, blocks = Outcome(status=Status.ABORTED), list[Any]()
+def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
+    outcome, blocks = ParsedResponse(status=Status.ABORTED), list[Any]()
     for event in events:
         outcome.raw_usage = latest_usage(outcome.raw_usage, _get(event, "usageMetadata"))
         outcome.model = label(_get(event, "modelVersion")).removeprefix("models/") or outcome.model

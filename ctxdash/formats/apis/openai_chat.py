@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from ctxdash.formats.apis.streams import latest_usage
-from ctxdash.formats.entry import Outcome
+from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import mapping, objects
-from ctxdash.labels import clipped
-from ctxdash.usage import Status
+from ctxdash.lib.db_text import clipped
+from ctxdash.providers.usage import Status
 
 
 def is_body(body: Mapping[str, Any]) -> bool:
     return any(body.get(name) for name in ("choices", "usage", "error", "done"))
 
 
-def read_body(body: Mapping[str, Any]) -> Outcome:
+def read_body(body: Mapping[str, Any]) -> ParsedResponse:
     body = _from_ollama(body, "message")
-    outcome = Outcome(raw_usage=body.get("usage"))
+    outcome = ParsedResponse(raw_usage=body.get("usage"))
     _note_envelope(outcome, body)
     for choice in objects(body.get("choices"))[:1]:
         message = choice.get("message") or {"content": choice.get("text")}
@@ -26,8 +26,8 @@ def read_body(body: Mapping[str, Any]) -> Outcome:
     return outcome
 
 
-def read_events(events: list[dict[str, Any]]) -> Outcome:
-    outcome = Outcome(status=Status.ABORTED)
+def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
+    outcome = ParsedResponse(status=Status.ABORTED)
     deltas = []
     for event in (_from_ollama(each, "delta") for each in events):
         _note_envelope(outcome, event)
@@ -58,7 +58,7 @@ def _from_ollama(body: Mapping[str, Any], holder: str) -> Mapping[str, Any]:
     return {**body, "choices": [choice], "usage": usage or None, "created": body.get("created_at")}
 
 
-def _note_envelope(outcome: Outcome, body: Mapping[str, Any]) -> None:
+def _note_envelope(outcome: ParsedResponse, body: Mapping[str, Any]) -> None:
     outcome.model = clipped(body.get("model")) or outcome.model
     outcome.response_id = clipped(body.get("id")) or outcome.response_id
     outcome.service_tier = clipped(body.get("service_tier")) or outcome.service_tier
@@ -66,7 +66,7 @@ def _note_envelope(outcome: Outcome, body: Mapping[str, Any]) -> None:
     _note_error(outcome, body)
 
 
-def _note_error(outcome: Outcome, holder: Mapping[str, Any]) -> None:
+def _note_error(outcome: ParsedResponse, holder: Mapping[str, Any]) -> None:
     if holder.get("error") or holder.get("finish_reason") == "error":
         outcome.status, outcome.error = Status.ERROR, holder.get("error") or outcome.error
 

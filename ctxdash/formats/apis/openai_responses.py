@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ctxdash.formats.entry import Outcome
+from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import mapping, objects
-from ctxdash.labels import label
-from ctxdash.usage import Status
+from ctxdash.lib.db_text import label
+from ctxdash.providers.usage import Status
 
 _CALLS = ("function_call", "custom_tool_call")
 _UNFINISHED = ("queued", "in_progress", "cancelled")
@@ -54,9 +54,9 @@ def messages_of(items: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     return messages
 
 
-def read_body(body: Mapping[str, Any]) -> Outcome:
+def read_body(body: Mapping[str, Any]) -> ParsedResponse:
     replies = (m for m in messages_of(objects(body.get("output"))) if m.get("role") == "assistant")
-    outcome = Outcome(
+    outcome = ParsedResponse(
         reply=next(replies, None),
         raw_usage=body.get("usage"),
         model=label(body.get("model")),
@@ -72,7 +72,7 @@ def read_body(body: Mapping[str, Any]) -> Outcome:
     return outcome
 
 
-def read_events(events: list[dict[str, Any]]) -> Outcome:
+def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
     snapshots = [event["response"] for event in events if isinstance(event.get("response"), dict)]
     body = snapshots[-1] if snapshots else {"status": "in_progress"}
     items = [e.get("item") for e in events if e.get("type") == "response.output_item.done"]

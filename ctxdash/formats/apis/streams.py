@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ctxdash.nesting import parse_json
+from ctxdash.lib.json_depth import parse_json
 
 _DATA_LINE = re.compile(r"^\ufeff?(?:data:[ \t]*|(?=\{))([^\r\n]+)", re.MULTILINE)  # Or NDJSON.
 

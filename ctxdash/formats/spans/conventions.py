@@ -14,10 +14,10 @@ from ctxdash.formats.provider_usage import ReportedUsage, dollars, read_usage
 from ctxdash.formats.request import read_request
 from ctxdash.formats.spans import payloads
 from ctxdash.formats.spans.span import Span, span_identity
-from ctxdash.labels import clipped, label
-from ctxdash.messages import Message, read_messages
-from ctxdash.tool_schemas import NO_TOOLS, Tools
-from ctxdash.usage import Status
+from ctxdash.lib.db_text import clipped, label
+from ctxdash.prompts.messages import Message, read_messages
+from ctxdash.prompts.tool_schemas import NO_TOOLS, Tools
+from ctxdash.providers.usage import Status
 
 # Each quantity's names, with {g} for gen_ai.usage and {o} for llm.token_count.
 _COUNTS = {

@@ -9,7 +9,7 @@ from ctxdash.formats.provider_usage import dollars
 from ctxdash.formats.spans.conventions import Observed, read_span
 from ctxdash.formats.spans.payloads import unwrapped
 from ctxdash.formats.spans.span import Span, SpanBatch
-from ctxdash.labels import label
+from ctxdash.lib.db_text import label
 
 _KINDS = {"GENERATION": "llm", "TOOL": "tool", "EMBEDDING": "embedding"}
 _BUCKETS = {

@@ -8,7 +8,7 @@ from typing import Any
 from ctxdash.formats.fields import TIMESTAMP, mapping, objects, valid
 from ctxdash.formats.spans.conventions import Observed, read_span
 from ctxdash.formats.spans.span import SpanBatch
-from ctxdash.labels import label
+from ctxdash.lib.db_text import label
 
 _ERROR = (2, "2", "STATUS_CODE_ERROR")
 _TOP_LEVEL = ("resourceSpans", "resource_spans", "batches")

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from ctxdash.formats.entry import Entry, identity_of
 from ctxdash.formats.fields import cause_of
-from ctxdash.nesting import TOO_DEEP
+from ctxdash.lib.json_depth import TOO_DEEP
 
 
 @dataclass

@@ -15,7 +15,7 @@ from ctxdash.formats.fields import cause_of
 from ctxdash.formats.tables.cells import DateOrder, Spelling, date_order_of
 from ctxdash.formats.tables.columns import Header, UnknownColumns, find_header
 from ctxdash.formats.tables.rows import read_row
-from ctxdash.wording import gettext_noop
+from ctxdash.lib.i18n import gettext_noop
 
 __all__ = ["TableOptions", "UnknownColumns", "read_table"]
 

@@ -8,8 +8,8 @@ from ctxdash.formats.call_record import read_call_record
 from ctxdash.formats.entry import Entry, Identities, Skipped, identity_of
 from ctxdash.formats.tables.cells import Spelling, is_blank
 from ctxdash.formats.tables.columns import NEEDED, Header
-from ctxdash.usage import Status
-from ctxdash.wording import gettext_noop
+from ctxdash.lib.i18n import gettext_noop
+from ctxdash.providers.usage import Status
 
 _NO_CHAT = re.compile(r"embedding|rerank|moderation|^(?:SPAN|EVENT|TOOL|CHAIN|AGENT|RETRIEVER)$")
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")

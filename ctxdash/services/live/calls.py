@@ -8,30 +8,30 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from ctxdash.breakdown import breakdown_of
 from ctxdash.formats import Entry, Identities, read_entry
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.formats.request import MAX_MESSAGES
 from ctxdash.formats.trimming import Side, Trimming
-from ctxdash.messages import REQUEST_OVERHEAD
-from ctxdash.services import threads
-from ctxdash.services.erasure import Barred
+from ctxdash.prompts.breakdown import breakdown_of
+from ctxdash.prompts.messages import REQUEST_OVERHEAD
+from ctxdash.prompts.tool_schemas import Tools, read_tools
+from ctxdash.providers.usage import Status
+from ctxdash.services.erasure import ErasureGuard
+from ctxdash.services.ingest import conversation_lookup
+from ctxdash.services.ingest.recording import Recorder
 from ctxdash.services.live import summaries
 from ctxdash.services.live.faults import cause_of_fault, note_fault
 from ctxdash.services.live.sides import side_of
 from ctxdash.services.live.trimming import LiveTrim, Saved
 from ctxdash.services.projects import locked
-from ctxdash.services.recording import Recorder
 from ctxdash.store.models import Conversation, Project, SummaryJob
-from ctxdash.tool_schemas import Tools, read_tools
 from ctxdash.trim.history import History
-from ctxdash.usage import Status
 
 _SKIPPED = "The request asked not to be trimmed."
 
 
 @dataclass
-class Thread:
+class ConversationRef:
     """The name of a conversation, shared by its calls that wait to be logged."""
 
     name: str
@@ -42,7 +42,7 @@ class Thread:
 class LiveCall:
     project: Project
     request: dict[str, Any]
-    thread: Thread | None = None
+    thread: ConversationRef | None = None
     user: str = ""
     tags: list[str] = field(default_factory=list)
     skips_trimming: bool = False
@@ -63,9 +63,13 @@ class LiveCall:
         self.history = History.read(messages, self.project.active.pin_patterns)
         return self.history
 
-    def find_thread(self) -> Thread:
+    def find_thread(self) -> ConversationRef:
         found = self._conversation_by_overlap()
-        return Thread(found.name) if found else Thread(f"thread-{self.id[-12:]}", is_guess=True)
+        return (
+            ConversationRef(found.name)
+            if found
+            else ConversationRef(f"thread-{self.id[-12:]}", is_guess=True)
+        )
 
     def apply_policy(self, history: History, name: str) -> None:
         saved = Saved.of(self.project, name)
@@ -102,7 +106,7 @@ class LiveCall:
         with transaction.atomic():
             recorder = Recorder(locked(self.project))
             entry.conversation_id = self._settled_name()
-            if Barred(recorder.project, self.started_at).reason_for(entry):
+            if ErasureGuard(recorder.project, self.started_at).reason_for(entry):
                 return None
             for call in recorder.record(entry):
                 conversation = call.conversation
@@ -160,7 +164,7 @@ class LiveCall:
         )
 
     def _settled_name(self) -> str:
-        thread = self.thread or Thread(f"thread-{self.id[-12:]}")
+        thread = self.thread or ConversationRef(f"thread-{self.id[-12:]}")
         if thread.is_guess and (found := self._conversation_by_overlap()):
             thread.name = found.name
         thread.is_guess = False
@@ -170,4 +174,4 @@ class LiveCall:
         parsed = self.history.parsed if self.history else []
         entry = Entry(parsed, [LoggedCall(b"", len(parsed), None)], user=self.user)
         digests = [self.project.digest(message.fingerprint) for message in parsed]
-        return threads.find_conversation(self.project, entry, digests, self.started_at)
+        return conversation_lookup.find_conversation(self.project, entry, digests, self.started_at)

@@ -8,19 +8,19 @@ from typing import Any
 from django.db import OperationalError, transaction
 from django.utils import timezone
 
-from ctxdash.chat import CallFailed
-from ctxdash.labels import storable
-from ctxdash.messages import Kind
+from ctxdash.lib.db_text import storable
+from ctxdash.lib.i18n import gettext_noop
+from ctxdash.prompts.messages import Kind
+from ctxdash.prompts.tokens import truncate
+from ctxdash.providers.client import CallFailed
 from ctxdash.services import jobs
+from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.live.trimming import LiveTrim
 from ctxdash.services.own_calls import THINKING_TOKENS, OwnCall, make_call
-from ctxdash.services.price_book import PriceBook
 from ctxdash.services.projects import locked
 from ctxdash.services.upstreams import NoUpstream, Upstreams
 from ctxdash.store.models import Call, Conversation, Project, SummaryJob, SummaryVersion, TrimState
-from ctxdash.tokens import truncate
 from ctxdash.trim.model_summary import summary_request, transcript_of
-from ctxdash.wording import gettext_noop
 
 WAITS = (5, 30, 120)  # Seconds between tries, unless the provider asks for longer.
 REST_AFTER_FAILURE = timedelta(hours=1)
@@ -41,7 +41,7 @@ def keep_state(conversation: Conversation, trim: LiveTrim) -> None:
     state = trim.trimmer.state
     if trim.summarises and not trim.summary_model and state.folded_turns > trim.folded_before:
         turn = trim.trimmer.request.turn
-        text = storable(trim.vault.hide(state.summary.text))
+        text = storable(trim.placeholders.hide(state.summary.text))
         folding = _folding(trim, state.folded_turns, turn)
         trim.summary_number = _add_version(conversation, text=text, **folding).number
     if trim.has_new_state:
@@ -71,7 +71,9 @@ def ask_for_summary(
     turns = _as_far_as_fits(trim, folded, turns)
     outline = trim.trimmer.request.outline
     messages = trim.history.parsed[outline.turn_start(folded) : outline.turn_start(turns)]
-    transcript = transcript_of((m for m in messages if m.kind != Kind.SYSTEM), trim.vault.hide)
+    transcript = transcript_of(
+        (m for m in messages if m.kind != Kind.SYSTEM), trim.placeholders.hide
+    )
     SummaryJob.objects.filter(conversation=conversation).delete()
     return SummaryJob.objects.create(
         conversation=conversation,

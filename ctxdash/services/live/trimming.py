@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from django.conf import settings
 
 from ctxdash.embeddings import Embed, configured_embedder
-from ctxdash.services.live.sealing import seal, unseal
+from ctxdash.privacy.placeholders import Placeholders
+from ctxdash.services.live.state_encryption import seal, unseal
+from ctxdash.store.config_version import saved_state
 from ctxdash.store.models import Project, SummaryJob, SummaryVersion
-from ctxdash.store.stamps import saved_state
 from ctxdash.trim import STRATEGIES, Result
 from ctxdash.trim.apply import Trimmer
 from ctxdash.trim.history import History
 from ctxdash.trim.outline import between
-from ctxdash.vault import Vault
 
 _VERSIONS_TRIED = 10  # Newest first. Older ones matter only after the history was edited.
 
@@ -73,9 +73,9 @@ class LiveTrim:
             self.summary_number = 0
 
     @cached_property
-    def vault(self) -> Vault:
+    def placeholders(self) -> Placeholders:
         texts = (message.text for message in self.history.parsed)
-        return Vault(texts, self.project.digest, self.project.private_patterns)
+        return Placeholders(texts, self.project.digest, self.project.private_patterns)
 
     @property
     def has_new_state(self) -> bool:
@@ -122,7 +122,7 @@ class LiveTrim:
         )
         for version in newer[:_VERSIONS_TRIED]:
             if self.covers(version) and self._is_due(version):
-                self.trimmer.adopt(version.turns, self.vault.reveal(version.text))
+                self.trimmer.adopt(version.turns, self.placeholders.reveal(version.text))
                 self.summary_number = version.number
                 return
 
@@ -143,4 +143,4 @@ class LiveTrim:
         is_used = self.is_applied and self.policy.strategy == "selective"
         if not is_used or (embed := configured_embedder()) is None:
             return None
-        return lambda texts: embed([self.vault.hide(text) for text in texts])
+        return lambda texts: embed([self.placeholders.hide(text) for text in texts])

@@ -3,10 +3,10 @@
 import json
 from typing import NamedTuple
 
+from ctxdash.lib.text_caches import text_cache
 from ctxdash.recall import Scenario, play
 from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.store.models import Project
-from ctxdash.text_caches import text_cache
 from ctxdash.trim import Policy
 
 

@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
-from ctxdash.messages import Kind
-from ctxdash.prose import sentences
+from ctxdash.lib.prose import sentences
+from ctxdash.prompts.messages import Kind
 from ctxdash.recall import Scenario
 from ctxdash.recall.matching import holds, plain
 from ctxdash.recall.scenario import MOST_TURNS
-from ctxdash.services.fact_names import value_of
+from ctxdash.services.replay.fact_values import value_of
 from ctxdash.store.models import Conversation, Message, OwnScenario
 
 _AROUND = 2000  # Characters kept on each side of the value.

@@ -12,21 +12,21 @@ from django.db.models import Q
 from django.utils import timezone
 
 from ctxdash.embeddings import configured_embedder
-from ctxdash.messages import read_messages
+from ctxdash.prompts.messages import read_messages
+from ctxdash.prompts.tokens import count_text
+from ctxdash.providers.usage import Usage
 from ctxdash.recall import Played, Scenario, play
 from ctxdash.services import jobs
+from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.jobs import Lease
 from ctxdash.services.own_calls import THINKING_TOKENS
-from ctxdash.services.price_book import PriceBook
 from ctxdash.services.projects import locked
-from ctxdash.services.recall.paying import Purse, tariff_of
 from ctxdash.services.recall.scenarios import suite_of
+from ctxdash.services.recall.spending import Purse, tariff_of
 from ctxdash.store.models import Project, RecallRun, Trial
-from ctxdash.tokens import count_text
 from ctxdash.trim import Policy
 from ctxdash.trim.apply import Summarize
 from ctxdash.trim.model_summary import summary_request, transcript_of
-from ctxdash.usage import Usage
 
 DEFAULT_REPEATS, MOST_REPEATS = 3, 20
 DEFAULT_CAP = Decimal(5)

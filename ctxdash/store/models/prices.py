@@ -6,7 +6,7 @@ from django.core.validators import MinValueValidator
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from ctxdash.pricing import EXPLICIT_CACHE, Rates, Tariff
+from ctxdash.providers.pricing import EXPLICIT_CACHE, Rates, Tariff
 from ctxdash.store.models.projects import Project
 
 

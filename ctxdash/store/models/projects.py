@@ -75,7 +75,10 @@ class Project(models.Model):
     synthetic = models.BooleanField(default=False, editable=False)
     salt = models.CharField(max_length=32, default=new_salt, editable=False)
     revision = models.PositiveIntegerField(default=0, editable=False)  # Rises when old rows change.
-    stamp = models.CharField(max_length=32, default=new_salt, editable=False)  # See store.stamps.
+    # See store.config_version.
+    config_version = models.CharField(
+        max_length=32, default=new_salt, editable=False, db_column="stamp"
+    )
     created_at = models.DateTimeField(auto_now_add=True, verbose_name=_("created at"))
 
     class Meta:

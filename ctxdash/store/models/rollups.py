@@ -21,7 +21,7 @@ class Rollup(models.Model):
     """The Sums of a quarter, an hour or a UTC day. They outlive the calls that retention removes."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="rollups", db_index=False)
-    span = models.PositiveSmallIntegerField()  # In quarters.
+    quarters = models.PositiveSmallIntegerField(db_column="span")  # Its length.
     slot = models.IntegerField()  # Its first quarter, counted from 1970.
     model = models.CharField(max_length=500)
     is_summary = models.BooleanField()
@@ -29,7 +29,8 @@ class Rollup(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["project", "span", "slot", "model", "is_summary"], name="one_rollup_a_slot"
+                fields=["project", "quarters", "slot", "model", "is_summary"],
+                name="one_rollup_a_slot",
             )
         ]
 

@@ -5,13 +5,13 @@ from django.db import models
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
-from ctxdash.breakdown import Breakdown
 from ctxdash.formats.overflow import Overflow
 from ctxdash.formats.trimming import Side
-from ctxdash.labels import MAX_LABEL
-from ctxdash.messages import Kind
+from ctxdash.lib.db_text import MAX_LABEL
+from ctxdash.prompts.breakdown import Breakdown
+from ctxdash.prompts.messages import Kind
+from ctxdash.providers.usage import Status, Usage
 from ctxdash.store.models.projects import Project
-from ctxdash.usage import Status, Usage
 
 USAGE_FIELDS = [field.name for field in fields(Usage)]
 
@@ -110,7 +110,7 @@ class Message(models.Model):
     is_signed = models.BooleanField(default=False)
     facts = models.JSONField(default=dict)  # Kinds, sizes and keyed hashes: see Facts.dump.
     chunks = models.JSONField(null=True)  # The tokens of each retrieved chunk.
-    words = models.BinaryField(null=True)  # Of a user's message: see ctxdash.reasks.
+    words = models.BinaryField(null=True)  # Of a user's message: see savings.reasks.
     embedding = models.BinaryField(null=True)
     embedding_model = models.TextField(blank=True)
     text = models.TextField(null=True)  # noqa: DJ001 - null is "not kept", unlike an empty message
@@ -211,7 +211,7 @@ class Call(models.Model):
     cost_source = models.CharField(max_length=12, choices=CostSource, blank=True)
 
     turn = models.PositiveIntegerField()
-    runs = models.JSONField(default=list)  # See ctxdash.runs.
+    ranges = models.JSONField(default=list, db_column="runs")  # See prompts.ranges.
     reply_position = models.PositiveIntegerField(null=True)
     estimates = models.JSONField(default=list)  # A Breakdown.
     scale = models.FloatField(default=1)

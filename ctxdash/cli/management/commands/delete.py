@@ -5,10 +5,10 @@ from typing import Any
 from django.core.management import CommandError
 
 from ctxdash.cli import base
-from ctxdash.labels import label
+from ctxdash.lib.db_text import label
+from ctxdash.lib.i18n import ngettext
 from ctxdash.services import erasure
 from ctxdash.store.models import Project
-from ctxdash.wording import count
 
 
 class Command(base.Command):
@@ -29,11 +29,11 @@ class Command(base.Command):
         if not (number := found.count()):
             raise CommandError(f"{project} has no such conversation.")
         if not options["yes"] and not _confirmed(
-            f"Erase {count(number, 'conversation')} for good?"
+            f"Erase {ngettext('{0} conversation', '{0} conversations', number)} for good?"
         ):
             raise CommandError("Nothing was erased. Confirm with --yes.")
         erased = erasure.erase_user(project, user) if user else erasure.erase(project, found)
-        base.notice(f"Erased {count(erased, 'conversation')}.")
+        base.notice(f"Erased {ngettext('{0} conversation', '{0} conversations', erased)}.")
 
 
 def _confirmed(question: str) -> bool:

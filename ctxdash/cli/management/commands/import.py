@@ -10,10 +10,10 @@ from ctxdash.formats import Item
 from ctxdash.formats.files import read_file
 from ctxdash.formats.tables import TableOptions, UnknownColumns
 from ctxdash.formats.tables.columns import COLUMNS, MAPPABLE
-from ctxdash.services import import_report
-from ctxdash.services.ingest import Tally, ingest
+from ctxdash.lib.i18n import ngettext
+from ctxdash.services.ingest import import_report
+from ctxdash.services.ingest.batches import ImportCounts, ingest
 from ctxdash.store.models import Project
-from ctxdash.wording import count
 
 
 class Command(base.Command):
@@ -49,7 +49,7 @@ class Command(base.Command):
         )
         if faults:
             raise CommandError(
-                f"{count(faults, 'problem')}, listed above. Any good records were kept."
+                f"{ngettext('{0} problem', '{0} problems', faults)}, listed above. Any good records were kept."
             )
 
 
@@ -70,7 +70,7 @@ def _import(project: Project, name: str, table: TableOptions, model: str) -> int
     return tally.rejected
 
 
-def _read(project: Project, name: str, table: TableOptions, model: str) -> Tally:
+def _read(project: Project, name: str, table: TableOptions, model: str) -> ImportCounts:
     with (
         base.opened(name) as file,
         base.progress(

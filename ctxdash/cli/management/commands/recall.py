@@ -10,17 +10,18 @@ from django.core.management import CommandError
 from django.db import transaction
 
 from ctxdash.cli import base
+from ctxdash.lib.i18n import ngettext
+from ctxdash.lib.numbers import money, percent, percent_down
 from ctxdash.recall import Scenario
 from ctxdash.services import jobs
 from ctxdash.services.projects import ensure_project
 from ctxdash.services.recall import runs
-from ctxdash.services.recall.paying import spent_on
 from ctxdash.services.recall.results import Cell, Column, Rate, Results
 from ctxdash.services.recall.scenarios import BadScenarios, read_scenarios, suite_of
+from ctxdash.services.recall.spending import spent_on
 from ctxdash.services.upstreams import NoUpstream, Upstreams
 from ctxdash.store.models import Project, RecallRun
 from ctxdash.trim import STRATEGIES, Policy
-from ctxdash.wording import count, kept, money, percent
 
 
 class Command(base.Command):
@@ -56,7 +57,10 @@ class Command(base.Command):
         else:
             self.stdout.write("\n".join(_table(results)))
         if results.run.state != RecallRun.State.DONE or results.failed_calls:
-            why = " ".join(results.run.notices) or f"{count(results.failed_calls, 'call')} failed."
+            why = (
+                " ".join(results.run.notices)
+                or f"{ngettext('{0} call', '{0} calls', results.failed_calls)} failed."
+            )
             if results.run.state != RecallRun.State.DONE or options["min_pass"] is not None:
                 higher = " with a higher --max-cost" * ("spending cap" in why)
                 raise CommandError(
@@ -99,7 +103,7 @@ def _planned(project: Project, chosen: list[Policy], options: dict[str, Any]) ->
         cost = f"about {money(estimate.cost)}, under a cap of {money(run.cap_usd)}"
         cost = f"no cap binds {unpriced}, which has no price" if unpriced else cost
         base.notice(
-            f"{count(estimate.calls, 'call')}, {estimate.input_tokens:,} input tokens: {cost}."
+            f"{ngettext('{0} call', '{0} calls', estimate.calls)}, {estimate.input_tokens:,} input tokens: {cost}."
         )
     return run
 
@@ -202,7 +206,7 @@ def _shown(cell: Cell | None) -> str:
 def _judge(columns: list[Column], run: RecallRun, mark: float) -> None:
     def below(name: str, rate: Rate) -> str:
         return (
-            f"{name} {rate} ({kept(rate.share)})"
+            f"{name} {rate} ({percent_down(rate.share)})"
             if rate.share is not None and rate.share < mark
             else ""
         )
@@ -214,7 +218,7 @@ def _judge(columns: list[Column], run: RecallRun, mark: float) -> None:
             found.append("the model fails every scenario even with full history")
         misses += [f"{column.policy.brief}: {miss}" for miss in found if miss]
     if misses:
-        raise CommandError(f"Below the mark of {kept(mark)}. {'; '.join(misses)}.")
+        raise CommandError(f"Below the mark of {percent_down(mark)}. {'; '.join(misses)}.")
 
 
 def _strategies(text: str) -> list[str]:

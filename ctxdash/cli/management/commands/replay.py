@@ -5,14 +5,15 @@ from typing import Any
 from django.core.management import CommandError
 
 from ctxdash.cli import base
+from ctxdash.lib.i18n import ngettext
+from ctxdash.lib.numbers import money
 from ctxdash.replay import Report
 from ctxdash.replay.losses import Loss, grouped
-from ctxdash.services.embedding import Embedder
-from ctxdash.services.replays import Tracer
+from ctxdash.services.replay.embedding import Embedder
+from ctxdash.services.replay.loading import ConversationLoader
 from ctxdash.store.models import Project
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
-from ctxdash.wording import count, money
 
 _LOSSES_LISTED, _LOSSES_SHOWN = 10_000, 5
 
@@ -36,10 +37,10 @@ class Command(base.Command):
         base.check_model(project, options["model"])
         selection = Selection(project or Project(pk=0), options["model"])
         policy = policy or (project.active.policy if project else Policy())
-        tracer = Tracer(
+        loader = ConversationLoader(
             with_text=policy.strategy == "selective", summary_model=options["summary_model"]
         )
-        report = Report(policy, tracer.summary_model, losses=_LOSSES_LISTED)
+        report = Report(policy, loader.summary_model, losses=_LOSSES_LISTED)
         embedder = Embedder() if policy.strategy == "selective" else None
         with base.progress(
             iterable=list(selection.conversations.order_by("pk").only("name", "project"))
@@ -47,7 +48,7 @@ class Command(base.Command):
             for conversation in each:
                 if embedder:
                     embedder.embed(conversation)
-                report.add(tracer.trace(conversation, selection.covers))
+                report.add(loader.trace(conversation, selection.covers))
         if embedder and embedder.fault:
             base.notice(embedder.fault)
         if report.total.without_text == report.total.calls > 0:
@@ -81,7 +82,7 @@ def _table(report: Report) -> str:
         ("whole bill", money(report.cost_before), money(report.cost_after)),
         ("reused facts", f"{total.facts_needed:,}", f"{report.facts_kept:,}"),
     ]
-    lines = [f"{report.policy} over {count(total.calls, 'call')}", ""]
+    lines = [f"{report.policy} over {ngettext('{0} call', '{0} calls', total.calls)}", ""]
     lines += [f"{name:<14}{logged:>16}{replayed:>16}" for name, logged, replayed in rows]
     lines += ["", report.verdict, report.recall_verdict]
     shown = grouped(report.losses)[:_LOSSES_SHOWN]

@@ -4,8 +4,14 @@ from argparse import ArgumentParser
 from typing import Any
 
 from ctxdash.cli import base
+from ctxdash.lib.numbers import percent, percent_down
 from ctxdash.replay import Report
-from ctxdash.replay.tuning import (
+from ctxdash.services.projects import project_flag
+from ctxdash.services.tune.samples import SAMPLE_CALLS, draw_sample, load_traffic
+from ctxdash.store.models import Project
+from ctxdash.store.selection import Selection
+from ctxdash.trim import STRATEGIES, Policy
+from ctxdash.tune.recommendation import (
     DEFAULT_MIN_RECALL,
     Point,
     Tuning,
@@ -13,12 +19,6 @@ from ctxdash.replay.tuning import (
     policy_of,
     recall_of,
 )
-from ctxdash.services.projects import project_flag
-from ctxdash.services.traffic import SAMPLE_CALLS, draw_sample, load_traffic
-from ctxdash.store.models import Project
-from ctxdash.store.selection import Selection
-from ctxdash.trim import STRATEGIES, Policy
-from ctxdash.wording import kept, percent
 
 
 class Command(base.Command):
@@ -68,7 +68,7 @@ def _table(tuning: Tuning, project: str) -> str:
     lines = [f"{'bill' if tuning.is_priced else 'tokens':>8}{'facts':>8}  policy"]
     for point in tuning.frontier:
         mark = "  <- recommended" if point is tuning.recommended else ""
-        shares = f"{percent(tuning.share(point) or 0):>8}{kept(recall_of(point)):>8}"
+        shares = f"{percent(tuning.share(point) or 0):>8}{percent_down(recall_of(point)):>8}"
         lines.append(f"{shares}  {policy_of(point).brief}{mark}")
     lines += ["", tuning.sentence, *tuning.caveats]
     if (sample := tuning.recommended["sample"]) and sample["bill_share_95"]:

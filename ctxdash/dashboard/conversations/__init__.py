@@ -1,0 +1,1 @@
+"""The Conversations pages: which are bloating, and how did each grow?"""

@@ -1,0 +1,1 @@
+"""The Overview: where does my money go?"""

@@ -1,0 +1,96 @@
+"""Starting and stopping runs, and adding scenarios."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required, permission_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.cache import never_cache
+
+from ctxdash.dashboard.access import action, is_fragment
+from ctxdash.dashboard.filters import named_project, read_filters
+from ctxdash.dashboard.recall.forms import RunForm, cap_field
+from ctxdash.dashboard.tune.controls import tried_policy
+from ctxdash.lib.i18n import _, ngettext
+from ctxdash.services import jobs
+from ctxdash.services.recall import runs
+from ctxdash.services.recall.lost_facts import scenario_from
+from ctxdash.services.recall.scenarios import BadScenarios, read_scenarios, save_scenarios
+from ctxdash.services.upstreams import Upstreams
+from ctxdash.store.models import Conversation, RecallRun
+from ctxdash.tasks import send
+
+_MAY_RUN, _MAY_ADD = "store.add_recallrun", "store.add_ownscenario"
+
+
+@never_cache
+@login_required
+@permission_required(_MAY_RUN, raise_exception=True)
+def new(request: HttpRequest) -> HttpResponse:
+    project = named_project(request)
+    form = RunForm(project, tried_policy(request.GET, project.active.policy), request.POST)
+    context: dict[str, Any] = {"project": project, "form": form}
+    if form.is_valid():
+        run = form.run(request.user.get_username())
+        if request.POST.get("start") == form.signature:
+            send(runs.start_run(run, from_suite=True))
+            return redirect(run)
+        context |= {"run": run, "estimate": runs.estimate(run)}
+    if is_fragment(request):
+        return render(request, "recall/estimate.html", context)
+    context |= {
+        "has_upstream": bool(Upstreams(project).all),
+        "models": read_filters(request).models,
+    }
+    return render(request, "recall/new.html", context)
+
+
+@action(_MAY_RUN)
+def cancel(request: HttpRequest, pk: int) -> HttpResponse:
+    jobs.cancel(RecallRun, pk)
+    return redirect("recall_run", pk)
+
+
+@action(_MAY_RUN)
+def resume(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(RecallRun, pk=pk)
+    try:
+        runs.resume_run(run, cap_field().clean(request.POST.get("cap", run.cap_usd or 0)))
+    except forms.ValidationError as error:
+        messages.error(request, _("The spending cap: {0}", error.messages[0]))
+    else:
+        send(run)
+    return redirect(run)
+
+
+@action(_MAY_ADD)
+def upload(request: HttpRequest) -> HttpResponse:
+    project, file = named_project(request), request.FILES.get("file")
+    try:
+        if file is None or file.file is None:
+            raise BadScenarios([_("no file was chosen")])
+        scenarios = read_scenarios(file.file)
+    except BadScenarios as error:
+        messages.error(request, _("Nothing was added: {0}.", "; ".join(error.problems)))
+    else:
+        save_scenarios(project, scenarios)
+        messages.success(
+            request, _("Saved {0}.", ngettext("{0} scenario", "{0} scenarios", len(scenarios)))
+        )
+    return redirect(f"{reverse('recall_new')}?{urlencode({'project': project.name})}")
+
+
+@action(_MAY_ADD)
+def from_lost_fact(request: HttpRequest, pk: int, reply: int, fact: str) -> HttpResponse:
+    conversation = get_object_or_404(Conversation, pk=pk)
+    if (saved := scenario_from(conversation, reply, fact)) is None:
+        messages.error(request, _("The text that held this fact wasn't kept."))
+        return redirect(conversation)
+    messages.success(
+        request, _("“{0}” is now in the suite, and can be edited in the admin.", saved.name)
+    )
+    return redirect(f"{reverse('recall_new')}?{urlencode({'project': conversation.project.name})}")

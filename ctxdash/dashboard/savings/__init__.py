@@ -1,0 +1,1 @@
+"""The Savings page: did the policy really save, and did quality hold?"""

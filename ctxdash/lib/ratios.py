@@ -1,0 +1,26 @@
+"""Estimates a ratio of two sums, such as cost over turns, from a sample of conversations."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+Z_95 = 1.96
+
+
+class Ratio(NamedTuple):
+    value: float
+    variance: float
+    size: int  # The conversations behind it.
+
+
+def estimate_ratio(pairs: Sequence[tuple[float, float]]) -> Ratio | None:
+    """Divides the sum of the pairs' first numbers by that of their second; None if that is 0.
+
+    Each pair is one conversation and one draw, since its calls resemble each other.
+    """
+    denominator = sum(bottom for _top, bottom in pairs)
+    if not denominator:
+        return None
+    size = len(pairs)
+    value = sum(top for top, _bottom in pairs) / denominator
+    squares = sum((top - value * bottom) ** 2 for top, bottom in pairs)
+    return Ratio(value, squares * size / max(1, size - 1) / denominator**2, size)

@@ -1,0 +1,1 @@
+"""Keeps secrets and personal details out of what is stored or summarised."""

@@ -1,0 +1,1 @@
+"""What a prompt holds: its messages and tools, and their sizes."""

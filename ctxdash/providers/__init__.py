@@ -1,0 +1,1 @@
+"""What providers count and charge, and our own calls to them."""

@@ -1,0 +1,106 @@
+"""Our own calls to a model, at any OpenAI-compatible endpoint."""
+
+import re
+import time
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
+
+from ctxdash.lib.json_depth import parse_json
+
+_TIMEOUT_SECONDS = 300  # A local model on a CPU takes minutes over a long prompt.
+_ERROR_CODE = re.compile(r"[a-z_]{1,60}")
+_ADVICE = {
+    401: "the key was refused",
+    403: "the key was refused",
+    404: "no such model or address",
+    429: "rate limit or quota reached",
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str = field(repr=False)  # It can hold a key too.
+    key: str = field(default="", repr=False)
+
+    def url_of(self, path: str) -> str:
+        base, mark, query = self.url.partition("?")
+        return f"{base.rstrip('/')}/{path}{mark}{query}"
+
+    def masked(self, data: bytes) -> bytes:
+        """Providers quote the key in their errors."""
+        for secret in (self.key, *dict(parse_qsl(self.url.partition("?")[2])).values()):
+            data = data.replace(secret.encode(), b"[key]") if len(secret) >= 8 else data
+        return data
+
+
+class Answer(NamedTuple):
+    body: dict[str, Any]
+    latency_ms: int
+
+
+class CallFailed(Exception):
+    """Its message never quotes the provider's, which can hold a key or the prompt."""
+
+    def __init__(
+        self, reason: str, status: int = 0, code: str = "", retry_after: float = 0
+    ) -> None:
+        super().__init__(reason)
+        self.status, self.code, self.retry_after = status, code, retry_after
+
+    @property
+    def may_pass(self) -> bool:
+        """Waiting may help, and the call wasn't billed."""
+        return self.status in (429, 502, 503, 529) and self.code != "insufficient_quota"
+
+
+def ask(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> Answer:
+    """One try. Raises CallFailed."""
+    import openai  # Takes a second to import, and most runs never need it.
+
+    create = _client(endpoint).chat.completions.with_raw_response.create
+    start = time.monotonic()
+    try:
+        try:
+            response = create(**request, max_tokens=max_tokens)
+        except openai.BadRequestError as error:
+            if "max_completion_tokens" not in error.message:
+                raise
+            # OpenAI's reasoning models take only this name, which other servers ignore.
+            start = time.monotonic()
+            response = create(**request, max_completion_tokens=max_tokens)
+        body = parse_json(response.content)
+    except openai.APIStatusError as error:
+        raise _refusal(error.status_code, error.code, error.response.headers) from None
+    except openai.APITimeoutError:
+        raise CallFailed(f"no answer in {_TIMEOUT_SECONDS} seconds") from None
+    except openai.APIConnectionError:
+        raise CallFailed("the endpoint can't be reached") from None
+    except ValueError:
+        body = None
+    if not isinstance(body, dict) or not (body.get("choices") or body.get("usage")):
+        raise CallFailed("the endpoint's answer is not a chat completion")
+    return Answer(body, round(1000 * (time.monotonic() - start)))
+
+
+def _refusal(status: int, code: object, headers: Any) -> CallFailed:
+    code = code if isinstance(code, str) and _ERROR_CODE.fullmatch(code) else ""
+    why = code or _ADVICE.get(status, "")
+    wait = headers.get("retry-after", "")
+    seconds = float(wait) if re.fullmatch(r"\d{1,6}(\.\d+)?", wait) else 0
+    return CallFailed(f"HTTP {status}" + f" ({why})" * bool(why), status, code, seconds)
+
+
+@lru_cache(maxsize=8)
+def _client(endpoint: Endpoint) -> Any:
+    from openai import OpenAI
+
+    base, _, query = endpoint.url.partition("?")
+    return OpenAI(
+        base_url=base,
+        default_query=dict(parse_qsl(query)),
+        api_key=endpoint.key or "none",
+        timeout=_TIMEOUT_SECONDS,
+        max_retries=0,
+    )

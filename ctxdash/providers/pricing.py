@@ -1,0 +1,93 @@
+"""From token counts to dollars."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+
+from ctxdash.providers.usage import Usage
+
+MILLION = 1_000_000
+EXPLICIT_CACHE = "explicit cache"  # In place of a service tier.
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Dollars for a million tokens."""
+
+    input: Decimal
+    output: Decimal
+    cache_read: Decimal
+    cache_write: Decimal
+    cache_write_1h: Decimal
+    per_call: Decimal = Decimal(0)
+
+    @classmethod
+    def of(
+        cls,
+        input: Decimal,
+        output: Decimal,
+        cache_read: Decimal | None = None,
+        cache_write: Decimal | None = None,
+        cache_write_1h: Decimal | None = None,
+        per_call: Decimal = Decimal(0),
+    ) -> "Rates":
+        """A cache bucket with no price of its own is charged as plain input."""
+        read = input if cache_read is None else cache_read
+        write = input if cache_write is None else cache_write
+        write_1h = write if cache_write_1h is None else cache_write_1h
+        return cls(input, output, read, write, write_1h, per_call)
+
+    @cached_property
+    def per_token(self) -> tuple[float, ...]:
+        rates = (self.input, self.output, self.cache_read, self.cache_write, self.cache_write_1h)
+        return *(float(rate / MILLION) for rate in rates), float(self.per_call)
+
+
+@dataclass(frozen=True, slots=True)
+class Tariff:
+    """A model's prices at one moment. A long-context tier applies to the whole call."""
+
+    rates: Rates
+    tiers: tuple[tuple[int, Rates], ...] = ()  # Input above which each applies, ascending.
+
+    def rates_for(self, input_tokens: int) -> Rates:
+        found = self.rates
+        for threshold, rates in self.tiers:
+            if input_tokens > threshold:
+                found = rates
+        return found
+
+    def cost(self, usage: Usage) -> Decimal:
+        rates = self.rates_for(usage.input_tokens)
+        output = usage.output_tokens * rates.output / MILLION
+        return self.input_cost(usage, 0, usage.input_tokens) + output + rates.per_call
+
+    def quick_cost(
+        self, tokens: int, output: int, read: int, written: int, for_an_hour: int
+    ) -> float:
+        """`cost`, in floats, for a replay's inner loop."""
+        plain, out, reading, writing, writing_1h, per_call = self.rates_for(tokens).per_token
+        cached = read * reading + (written - for_an_hour) * writing + for_an_hour * writing_1h
+        return (tokens - read - written) * plain + cached + output * out + per_call
+
+    def input_cost(self, usage: Usage, start: int, stop: int) -> Decimal:
+        """What the prompt's tokens from `start` to `stop` cost.
+
+        Caches match on a prefix, so reads come first, then writes, then plain input.
+        """
+        rates = self.rates_for(usage.input_tokens)
+        read_end = usage.cache_read_tokens
+        write_end = read_end + usage.cache_write_tokens
+        hour_end = min(read_end + usage.cache_write_1h_tokens, write_end)
+        stretches = (
+            (read_end, rates.cache_read),
+            (hour_end, rates.cache_write_1h),
+            (write_end, rates.cache_write),
+            (stop, rates.input),
+        )
+        total = Decimal(0)
+        for end, rate in stretches:
+            if (tokens := min(end, stop) - start) > 0:
+                total += tokens * rate
+                start += tokens
+        return total / MILLION

@@ -1,0 +1,1 @@
+"""Prices stored calls, and keeps their totals."""

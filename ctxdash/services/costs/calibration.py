@@ -1,0 +1,37 @@
+"""Keeps each model's correction up to date as calls arrive."""
+
+from collections import defaultdict
+
+from ctxdash.formats import Entry
+from ctxdash.formats.entry import LoggedCall
+from ctxdash.prompts import calibration
+from ctxdash.store.config_version import bump_config_version
+from ctxdash.store.models import Calibration, Call, Project
+
+
+class Calibrator:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._samples: defaultdict[str, list[list[int]]] = defaultdict(list)
+
+    def note(self, entry: Entry, pairs: list[tuple[Call, LoggedCall]]) -> None:
+        if any(message.attachments for message in entry.messages):
+            return  # Their sizes are rough guesses.
+        for call, logged in pairs:
+            if call.ranges and call.usage_source == Call.UsageSource.REPORTED:
+                for model in {call.model, logged.requested_model} - {""}:
+                    self._samples[model].append([call.breakdown.total, call.input_tokens])
+
+    def save(self) -> None:
+        for model, samples in self._samples.items():
+            row, _ = self._project.calibrations.get_or_create(model=model)
+            row.samples = [*row.samples, *samples][-calibration.SAMPLES :]
+            factor, row.factor = row.factor, calibration.correction(row.samples)
+            row.save()
+            if factor != row.factor:
+                bump_config_version(self._project)
+        self._samples.clear()
+
+
+def corrections_of(project: int) -> dict[str, float]:
+    return dict(Calibration.objects.filter(project=project).values_list("model", "factor"))

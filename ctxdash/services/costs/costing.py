@@ -1,0 +1,110 @@
+"""A call's cost, and the part of it that paid for resent history."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+
+from django.db import transaction
+
+from ctxdash.formats.provider_usage import billed_apart
+from ctxdash.prompts.breakdown import scale_to_bill
+from ctxdash.providers.pricing import Tariff
+from ctxdash.services.costs.conversation_totals import refresh_totals
+from ctxdash.services.costs.price_book import PriceBook
+from ctxdash.services.projects import locked
+from ctxdash.store import bulk, rollups
+from ctxdash.store.models import Call, Conversation, Project
+from ctxdash.store.models.traffic import full_input
+from ctxdash.store.prefetch import Prefetched
+from ctxdash.store.sums import PLACES
+
+_COSTED_FIELDS = [
+    "scale",
+    "resent_tokens",
+    "cost_usd",
+    "cost_source",
+    "resent_cost_usd",
+    "full_price",
+]
+
+
+def cost_new_calls(held: Prefetched, calls: list[Call], book: PriceBook) -> None:
+    """Fills in calls that are about to be saved."""
+    stored_first = held.first_measured
+    first = _first_measured([stored_first, *calls] if stored_first else calls)
+    for call in calls:
+        _cost(call, first, book)
+    if stored_first and first is not stored_first:  # They arrived out of order.
+        _cost_again(list(held.conversation.calls.all()), first, book)
+
+
+def reprice(names: set[str]) -> int:
+    """Prices again the calls of every model that goes by one of `names`. Returns how many."""
+    book = PriceBook()
+    pairs = Call.objects.order_by().values_list("model", "provider").distinct()
+    models = {model for model, provider in pairs if names.intersection(book.names(model, provider))}
+    affected = Call.objects.filter(model__in=models).order_by()
+    for project, pk in list(affected.values_list("project", "conversation").distinct()):
+        with transaction.atomic():
+            locked(Project(pk=project))
+            for conversation in Conversation.with_tests.filter(pk=pk):
+                reprice_conversation(conversation, book)
+    return affected.exclude(cost_source=Call.CostSource.REPORTED).count()
+
+
+def reprice_conversation(conversation: Conversation, book: PriceBook) -> None:
+    calls = list(conversation.calls.all())
+    _cost_again(calls, _first_measured(calls), book)
+    refresh_totals([conversation])
+
+
+def _first_measured(calls: Iterable[Call]) -> Call | None:
+    measured = (
+        call
+        for call in calls
+        if call.input_tokens and call.ranges and call.usage_source != Call.UsageSource.ESTIMATED
+    )
+    return min(measured, key=lambda call: call.timestamp, default=None)
+
+
+def _cost_again(calls: list[Call], first: Call | None, book: PriceBook) -> None:
+    rollups.subtract(calls)
+    for call in calls:
+        _cost(call, first, book)
+    bulk.update(calls, _COSTED_FIELDS)
+    rollups.add(calls)
+
+
+def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
+    estimates = call.breakdown
+    if call.usage_source != Call.UsageSource.ESTIMATED and first:
+        anchor = (first.breakdown.total, first.input_tokens)
+        call.scale = scale_to_bill(estimates.total, call.input_tokens, anchor)
+    resent = min(call.input_tokens, round(estimates.resent * call.scale))
+    is_known = call.ranges or not call.input_tokens or call.purpose != Call.Purpose.CHAT
+    call.resent_tokens = resent if is_known else None
+    tariff, source, _ = book.quote_call(call)
+    is_all_we_have = call.cost_source == Call.CostSource.EXPORTED and not tariff
+    if call.cost_source != Call.CostSource.REPORTED and not is_all_we_have:
+        usages = (call.usage, *billed_apart(call.raw_usage))
+        call.cost_usd = sum(map(tariff.cost, usages), Decimal(0)) if tariff else None
+        call.cost_source = source
+        if not call.input_tokens and not call.output_tokens:  # Refused, so nothing was billed.
+            call.cost_usd = Decimal(0)
+    call.cost_usd = _as_stored(call.cost_usd)
+    call.resent_cost_usd = _as_stored(_resent_cost(call, tariff))
+    call.full_price = (
+        tariff.quick_cost(full_input(call), call.output_tokens, 0, 0, 0) if tariff else None
+    )
+
+
+def _as_stored(dollars: Decimal | None) -> Decimal | None:
+    return None if dollars is None else round(dollars, PLACES)
+
+
+def _resent_cost(call: Call, tariff: Tariff | None) -> Decimal | None:
+    if call.cost_usd is None or call.resent_tokens is None or (call.resent_tokens and not tariff):
+        return None
+    if tariff is None or not (listed := tariff.cost(call.usage)):
+        return Decimal(0)
+    stop = max(call.resent_tokens, call.input_tokens - round(call.breakdown.fresh * call.scale))
+    return tariff.input_cost(call.usage, stop - call.resent_tokens, stop) * call.cost_usd / listed

@@ -1,0 +1,61 @@
+"""Finds a model's price: the admin's own, through any alias, or else the list's."""
+
+from collections import defaultdict
+from datetime import UTC, date, datetime
+from typing import NamedTuple
+
+from ctxdash.providers.catalog import Listing, find_listing
+from ctxdash.providers.pricing import Tariff
+from ctxdash.store.models import Call, Currency, ModelAlias, ModelPrice, MoneySettings
+
+
+class Quote(NamedTuple):
+    tariff: Tariff | None
+    source: str = ""
+    priced_as: str = ""
+
+
+class PriceBook:
+    """A snapshot: make a new one to see later edits."""
+
+    def __init__(self) -> None:
+        self._aliases = dict(ModelAlias.objects.values_list("alias", "model"))
+        self._prices: defaultdict[str, list[ModelPrice]] = defaultdict(list)
+        rows = ModelPrice.objects.all()
+        self._yuan = MoneySettings.rate() if any(p.currency == Currency.CNY for p in rows) else None
+        for price in sorted(rows, key=lambda row: row.valid_from or date.min, reverse=True):
+            self._prices[price.model].append(price)
+
+    def quote(self, model: str, provider: str, at: datetime, service_tier: str = "") -> Quote:
+        day = at.astimezone(UTC).date()
+        for price in self._own_prices(model, provider):
+            if (price.valid_from or date.min) <= day and (
+                tariff := price.tariff(self._yuan, service_tier)
+            ):
+                return Quote(tariff, Call.CostSource.CUSTOM, price.model)
+        listing = self._listing(model, provider)
+        if listing and (tariff := listing.tariff(at, service_tier)):
+            return Quote(tariff, Call.CostSource.LIST, listing.name)
+        return Quote(None)
+
+    def quote_call(self, call: Call) -> Quote:
+        return self.quote(call.model, call.provider, call.timestamp, call.service_tier)
+
+    def input_limit(self, model: str, provider: str = "") -> int | None:
+        listing = self._listing(model, provider)
+        own = (price.input_limit for price in self._own_prices(model, provider))
+        return next(filter(None, own), listing.input_limit if listing else None)
+
+    def names(self, model: str, provider: str = "") -> list[str]:
+        """What a model goes by, most particular first: gpt-4o also covers its dated names."""
+        name = model.lower()
+        listing = self._listing(model, provider)
+        listed = [listing.model.id.lower()] if listing else []
+        return [name, self._aliases.get(name, name), *listed]
+
+    def _own_prices(self, model: str, provider: str) -> list[ModelPrice]:
+        names = self.names(model, provider) if self._prices else []
+        return [price for name in names for price in self._prices.get(name, ())]
+
+    def _listing(self, model: str, provider: str) -> Listing | None:
+        return find_listing(self._aliases.get(model.lower(), model), provider) if model else None

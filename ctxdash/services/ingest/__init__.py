@@ -1,0 +1,1 @@
+"""Stores logged calls, from a file, the API, a tracer or the gateway."""

@@ -1,0 +1,51 @@
+"""Tells a call that is already stored from a new one, and from a new one under an old id."""
+
+from ctxdash.formats.entry import LoggedCall
+from ctxdash.lib.db_text import storable_json
+from ctxdash.store.models import Call, Project
+
+_KEYS_A_QUERY = 500
+_COLUMNS = (
+    "project",
+    "conversation",
+    "key",
+    "model",
+    "raw_usage",
+    "usage_source",
+    "request_digest",
+)
+
+
+class Conflict(ValueError):
+    """An id that already stands for another call."""
+
+
+def stored_calls(project: Project, keys: list[str]) -> dict[str, Call]:
+    known: dict[str, Call] = {}
+    stored = project.calls.order_by().only(*_COLUMNS)
+    for at in range(0, len(keys), _KEYS_A_QUERY):
+        known |= {call.key: call for call in stored.filter(key__in=keys[at : at + _KEYS_A_QUERY])}
+    return known
+
+
+def refuse_conflicts(
+    known: dict[str, Call], logged: dict[str, LoggedCall], request_digest: str
+) -> None:
+    """`request_digest` is that of the entry's last call."""
+    last = next(reversed(logged))
+    for key, call in known.items():
+        if logged[key].id and _differs(call, logged[key], request_digest if key == last else ""):
+            raise Conflict(f"the id {logged[key].id!r} belongs to another call, already stored")
+
+
+def brings_usage(stored: Call, logged: LoggedCall) -> bool:
+    """Reported usage always wins, even when it comes late."""
+    return stored.usage_source == Call.UsageSource.ESTIMATED and logged.reported is not None
+
+
+def _differs(stored: Call, logged: LoggedCall, request_digest: str) -> bool:
+    if logged.reported and stored.usage_source != Call.UsageSource.ESTIMATED:
+        return bool(stored.raw_usage != storable_json(logged.raw_usage))
+    return (
+        bool(request_digest and stored.request_digest) and request_digest != stored.request_digest
+    )

@@ -1,0 +1,1 @@
+"""Loads stored traffic for a replay."""

@@ -1,0 +1,33 @@
+"""Embeds stored text, each message once, so that a replay ranks as live traffic would."""
+
+from ctxdash.embeddings import configured_embedder, configured_model, embed_compactly
+from ctxdash.prompts.messages import Kind
+from ctxdash.store.models import Conversation, Message
+
+
+class Embedder:
+    """Gives up at the first failure, and says so in `fault`. What it sends is redacted."""
+
+    def __init__(self) -> None:
+        self._embed, self.fault = configured_embedder(), ""
+
+    def embed(self, conversation: Conversation) -> None:
+        if self._embed is None or self.fault:
+            return
+        missing = conversation.messages.exclude(text=None).exclude(kind=Kind.SYSTEM)
+        rows = list(
+            missing.exclude(embedding_model=configured_model()).only("conversation", "text")
+        )
+        try:
+            vectors = embed_compactly(self._embed, [row.text or "" for row in rows])
+        except Exception as error:
+            self.fault = (
+                f"Embedding failed ({type(error).__name__}), so selective ranks by words alone."
+            )
+            return
+        for row, vector in zip(rows, vectors, strict=True):
+            row.embedding, row.embedding_model = vector, configured_model()
+        # Retention may have taken the text meanwhile.
+        Message.objects.exclude(text=None).bulk_update(
+            rows, ["embedding", "embedding_model"], batch_size=100
+        )

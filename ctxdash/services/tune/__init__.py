@@ -1,0 +1,1 @@
+"""Tune: samples of traffic, and the sweeps that replay policies over them."""

@@ -1,0 +1,42 @@
+"""What recording a call must know of its conversation, read for many conversations at once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import BooleanField, ExpressionWrapper, OuterRef, Q, Subquery
+
+from ctxdash.store.models import Call, Conversation, Message
+
+_MESSAGE_COLUMNS = ("conversation_id", "digest", "tokens", "is_summary", "turn", "chunks", "words")
+_CALL_COLUMNS = ("conversation", "timestamp", "input_tokens", "ranges", "usage_source", "estimates")
+
+
+@dataclass
+class Prefetched:
+    conversation: Conversation
+    messages: list[Any] = field(default_factory=list)  # In the order of their positions.
+    first_measured: Call | None = None  # The first call with both messages and reported usage.
+
+    @property
+    def lacks_text(self) -> bool:
+        return any(row.is_blank for row in self.messages)
+
+
+def prefetch(conversations: Iterable[Conversation]) -> list[Prefetched]:
+    held = {conversation.pk: Prefetched(conversation) for conversation in conversations}
+    if not held:
+        return []
+    messages = Message.objects.filter(conversation__in=held).order_by("conversation_id", "position")
+    messages = messages.annotate(is_blank=ExpressionWrapper(Q(text=None), BooleanField()))
+    for row in messages.values_list(*_MESSAGE_COLUMNS, "is_blank", named=True):
+        held[row.conversation_id].messages.append(row)
+    measured = Call.objects.filter(conversation=OuterRef("pk"), input_tokens__gt=0).exclude(
+        Q(usage_source=Call.UsageSource.ESTIMATED) | Q(ranges=[])
+    )
+    firsts = Conversation.with_tests.filter(pk__in=held).values_list(
+        Subquery(measured.values("pk")[:1])
+    )
+    for call in Call.objects.filter(pk__in=firsts).order_by().only(*_CALL_COLUMNS):
+        held[call.conversation_id].first_measured = call
+    return list(held.values())

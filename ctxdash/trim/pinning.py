@@ -1,0 +1,23 @@
+"""Pins the facts of messages that will no longer be sent."""
+
+from collections.abc import Iterable
+
+from ctxdash.prompts.messages import Kind
+from ctxdash.trim.outline import Outline
+from ctxdash.trim.pins import Pins
+
+# Pins over their cap are cut well below it, so that the next cuts can just add to them.
+_AFTER_EVICTION = 0.75
+
+
+def retire(
+    pins: Pins, outline: Outline, positions: Iterable[int], task: int, cap: int | None
+) -> Pins:
+    """The message at `task` is sent word for word, so its facts need no pins."""
+    retired = (
+        (outline.turn_at(at), outline.facts_at(at))
+        for at in positions
+        if at != task and outline.messages[at].kind != Kind.SYSTEM
+    )
+    pins = pins.add(retired, elsewhere=outline.facts_at(task).kinds)
+    return pins if cap is None or pins.tokens <= cap else pins.within(int(cap * _AFTER_EVICTION))

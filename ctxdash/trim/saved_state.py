@@ -1,0 +1,96 @@
+"""The state that the caller keeps between calls, as JSON."""
+
+import base64
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from ctxdash.embeddings import Embed, embed_compactly, unit_vector
+from ctxdash.prompts.messages import Kind, Message
+from ctxdash.trim.policy import Policy
+from ctxdash.trim.relevance import Vector
+from ctxdash.trim.state import State
+
+
+class Memory:
+    """The planner's state, when each turn was first seen, and each message's embedding."""
+
+    def __init__(
+        self, saved: Mapping[str, Any] | None, policy: Policy, messages: list[Message]
+    ) -> None:
+        self._strategy, self._messages = policy.strategy, messages
+        self.notices: list[str] = []
+        saved = saved or {}
+        try:
+            is_ours = saved and saved["strategy"] == policy.strategy
+            self.state = State.load(saved) if is_ours else State()
+            self._seen: list[tuple[str, float]] = [(k, t) for k, t in saved.get("seen", ())]
+            self._vectors: dict[str, str] = dict(saved.get("vectors", {}))
+        except (KeyError, TypeError, ValueError):
+            raise ValueError("state must be the state of an earlier result, or None") from None
+
+    def dump(self, state: State) -> dict[str, Any]:
+        present = set(map(_key, self._messages)) if self._vectors else set()
+        vectors = {key: vector for key, vector in self._vectors.items() if key in present}
+        seen = [list(pair) for pair in self._seen]
+        return {"strategy": self._strategy, **state.dump(), "seen": seen, "vectors": vectors}
+
+    def turn_times(self, raw_messages: Sequence[Any], now: datetime | None) -> list[float]:
+        """A turn's first `timestamp` if it has one, or else when it was first seen here."""
+        stamps: list[float | None] = []
+        keys = []
+        for raw, message in zip(raw_messages, self._messages, strict=True):
+            if message.kind == Kind.USER:
+                stamps.append(None)
+                keys.append(_key(message))
+            if stamps and stamps[-1] is None and isinstance(raw, Mapping):
+                stamps[-1] = _seconds(raw.get("timestamp"))
+        moment, earlier = _seconds(now) or time.time(), self._seen
+        self._seen = [
+            earlier[at] if at < len(earlier) and earlier[at][0] == key else (key, moment)
+            for at, key in enumerate(keys)
+        ]
+        times = [stamp or seen for stamp, (_, seen) in zip(stamps, self._seen, strict=True)]
+        for at in reversed(range(len(times) - 1)):
+            times[at] = min(times[at], times[at + 1])
+        return times
+
+    def vectors(self, embed: Embed | None, positions: list[int]) -> list[Vector] | None:
+        if embed is None:
+            return None
+        wanted = [self._messages[at] for at in positions]
+        missing = {_key(m): m.text for m in wanted if _key(m) not in self._vectors}
+        try:
+            packed = embed_compactly(embed, list(missing.values()))
+        except Exception as error:
+            self.notices.append(
+                f"Embedding failed ({type(error).__name__}); ranked by words alone."
+            )
+            return None
+        self._vectors |= {
+            k: base64.b64encode(v).decode() for k, v in zip(missing, packed, strict=True)
+        }
+        vectors: list[Vector] = [
+            unit_vector(base64.b64decode(self._vectors[_key(m)])) for m in wanted
+        ]
+        if len(set(map(len, vectors))) > 1:  # Another model made the saved ones.
+            self._vectors = {}
+            return None
+        return vectors
+
+
+def _key(message: Message) -> str:
+    return message.fingerprint[:8].hex()
+
+
+def _seconds(stamp: object) -> float | None:
+    if isinstance(stamp, str):
+        with suppress(ValueError):
+            stamp = datetime.fromisoformat(stamp)
+    if isinstance(stamp, datetime):
+        return (stamp if stamp.tzinfo else stamp.replace(tzinfo=UTC)).timestamp()
+    if isinstance(stamp, int | float):
+        return stamp / 1000 if stamp > 1e11 else stamp  # Milliseconds, or the year 5138.
+    return None

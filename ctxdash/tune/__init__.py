@@ -1,0 +1,1 @@
+"""Tune: which policies to replay, and which of them to recommend."""

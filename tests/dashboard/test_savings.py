@@ -1,0 +1,143 @@
+import json
+import random
+import re
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from ctxdash.savings.comparison import Comparison, Measures
+from ctxdash.services.policies import activate
+from ctxdash.trim import Policy, trim
+from tests.builders import assistant, call, sized, system, usage, user
+
+WINDOW = Policy("window", 0)
+
+
+def conversation(number, side, *, cached=0.0, last="What else is there?", days=0):
+    history, records = [system(sized(1200 + number))], []
+    for turn, line in enumerate(["Where is my green tent?", "Thanks. And the stove?", last]):
+        history = [*history, user(line)]
+        result = trim(history, WINDOW if side == "policy" else Policy("full"))
+        reply, tokens = sized(1500, turn), result.tokens_after
+        record = call(
+            result.messages, reply, usage=usage(tokens, 10, int(tokens * cached * bool(turn)))
+        )
+        record |= {"conversation_id": f"{side}-{number}", "ttft_ms": tokens / 10, "latency_ms": 900}
+        record["timestamp"] = (timezone.now() + timedelta(days=days, seconds=turn)).isoformat()
+        if side:
+            record["trim"] = {
+                "side": side,
+                "tokens_before": result.tokens_before,
+                "history": history,
+            }
+        records.append(record)
+        history = [*history, assistant(reply)]
+    return records
+
+
+@pytest.fixture
+def trial(project, record, admin_client):
+    activate(project, WINDOW, 50, "test")
+
+    def run(size=20, holdout=None, policy=None):
+        for side, changes in (("holdout", holdout), ("policy", policy)):
+            record(*(r for n in range(size) for r in conversation(n, side, **changes or {})))
+        return admin_client.get("/savings/").text
+
+    return run
+
+
+def headline(page):
+    return re.search(r"<h1>(.*?)</h1>", page, re.DOTALL)[1]
+
+
+def test_it_saves_as_the_tuner_predicted(trial, admin_client):
+    page = trial()
+    assert headline(page).startswith("It saves: the same traffic costs 54% less")
+    assert "<td>273 ms</td><td>122 ms</td>" in page
+    assert "<td>-54%</td>" in admin_client.get("/savings/prediction/").text
+
+
+def test_it_costs_more_when_the_cache_is_lost(trial, admin_client):
+    admin_client.post(
+        "/admin/store/modelprice/add/",
+        {"model": "gpt-4o", "input_rate": 3, "output_rate": 10, "cache_read_rate": "0.03"},
+    )
+    assert headline(trial(holdout={"cached": 0.99})).startswith("It costs more")
+
+
+@pytest.mark.parametrize("again", ["Where is my green tent?", "我刚才不是说过了吗"])
+def test_it_over_trims_when_people_ask_again(trial, again):
+    page = trial(policy={"last": again})
+    assert (
+        headline(page) == "It over-trims: input fell by 55%, but re-asks rose from 0.0% to 50.0%."
+    )
+
+
+def test_a_few_conversations_give_no_verdict(trial):
+    assert headline(trial(5)).startswith("Too little data")
+
+
+def test_with_no_holdout_it_is_after_against_before(project, record, admin_client):
+    assert "Did the policy really save?" in admin_client.get("/savings/").text
+    record(*(r for n in range(20) for r in conversation(n, "", days=-1)))
+    activate(project, WINDOW, 100, "test")
+    record(*(r for n in range(20) for r in conversation(n, "policy")))
+    page = admin_client.get("/savings/").text
+    assert headline(page).startswith("It saves")
+    assert "A holdout is the fairer test." in page
+
+
+def test_trimmed_traffic_is_replayed_from_its_full_history(project, record, command):
+    def replayed(*flags):
+        report = json.loads(command("replay", "--json", *flags).out)
+        return report["before"]["input_tokens"], report["after"]["input_tokens"]
+
+    records = conversation(0, "policy")
+    record(*records)
+    whole = sum(r["trim"]["tokens_before"] for r in records)
+    billed = sum(r["response"]["usage"]["prompt_tokens"] for r in records)
+    assert replayed("--strategy", "window", "--max-turns", "0") == (whole, billed)
+    assert replayed("--strategy", "full") == (whole, whole)
+
+
+def test_equal_sides_seldom_get_a_verdict():
+    dice = random.Random(1)
+
+    def side():
+        sizes = [dice.randint(2, 30) for _ in range(40)]
+        return [
+            Measures(
+                turns=n,
+                chats=n,
+                input=n * n,
+                full_input=2 * n * n,
+                cost=n * n * dice.uniform(0.3, 1),
+                full_price=n * n,
+            )
+            for n in sizes
+        ]
+
+    verdicts = [Comparison(side(), side()).verdict for _ in range(400)]
+    assert 0.9 < verdicts.count("unclear") / len(verdicts) < 0.99
+
+
+def test_shorter_conversations_after_a_change_are_not_taken_for_a_saving():
+    def side(turns, share):
+        sizes = [1000 * turns**2 + n for n in range(30)]
+        return [
+            Measures(
+                turns=turns,
+                chats=turns,
+                input=n * share,
+                full_input=n,
+                cost=n * share,
+                full_price=n,
+            )
+            for n in sizes
+        ]
+
+    assert Comparison(side(10, 1), side(3, 0.99), False).cost_change.value == pytest.approx(-0.01)
+    unpriced = [each._replace(unpriced_summaries=1) for each in side(3, 0.5)]
+    assert Comparison(side(10, 1), unpriced).verdict == "unpriced"

@@ -1,0 +1,109 @@
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import genai_prices
+import pytest
+from genai_prices.data_snapshot import get_snapshot
+
+from ctxdash.lib.numbers import money, percent, points
+from ctxdash.providers.catalog import Listing, find_listing, provider_at
+from ctxdash.providers.pricing import Rates, Tariff
+from ctxdash.providers.usage import Usage
+
+AT = datetime(2026, 3, 1, 12, tzinfo=UTC)
+
+
+def cost(model, usage, at=AT, provider="", tier=""):
+    return find_listing(model, provider).tariff(at, tier).cost(usage)
+
+
+def test_the_worked_example():
+    tariff = Tariff(Rates.of(Decimal("0.3835"), Decimal("1.5339")))
+    full, window, summary = (tariff.cost(Usage(tokens, 120)) for tokens in (3690, 596, 531))
+    assert [money(full), money(window), money(summary)] == ["$0.001599", "$0.000413", "$0.000388"]
+    assert [percent(c / full - 1, signed=True) for c in (window, summary)] == ["-74%", "-76%"]
+
+
+@pytest.mark.parametrize("size", [10_000, 300_000])
+def test_our_arithmetic_agrees_with_genai_prices_on_every_model(size):
+    ours = Usage(
+        size, 700, cache_read_tokens=4000, cache_write_tokens=3000, cache_write_1h_tokens=1000
+    )
+    theirs = genai_prices.Usage(
+        input_tokens=size,
+        output_tokens=700,
+        cache_read_tokens=4000,
+        cache_write_tokens=3000,
+        cache_write_1h_tokens=1000,
+    )
+    compared = 0
+    for provider in get_snapshot().providers:
+        for model in provider.models:
+            if tariff := Listing(provider.id, model).tariff(AT):
+                expected = model.get_prices(AT).calc_price(theirs)["total_price"]
+                assert tariff.cost(ours) == pytest.approx(expected), model.id
+                compared += 1
+    assert compared > 1000
+
+
+def test_the_price_is_that_of_the_calls_date():
+    million = Usage(1_000_000)
+    assert cost("o3", million, datetime(2025, 6, 1, tzinfo=UTC)) == 10
+    assert cost("o3", million, datetime(2025, 7, 1, tzinfo=UTC)) == 2
+
+
+def test_a_long_context_tier_covers_the_whole_call():
+    at = datetime(2025, 11, 1, tzinfo=UTC)
+    assert cost("claude-sonnet-4-5", Usage(200_000, 1000), at) == Decimal("0.615")
+    assert cost("claude-sonnet-4-5", Usage(200_001, 1000), at) == Decimal("1.222506")
+
+
+def test_a_service_tier_changes_the_price():
+    now = datetime(2026, 12, 1, tzinfo=UTC)
+    assert cost("gpt-5", Usage(1000), now, tier="flex") * 2 == cost("gpt-5", Usage(1000), now)
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "expected"),
+    [
+        ("GPT-4o-2024-08-06", "", "openai/gpt-4o"),
+        ("openai/gpt-4o", "", "openai/gpt-4o"),
+        ("google/gemini-3-pro-preview", "openrouter", "google/gemini-3-pro-preview"),
+        ("gpt-4o", "my-proxy", "openai/gpt-4o"),
+    ],
+)
+def test_models_are_found_under_their_usual_names(model, provider, expected):
+    assert find_listing(model, provider).name == expected
+
+
+def test_an_unknown_model_has_no_price():
+    assert find_listing("shop-bot") is None
+    assert find_listing("deepseek-r1:8b") is find_listing("deepseek-r1", "ollama") is None
+    assert money(None) == "unpriced"
+
+
+def test_the_input_limit_is_not_the_context_window():
+    assert find_listing("gpt-5").input_limit == 272_000
+    assert find_listing("gpt-4o").input_limit == 128_000
+
+
+def test_the_provider_is_read_from_the_url():
+    assert provider_at("https://openrouter.ai/api/v1/chat/completions") == "openrouter"
+    assert provider_at("http://localhost:11434/v1") == ""
+
+
+def test_small_amounts_and_shares_never_round_to_nothing():
+    assert money(Decimal("0.00000012")) == "$0.00000012"
+    assert money(Decimal("1234.5")) == "$1,234.50"
+    assert [percent(s) for s in (0, 0.0001, 0.004, 0.996, 0.9999, 1)] == [
+        "0%", "<0.1%", "0.4%", "99.6%", ">99.9%", "100%",
+    ]  # fmt: skip
+
+
+def test_a_small_change_shows_which_side_of_zero_it_is_on():
+    assert [percent(s, signed=True) for s in (-0.0003, 0.00002, -0.004, 0, -1e-13)] == [
+        "-0.03%", "+0.002%", "-0.4%", "0%", "0%",
+    ]  # fmt: skip
+    assert [points(s) for s in (-0.0003, 0.125, 0, -1e-13)] == [
+        "-0.03 pt", "+12.5 pt", "0.0 pt", "0.0 pt",
+    ]  # fmt: skip

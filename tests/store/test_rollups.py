@@ -1,0 +1,70 @@
+"""What keeps pages quick at any size: totals that are kept, and a fixed number of queries."""
+
+import random
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from ctxdash.services.costs.costing import reprice
+from ctxdash.services.erasure import erase
+from ctxdash.store.models import ModelAlias
+from ctxdash.store.selection import Selection
+from ctxdash.store.sums import Sums
+from tests.builders import START, call, chat, failed_call, textbook_chat, usage
+
+QUERIES = {
+    "/": 20,
+    "/conversations/": 12,
+    "/conversations/1/": 18,
+    "/findings/": 12,
+    "/models/": 16,
+    "/savings/": 14,
+    "/recall/": 13,
+    "/connect/": 16,
+    "/policy-effect/": 22,
+    "/findings/found/": 24,
+    "/tune/": 12,
+}
+
+
+@pytest.mark.parametrize("conversations", [5, 40])
+def test_the_number_of_queries_is_fixed(admin_client, record, monkeypatch, conversations):
+    monkeypatch.setattr("ctxdash.services.replays._REPLAYED_CONVERSATIONS", 3)
+    record(*(textbook_chat(3, name=f"c{n}", reported=True) for n in range(conversations)))
+    counts = {}
+    for page in QUERIES:
+        with CaptureQueriesContext(connection) as queries:
+            assert admin_client.get(page).status_code == 200
+        counts[page] = len(queries)
+    assert counts == QUERIES
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_rollups_equal_the_calls_whatever_changed_them(project, record, seed):
+    dice = random.Random(seed)
+    records = [
+        dice.choice([call, call, failed_call])(
+            chat(1 + n // 6),
+            model=dice.choice(["gpt-4o", "shop-bot"]),
+            usage=dice.choice([None, usage(dice.randrange(99, 999))]),
+            minute=dice.randrange(5000),
+            conversation_id=f"c{n % 6}",
+            id=f"r{n}",
+        )
+        for n in range(48)
+    ]
+    record(*records)
+    for late in records:
+        if late["response"].get("usage", "") is None and dice.random() < 0.5:
+            late["response"]["usage"] = usage(500)
+            record(late)
+    ModelAlias.objects.create(alias="shop-bot", model="gpt-4o-mini")
+    assert reprice({"shop-bot"})
+    erase(project, project.conversations.filter(name="c1"))
+    for _ in range(20):
+        since, until = sorted(START + timedelta(seconds=dice.randrange(330_000)) for _ in "ab")
+        chosen = Selection(project, dice.choice(["", "shop-bot"]), since, until)
+        assert chosen.sums == Sums.total(map(Sums.of, chosen.calls))
+    assert Selection(project).sums.calls == 40
