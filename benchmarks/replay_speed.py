@@ -50,15 +50,15 @@ def main() -> None:
         )
         requests += [chat[:at] for at, message in enumerate(chat) if message.type == "ai"]
     with imported(sys.argv[1]) as selection:
-        from ctxdash.services.tune.samples import draw_sample, load_traffic
+        from ctxdash.services.tune.samples import draw_sample, load_sample
 
         selection.project.calibrations.all().delete()  # Or ours would be the tighter cap.
-        load = partial(load_traffic, selection, draw_sample(selection))
-        traffic = load()
+        load = partial(load_sample, selection, draw_sample(selection))
+        sample = load()
         works = {
             "LangChain": partial(with_langchain, requests),
-            "budget": lambda: traffic.replay(Policy("budget", max_input_tokens=CAP)).as_dict(),
-            "layered": lambda: traffic.replay(Policy("layered", max_input_tokens=CAP)).as_dict(),
+            "budget": lambda: sample.replay(Policy("budget", max_input_tokens=CAP)).figures(),
+            "layered": lambda: sample.replay(Policy("layered", max_input_tokens=CAP)).figures(),
             "loading from the database, once a sweep": load,
         }
         times = cpu_seconds(*works.values())

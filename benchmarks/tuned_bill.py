@@ -17,7 +17,8 @@ from loading import imported
 
 from ctxdash.prompts.messages import read_messages
 from ctxdash.trim import Policy, trim
-from ctxdash.tune.recommendation import Tuning, candidates, policy_of, recall_of
+from ctxdash.tune.candidates import candidates
+from ctxdash.tune.recommendation import Recommendation
 
 IDENTIFIER = re.compile(
     r"\b(?:\w+\.(?:py|ts|js|md|json|txt)|[A-Za-z]\w*(?:_[A-Za-z0-9]|[a-z][A-Z])\w*)\b"
@@ -52,17 +53,20 @@ def really_kept(chats: list[list[Any]], policy: Policy) -> tuple[float, float]:
 def main() -> None:
     chats = [json.loads(line)["messages"] for line in Path(sys.argv[1]).read_bytes().splitlines()]
     with imported(sys.argv[1]) as selection:
-        from ctxdash.services.tune.samples import draw_sample, load_traffic
+        from ctxdash.services.tune.samples import draw_sample, load_sample
 
-        traffic = load_traffic(selection, draw_sample(selection))
-    tuning = Tuning([traffic.replay(p).as_dict() for p in candidates(traffic.traces, Policy())])
-    window = traffic.replay(Policy("window")).as_dict()
-    for point in (window, tuning.points[1], *tuning.frontier):
-        kept, tokens = really_kept(chats, policy_of(point))
+        sample = load_sample(selection, draw_sample(selection))
+    policies = candidates(sample.conversations, Policy())
+    recommendation = Recommendation([sample.replay(policy).figures() for policy in policies])
+    window = sample.replay(Policy("window")).figures()
+    default = recommendation.tried[1]
+    for figures in (window, default, *recommendation.frontier):
+        kept, tokens = really_kept(chats, figures.policy)
+        mark = " (recommended)" if figures is recommendation.best else ""
         print(
-            f"{policy_of(point).brief}{' (recommended)' * (point is tuning.recommended)}: "
-            f"{point['after']['input_tokens'] / point['before']['input_tokens']:.0%} of the tokens, "
-            f"{tuning.share(point):.1%} of the bill, {recall_of(point):.1%} of reused facts; "
+            f"{figures.policy.brief}{mark}: "
+            f"{figures.after.input_tokens / figures.before.input_tokens:.0%} of the tokens, "
+            f"{recommendation.share(figures):.1%} of the bill, {figures.recall:.1%} of reused facts; "
             f"played: {tokens:.0%} of the tokens, {kept:.1%} of reused identifiers",
             flush=True,
         )

@@ -26,7 +26,7 @@ def bill(transcript: dict[str, Any], start: datetime, dice: random.Random, polic
         now += timedelta(seconds=pause)
         if raw["role"] != "assistant":
             continue
-        result = Trimmer(history.first(at), policy, state, tools).result()
+        result = Trimmer(history.first(at), policy, state, tools=tools).result()
         sent, state = history.parsed_as(result.messages), result.state
         sizes = breakdown_of(sent, count_tools(tools))
         same = takewhile(lambda pair: pair[0] == pair[1], zip(sent, cached, strict=False))

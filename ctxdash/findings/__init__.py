@@ -1,26 +1,27 @@
-"""Names the leaks in some traffic. Each is priced alone, so their savings overlap."""
+"""Findings: the ways in which some traffic wastes money. Each is priced alone, so they overlap.
 
-from collections.abc import Sequence
+To add one, write a function from `Traffic` to `Finding | None`, and list it in `_DETECTORS`.
+"""
+
+from collections.abc import Callable
 
 from ctxdash.findings import history, prefix, prompt
-from ctxdash.findings.finding import Finding, Sample
-from ctxdash.replay import Trace
+from ctxdash.findings.finding import Finding, Traffic
 
-__all__ = ["Finding", "Sample", "find_leaks"]
+__all__ = ["Finding", "Traffic", "find_all"]
+
+_DETECTORS: list[Callable[[Traffic], Finding | None]] = [
+    history.unbounded_history,
+    history.stale_results,
+    prompt.uncached_system_prompt,
+    prompt.unused_tools,
+    prompt.too_many_chunks,
+    prefix.changing_prefix,
+]
 
 
-def find_leaks(
-    traces: Sequence[Trace], long_system_prompt: int, summary_model: str
-) -> tuple[Sample, list[Finding]]:
-    """The dearest first."""
-    sample = Sample(traces)
-    found = [
-        history.unbounded_history(sample, summary_model),
-        history.stale_results(sample),
-        prompt.uncached_system_prompt(sample, long_system_prompt),
-        prompt.unused_tools(sample),
-        prompt.too_many_chunks(sample),
-        prefix.changing_prefix(sample),
-    ]
-    leaks = [finding for finding in found if finding and sample.matters(finding)]
-    return sample, sorted(leaks, key=lambda leak: (-leak.dollars, -leak.tokens))
+def find_all(traffic: Traffic) -> list[Finding]:
+    """Runs every detector, and gives the findings that matter, the dearest first."""
+    found = [detect(traffic) for detect in _DETECTORS]
+    findings = [finding for finding in found if finding and traffic.matters(finding)]
+    return sorted(findings, key=lambda finding: (-finding.dollars, -finding.tokens))

@@ -1,14 +1,17 @@
+"""A finding, and the traffic that findings are looked for in."""
+
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ctxdash.lib.i18n import _
 from ctxdash.lib.numbers import percent
-from ctxdash.replay import Trace
-from ctxdash.replay.conversation import Step
+from ctxdash.replay import PreparedCall, PreparedConversation
 from ctxdash.trim import Policy
 
-_LEAST_OF_THE_BILL, _LEAST_OF_THE_TOKENS = 0.02, 0.05
+# Below these shares, a finding isn't worth the reader's time.
+_LEAST_OF_THE_BILL = 0.02
+_LEAST_OF_THE_TOKENS = 0.05
 
 
 @dataclass
@@ -17,32 +20,50 @@ class Finding:
     title: str = ""
     evidence: str = ""
     advice: str = ""
-    dollars: float = 0  # On the sample.
+    dollars: float = 0  # Wasted in the traffic that was examined.
     tokens: float = 0
+    # Tokens, by a conversation's key and name.
     by_conversation: Counter[tuple[int, str]] = field(default_factory=Counter)
-    policy: Policy | None = None
+    policy: Policy | None = None  # One that would help, to try on the Tune page.
 
-    def add(self, trace: Trace, tokens: float, dollars: float) -> None:
+    def add(self, conversation: PreparedConversation, tokens: float, dollars: float) -> None:
         self.tokens += tokens
         self.dollars += dollars
-        self.by_conversation[trace.key, trace.name] += round(tokens)
+        self.by_conversation[conversation.key, conversation.name] += round(tokens)
 
 
-class Sample:
-    def __init__(self, traces: Sequence[Trace]) -> None:
-        self.traces = traces
-        calls = [step.call.as_billed or step.call for _trace, step in self.steps()]
-        self.calls, self.tokens = len(calls), sum(call.usage.input_tokens for call in calls)
-        self.bill = float(sum(call.cost or 0 for call in calls))
-        self.fixed = self.history = 0.0
-        for _trace, step in self.steps():
-            request, scale = step.request, step.call.scale
-            history = request.outline.history_tokens(0, request.end)
-            self.fixed += (request.tokens - history) * scale
-            self.history += history * scale
+class Traffic:
+    """The conversations to examine, their totals, and the settings that detectors read."""
 
-    def steps(self) -> Iterator[tuple[Trace, Step]]:
-        return ((t, s) for t in self.traces for s in t.steps if s.call.is_counted and s.request.end)
+    def __init__(
+        self,
+        conversations: Sequence[PreparedConversation],
+        long_system_prompt: int,
+        summary_model: str,
+    ) -> None:
+        self.conversations = conversations
+        self.long_system_prompt = long_system_prompt
+        self.summary_model = summary_model
+        self.call_count = 0
+        self.tokens = 0
+        self.bill = 0.0
+        self.fixed_tokens = 0.0  # Of system prompts and tools.
+        self.history_tokens = 0.0
+        for _conversation, call in self.calls():
+            billed = call.stored.as_billed
+            history = call.request.outline.history_tokens(0, call.request.end)
+            self.call_count += 1
+            self.tokens += billed.usage.input_tokens
+            self.bill += float(billed.cost or 0)
+            self.fixed_tokens += (call.request.tokens - history) * call.stored.scale
+            self.history_tokens += history * call.stored.scale
+
+    def calls(self) -> Iterator[tuple[PreparedConversation, PreparedCall]]:
+        """Goes through the calls of the chosen period that were logged with their messages."""
+        for conversation in self.conversations:
+            for call in conversation.calls:
+                if call.stored.is_counted and call.request.end:
+                    yield conversation, call
 
     def matters(self, finding: Finding) -> bool:
         if finding.dollars:
@@ -51,34 +72,13 @@ class Sample:
 
     @property
     def fixed_part_remark(self) -> str:
-        if self.fixed <= self.history:
+        """A warning that trimming can do little here; empty if history is the larger part."""
+        if self.fixed_tokens <= self.history_tokens:
             return ""
-        share = self.fixed / (self.fixed + self.history)
+        share = self.fixed_tokens / (self.fixed_tokens + self.history_tokens)
         return _(
             "The system prompt and tools outweigh history here: {0} of input against {1}. "
             "No trimming touches them, so shorten or cache them first.",
-            percent(share), percent(1 - share),
-        )  # fmt: skip
-
-
-def cost_of(step: Step, start: float, tokens: float) -> float:
-    """What those of a prompt's tokens cost as it was billed: caches serve its start."""
-    usage, tariff = step.call.usage, step.call.tariff
-    if tariff is None:
-        return 0
-    read = max(0, min(tokens, usage.cache_read_tokens - start))
-    return (read * _rates(step)[1] + (tokens - read) * _rates(step)[0]) * step.markup
-
-
-def saved_by_caching(step: Step, tokens: float) -> float:
-    missed, read = _rates(step)
-    return tokens * max(0, missed - read) * step.markup
-
-
-def _rates(step: Step) -> tuple[float, float]:
-    """Of a token that missed the cache, and of one that was read from it."""
-    usage, tariff = step.call.usage, step.call.tariff
-    if tariff is None:
-        return 0, 0
-    plain, _output, read, write, *_rest = tariff.rates_for(usage.input_tokens).per_token
-    return write if usage.cache_write_tokens else plain, read
+            percent(share),
+            percent(1 - share),
+        )

@@ -1,14 +1,15 @@
-"""Leaks in what is resent."""
+"""Findings about what is resent."""
 
 from collections import Counter
+from collections.abc import Iterator
 
-from ctxdash.findings.finding import Finding, Sample, cost_of
+from ctxdash.findings.finding import Finding, Traffic
+from ctxdash.findings.token_costs import cost_of
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import percent_down
 from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.ranges import positions_of
-from ctxdash.replay import Report, Trace
-from ctxdash.replay.outcome import saving_of
+from ctxdash.replay import PreparedCall, PreparedConversation, Report
 from ctxdash.trim import Policy
 
 _POLICIES = [
@@ -16,24 +17,29 @@ _POLICIES = [
     Policy("layered", 8, 12),
     Policy("layered", 2, 6, max_input_tokens=32_000),
 ]
-_LONG_CALLS, _LARGE_PROMPT = 8, 2000
-_LARGE_RESULT, _LONG_AFTER = 1000, 5  # Tokens, and calls.
-_NAMED = 3
+_LONG_CONVERSATION_CALLS = 8
+_LARGE_PROMPT_TOKENS = 2000
+_MOST_OF_THE_REPLIES = 0.8
+_LARGE_RESULT_TOKENS = 1000
+_STALE_AFTER_CALLS = 5
+_TOOLS_NAMED = 3
 
 
-def unbounded_history(sample: Sample, summary_model: str) -> Finding | None:
-    growing = [trace for trace in sample.traces if _only_grows(trace)]
+def unbounded_history(traffic: Traffic) -> Finding | None:
+    """Finds long conversations that resend everything, and prices trimming them."""
+    growing = [conversation for conversation in traffic.conversations if _only_grows(conversation)]
     if not growing:
         return None
-    reports = (Report(policy, summary_model).add_all(growing) for policy in _POLICIES)
-    best = max(reports, key=lambda r: (r.saving or 0, -r.total.tokens_after))
+    reports = [Report(policy, traffic.summary_model).add_all(growing) for policy in _POLICIES]
+    best = max(reports, key=lambda report: (report.saving or 0, -report.total.tokens_after))
     if best.saving is not None and best.saving <= 0:
         return None
     finding = Finding("history", _("History grows without bound"), policy=best.policy)
-    for trace, part in zip(growing, best.parts, strict=True):
-        saving = 0 if best.saving is None else float(saving_of(part.tally))
-        finding.add(trace, part.tally.tokens_before - part.tally.tokens_after, saving)
-    peak = max(step.call.usage.input_tokens for trace in growing for step in trace.steps)
+    for conversation, replayed in zip(growing, best.conversations, strict=True):
+        tally = replayed.tally
+        saving = 0 if best.saving is None else float(tally.saving)
+        finding.add(conversation, tally.tokens_before - tally.tokens_after, saving)
+    peak = max(call.stored.usage.input_tokens for each in growing for call in each.calls)
     finding.evidence = _(
         "{0} resent all their history on every call, up to {1} tokens. The saving is a replay of {2}, "
         "which keeps {3} of reused facts.",
@@ -43,53 +49,43 @@ def unbounded_history(sample: Sample, summary_model: str) -> Finding | None:
         percent_down(best.recall),
     )
     finding.advice = _(
-        "{0} Find the cheapest policy on the Tune page.", sample.fixed_part_remark
+        "{0} Find the cheapest policy on the Tune page.", traffic.fixed_part_remark
     ).strip()
     return finding
 
 
-def _only_grows(trace: Trace) -> bool:
-    """It is long, and its last requests still hold every earlier turn."""
-    if len(trace.steps) < _LONG_CALLS or any(step.call.cut_tokens for step in trace.steps):
+def _only_grows(conversation: PreparedConversation) -> bool:
+    """Tells whether it is long, and its longest request still holds nearly every earlier reply."""
+    calls = conversation.calls
+    if len(calls) < _LONG_CONVERSATION_CALLS or any(call.stored.cut_tokens for call in calls):
         return False
-    longest = max(trace.steps, key=lambda step: step.request.end)
-    if longest.call.usage.input_tokens < _LARGE_PROMPT:
+    longest = max(calls, key=lambda call: call.request.end)
+    if longest.stored.usage.input_tokens < _LARGE_PROMPT_TOKENS:
         return False
-    return len(longest.request.outline.steps_between(0, longest.request.end)) >= 0.8 * (
-        len(trace.steps) - 1
-    )
+    replies_resent = len(longest.request.outline.steps_between(0, longest.request.end))
+    return replies_resent >= _MOST_OF_THE_REPLIES * (len(calls) - 1)
 
 
-def stale_results(sample: Sample) -> Finding | None:
-    finding, tools, results = (
-        Finding("results", _("Large tool results outstay their use")),
-        Counter[str](),
-        0,
-    )
-    for trace in sample.traces:
-        if not any(m.kind == Kind.TOOL and m.tokens >= _LARGE_RESULT for m in trace.messages):
-            continue
-        last_used, stale = _last_uses(trace), set()
-        for step in trace.steps:
-            if not step.call.is_counted or step.call.cut_tokens:
-                continue
-            sizes, scale = step.request.outline.tokens_before, step.call.scale
-            for at, position in enumerate(positions_of(step.call.ranges)):
-                if step.number - last_used.get(position, step.number) > _LONG_AFTER:
-                    tokens, start = (
-                        trace.messages[position].tokens * scale,
-                        (step.call.tool_tokens + sizes[at]) * scale,
-                    )
-                    finding.add(trace, tokens, cost_of(step, start, tokens))
-                    tools[trace.messages[position].tool_names or "?"] += round(tokens)
-                    stale.add(position)
-        results += len(stale)
+def stale_results(traffic: Traffic) -> Finding | None:
+    """Finds large tool results that are still sent long after a reply last used them."""
+    finding = Finding("results", _("Large tool results outstay their use"))
+    tokens_by_tool: Counter[str] = Counter()
+    stale = set()
+    for conversation in traffic.conversations:
+        for call, at, position in _stale_sendings(conversation):
+            message = conversation.messages[position]
+            scale = call.stored.scale
+            start = (call.stored.tool_tokens + call.request.outline.tokens_before[at]) * scale
+            tokens = message.tokens * scale
+            finding.add(conversation, tokens, cost_of(call, start, tokens))
+            tokens_by_tool[message.tool_names or "?"] += round(tokens)
+            stale.add((conversation, position))
     finding.evidence = _(
         "{0} of {1} tokens or more were still sent over {2} calls after a reply last used them. Most came from {3}.",
-        ngettext("{0} tool result", "{0} tool results", results),
-        f"{_LARGE_RESULT:,}",
-        _LONG_AFTER,
-        ", ".join(n for n, _t in tools.most_common(_NAMED)),
+        ngettext("{0} tool result", "{0} tool results", len(stale)),
+        f"{_LARGE_RESULT_TOKENS:,}",
+        _STALE_AFTER_CALLS,
+        ", ".join(name for name, _tokens in tokens_by_tool.most_common(_TOOLS_NAMED)),
     )
     finding.advice = _(
         "Have these tools return less, or use layered, which clears old results and pins their facts."
@@ -97,18 +93,34 @@ def stale_results(sample: Sample) -> Finding | None:
     return finding
 
 
-def _last_uses(trace: Trace) -> dict[int, int]:
-    """For each large result: the last call whose reply repeated a fact of it, or else the first that read it."""
+def _stale_sendings(conversation: PreparedConversation) -> Iterator[tuple[PreparedCall, int, int]]:
+    """Gives each call that sent a stale result, with its place in the request and its position."""
+    last_used = _last_uses(conversation)
+    if not last_used:
+        return
+    for call in conversation.calls:
+        if not call.stored.is_counted or call.stored.cut_tokens:
+            continue
+        for at, position in enumerate(positions_of(call.stored.ranges)):
+            if position in last_used and call.number - last_used[position] > _STALE_AFTER_CALLS:
+                yield call, at, position
+
+
+def _last_uses(conversation: PreparedConversation) -> dict[int, int]:
+    """Maps each large result to the last call that reused a fact of it, or else the first to read it."""
     large = {
-        at: m
-        for at, m in enumerate(trace.messages)
-        if m.kind == Kind.TOOL and m.tokens >= _LARGE_RESULT
+        position: message
+        for position, message in enumerate(conversation.messages)
+        if message.kind == Kind.TOOL and message.tokens >= _LARGE_RESULT_TOKENS
     }
-    last: dict[int, int] = {}
-    for step in trace.steps:
-        needed = {need.key for need in step.needs}
+    last_used: dict[int, int] = {}
+    if not large:
+        return last_used
+    for call in conversation.calls:
+        reused = {fact.key for fact in call.reused_facts}
         for position, message in large.items():
-            is_sent = any(start <= position < stop for start, stop in step.call.ranges)
-            if is_sent and (position not in last or not needed.isdisjoint(message.facts.kinds)):
-                last[position] = step.number
-    return last
+            is_sent = any(start <= position < stop for start, stop in call.stored.ranges)
+            is_used = position not in last_used or not reused.isdisjoint(message.facts.kinds)
+            if is_sent and is_used:
+                last_used[position] = call.number
+    return last_used

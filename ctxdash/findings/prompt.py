@@ -1,56 +1,55 @@
-"""Leaks in what every call carries: the system prompt, tool schemas and retrieved chunks."""
+"""Findings about what every call carries: the system prompt, tool schemas and retrieved chunks."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import islice
+from typing import NamedTuple
 
-from ctxdash.findings.finding import Finding, Sample, cost_of, saved_by_caching
+from ctxdash.findings.finding import Finding, Traffic
+from ctxdash.findings.token_costs import cost_of, saved_by_caching
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import percent
 from ctxdash.prompts.ranges import positions_of
-from ctxdash.replay import Trace
-from ctxdash.replay.conversation import Step
+from ctxdash.replay import PreparedCall, PreparedConversation
 
-_FEWEST_CALLS = 5
-_FEWEST_OFFERS, _SELDOM = 20, 0.01
-_KEPT_CHUNKS, _USUAL_CHUNKS = 3, 4
-_BULKY_CHUNKS = 500  # Tokens. Fewer are more often a list of references or results.
-_NAMED = 8
+_FEWEST_MISSES = 5
+_FEWEST_OFFERS = 20
+_SELDOM = 0.01  # Of the calls that offer a tool.
+_TOOLS_NAMED = 8
+_KEPT_CHUNKS = 3
+_USUAL_CHUNKS = 4
+_BULKY_CHUNKS_TOKENS = 500  # Fewer are more often a list of references or results.
 
 
-def uncached_system_prompt(sample: Sample, threshold: int) -> Finding | None:
-    """Estimated usage says nothing of the cache, and a conversation's first call may find it cold."""
-    by_model: defaultdict[str, list[tuple[Trace, Step, float]]] = defaultdict(list)
-    for trace, step in sample.steps():
-        outline, call = step.request.outline, step.call
-        opening = min(outline.history_start, step.request.end)
-        chunks = sum(
-            sum(trace.messages[p].chunks) for p in islice(positions_of(call.ranges), opening)
-        )
-        size = (outline.tokens_before[opening] - chunks) * call.scale
-        if (
-            size > threshold
-            and not call.usage_is_estimated
-            and (step.number > 1 or len(trace.steps) == 1)
-        ):
-            by_model[call.model].append((trace, step, size))
-    finding, sizes, calls = Finding("system", _("A long system prompt isn't cached")), [], 0
-    for rows in by_model.values():
-        missed = [
-            (t, s, size)
-            for t, s, size in rows
-            if (s.call.as_billed or s.call).usage.cache_read_tokens < size / 2
-        ]
-        if len(missed) >= max(_FEWEST_CALLS, len(rows) / 2):
-            calls += len(rows)
-            for trace, step, size in missed:
-                finding.add(trace, size, saved_by_caching(step, size))
-                sizes.append(size)
-    if not sizes:
+class _SentSystemPrompt(NamedTuple):
+    conversation: PreparedConversation
+    call: PreparedCall
+    tokens: float
+
+    @property
+    def missed_the_cache(self) -> bool:
+        return self.call.stored.as_billed.usage.cache_read_tokens < self.tokens / 2
+
+
+def uncached_system_prompt(traffic: Traffic) -> Finding | None:
+    """Finds a long system prompt that half or more of a model's calls paid for in full."""
+    finding = Finding("system", _("A long system prompt isn't cached"))
+    calls = misses = 0
+    for sent in _long_system_prompts_by_model(traffic).values():
+        missed = [prompt for prompt in sent if prompt.missed_the_cache]
+        if len(missed) >= max(_FEWEST_MISSES, len(sent) / 2):
+            calls += len(sent)
+            misses += len(missed)
+            for conversation, call, tokens in missed:
+                finding.add(conversation, tokens, saved_by_caching(call, tokens))
+    if not misses:
         return None
     finding.evidence = _(
         "A system prompt of about {0} tokens missed the cache on {1} of {2}.",
-        f"{sum(sizes) / len(sizes):,.0f}", f"{len(sizes):,}", ngettext("{0} call", "{0} calls", calls),
-    )  # fmt: skip
+        f"{finding.tokens / misses:,.0f}",
+        f"{misses:,}",
+        ngettext("{0} call", "{0} calls", calls),
+    )
     finding.advice = _(
         "Keep it byte for byte the same, with what varies at the end. On Anthropic and Bedrock, "
         "mark it for caching. If the model has no cache, shorten it."
@@ -58,61 +57,119 @@ def uncached_system_prompt(sample: Sample, threshold: int) -> Finding | None:
     return finding
 
 
-def unused_tools(sample: Sample) -> Finding | None:
-    offered, used = Counter[str](), Counter[str]()
-    for trace, step in sample.steps():
-        if step.call.reply is not None:
-            offered.update(name for name, _size in step.call.toolset)
-            used.update(trace.messages[step.call.reply].tool_names.split(", "))
+def _long_system_prompts_by_model(traffic: Traffic) -> dict[str, list[_SentSystemPrompt]]:
+    by_model = defaultdict(list)
+    for conversation, call in traffic.calls():
+        # Estimated usage says nothing of the cache, and a first call may find it cold.
+        opens_a_conversation = call.number == 1 and len(conversation.calls) > 1
+        if call.stored.usage_is_estimated or opens_a_conversation:
+            continue
+        outline = call.request.outline
+        system_messages = min(outline.history_start, call.request.end)
+        positions = islice(positions_of(call.stored.ranges), system_messages)
+        chunks = sum(sum(conversation.messages[position].chunks) for position in positions)
+        tokens = (outline.tokens_before[system_messages] - chunks) * call.stored.scale
+        if tokens > traffic.long_system_prompt:
+            by_model[call.stored.model].append(_SentSystemPrompt(conversation, call, tokens))
+    return by_model
+
+
+def unused_tools(traffic: Traffic) -> Finding | None:
+    """Finds tools whose schemas are sent far more often than they are called."""
+    offered, used = _offers_and_uses(traffic)
     idle = {
-        n for n, times in offered.items() if times >= _FEWEST_OFFERS and used[n] < _SELDOM * times
+        name
+        for name, offers in offered.items()
+        if offers >= _FEWEST_OFFERS and used[name] < _SELDOM * offers
     }
-    finding, weights = Finding("tools", _("Tool schemas are sent but seldom used")), Counter[str]()
-    for trace, step in sample.steps() if idle else ():
-        sizes = {name: size * step.call.scale for name, size in step.call.toolset if name in idle}
-        weights.update(sizes)
+    if not idle:
+        return None
+    finding = Finding("tools", _("Tool schemas are sent but seldom used"))
+    tokens_by_tool: Counter[str] = Counter()
+    for conversation, call in traffic.calls():
+        stored = call.stored
+        sizes = {
+            tool.name: tool.tokens * stored.scale for tool in stored.toolset if tool.name in idle
+        }
         if sizes:
-            finding.add(trace, sum(sizes.values()), cost_of(step, 0, sum(sizes.values())))
-    names = [
-        _("{0} (used in {1} of {2})", n, used[n], ngettext("{0} call", "{0} calls", offered[n]))
-        for n, _w in weights.most_common(_NAMED)
-    ]
+            tokens_by_tool.update(sizes)
+            tokens = sum(sizes.values())
+            finding.add(conversation, tokens, cost_of(call, 0, tokens))
+
+    listed = "; ".join(
+        _(
+            "{0} (used in {1} of {2})",
+            name,
+            used[name],
+            ngettext("{0} call", "{0} calls", offered[name]),
+        )
+        for name, _tokens in tokens_by_tool.most_common(_TOOLS_NAMED)
+    )
+    if len(idle) > _TOOLS_NAMED:
+        listed += "…"
     finding.evidence = _(
-        "{0} of {1}, {2} of all input: {3}", len(idle), ngettext("{0} tool", "{0} tools", len(offered)),
-        percent(finding.tokens / (sample.tokens or 1)), "; ".join(names) + "…" * (len(idle) > _NAMED),
-    )  # fmt: skip
+        "{0} of {1}, {2} of all input: {3}",
+        len(idle),
+        ngettext("{0} tool", "{0} tools", len(offered)),
+        percent(finding.tokens / (traffic.tokens or 1)),
+        listed,
+    )
     finding.advice = _(
         "Remove them, or offer them only in the conversations that need them. Changing the tools midway loses the cache."
     )
     return finding
 
 
-def too_many_chunks(sample: Sample) -> Finding | None:
-    finding, counts = Finding("chunks", _("Too many retrieved chunks")), list[int]()
-    for trace in sample.traces:
+def _offers_and_uses(traffic: Traffic) -> tuple[Counter[str], Counter[str]]:
+    """Counts, for each tool, the answered calls that offered it and those that called it."""
+    offered: Counter[str] = Counter()
+    used: Counter[str] = Counter()
+    for conversation, call in traffic.calls():
+        if call.stored.reply is not None:
+            offered.update(tool.name for tool in call.stored.toolset)
+            used.update(conversation.messages[call.stored.reply].tool_names.split(", "))
+    return offered, used
+
+
+def too_many_chunks(traffic: Traffic) -> Finding | None:
+    """Finds messages with many retrieved chunks, and prices all but the first few."""
+    finding = Finding("chunks", _("Too many retrieved chunks"))
+    chunk_counts: list[int] = []
+    for conversation in traffic.conversations:
         crowded = {
-            p: m.chunks
-            for p, m in enumerate(trace.messages)
-            if len(m.chunks) > _USUAL_CHUNKS and sum(m.chunks) >= _BULKY_CHUNKS
+            position: message.chunks
+            for position, message in enumerate(conversation.messages)
+            if len(message.chunks) > _USUAL_CHUNKS and sum(message.chunks) >= _BULKY_CHUNKS_TOKENS
         }
-        counts += map(len, crowded.values())
-        for step in trace.steps if crowded else ():
-            sizes, scale = step.request.outline.tokens_before, step.call.scale
-            for at, position in enumerate(
-                positions_of(step.call.ranges) if step.call.is_counted else ()
-            ):
-                is_sent = not step.call.cut_tokens or at >= step.request.opening
-                if position in crowded and is_sent:
-                    tokens = sum(crowded[position][_KEPT_CHUNKS:]) * scale
-                    start = (step.call.tool_tokens + sizes[at + 1]) * scale - tokens
-                    finding.add(trace, tokens, cost_of(step, start, tokens))
-    if not counts:
+        if crowded:
+            chunk_counts += [len(chunks) for chunks in crowded.values()]
+            _add_surplus_chunks(finding, conversation, crowded)
+    if not chunk_counts:
         return None
     finding.evidence = _(
         "{0} brought {1} chunks on average. The saving is from keeping the first {2} of each.",
-        ngettext("{0} message", "{0} messages", len(counts)), f"{sum(counts) / len(counts):.1f}", _KEPT_CHUNKS,
-    )  # fmt: skip
+        ngettext("{0} message", "{0} messages", len(chunk_counts)),
+        f"{sum(chunk_counts) / len(chunk_counts):.1f}",
+        _KEPT_CHUNKS,
+    )
     finding.advice = _(
         "Rerank and keep the best 3, and leave earlier turns' chunks out of the history. Check the answers first."
     )
     return finding
+
+
+def _add_surplus_chunks(
+    finding: Finding, conversation: PreparedConversation, crowded: dict[int, Sequence[int]]
+) -> None:
+    for call in conversation.calls:
+        stored = call.stored
+        if not stored.is_counted:
+            continue
+        for at, position in enumerate(positions_of(stored.ranges)):
+            is_surely_sent = not stored.cut_tokens or at >= call.request.opening
+            if position in crowded and is_surely_sent:
+                tokens = sum(crowded[position][_KEPT_CHUNKS:]) * stored.scale
+                end = (
+                    stored.tool_tokens + call.request.outline.tokens_before[at + 1]
+                ) * stored.scale
+                finding.add(conversation, tokens, cost_of(call, end - tokens, tokens))

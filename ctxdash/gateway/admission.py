@@ -62,7 +62,7 @@ def admit(request: HttpRequest) -> Admitted:
     except NoUpstream as error:
         raise Refusal(404, "no_upstream", str(error)) from None
     call = _described(setup.project, body, request)
-    call.room = setup.room(str(body.get("model") or "")[:200])
+    call.limit = setup.input_limit(str(body.get("model") or "")[:200])
     _trim(call)
 
     changes: dict[str, Any] = {}

@@ -3,11 +3,23 @@
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from typing import NamedTuple
 
 from ctxdash.providers.usage import Usage
 
 MILLION = 1_000_000
 EXPLICIT_CACHE = "explicit cache"  # In place of a service tier.
+
+
+class TokenPrices(NamedTuple):
+    """Dollars for one token, as floats, for a replay's inner loop."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+    cache_write_1h: float
+    per_call: float
 
 
 @dataclass(frozen=True)
@@ -38,9 +50,9 @@ class Rates:
         return cls(input, output, read, write, write_1h, per_call)
 
     @cached_property
-    def per_token(self) -> tuple[float, ...]:
+    def per_token(self) -> TokenPrices:
         rates = (self.input, self.output, self.cache_read, self.cache_write, self.cache_write_1h)
-        return *(float(rate / MILLION) for rate in rates), float(self.per_call)
+        return TokenPrices._make([*(float(rate / MILLION) for rate in rates), float(self.per_call)])
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,13 +6,15 @@ from typing import Any
 
 from ctxdash.embeddings import Embed
 from ctxdash.lib.text_caches import text_cache
+from ctxdash.prompts.input_limit import InputLimit
 from ctxdash.prompts.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING, Kind
 from ctxdash.recall.matching import holds, plain
 from ctxdash.recall.scenario import Scenario
 from ctxdash.recall.script import Chat, script_of
 from ctxdash.trim import Policy, Result
-from ctxdash.trim.apply import Summarize, Trimmer
+from ctxdash.trim.apply import Trimmer
 from ctxdash.trim.history import History
+from ctxdash.trim.summarizing import Summarize
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ def play(
     )
 
     def send(request: History, state: dict[str, Any] | None) -> Result:
-        return Trimmer(request, policy, state, None, embed, input_limit).result(summarize)
+        return Trimmer(request, policy, state, embed=embed, limit=InputLimit(input_limit)).result(
+            summarize
+        )
 
     state, presence = None, []
     openings = [at for at, message in enumerate(history.parsed) if message.kind == Kind.USER]
@@ -55,7 +59,7 @@ def play(
         result = send(history.first(opening + 1), state)
         state = result.state
         if turn > scenario.settled_at:
-            if probes and policy.strategy == "selective" and turn <= scenario.turns:
+            if probes and policy.spec.needs_text and turn <= scenario.turns:
                 # What it sends depends on the question, so ask now, on the side.
                 result = send(history.first(opening).followed_by_last_of(history), state)
             presence.append(finder.is_in(result.messages[:-1]))
@@ -68,9 +72,10 @@ def play(
 
 
 def _is_the_same_if_joined_late(policy: Policy) -> bool:
-    if policy.strategy == "selective":  # Pins only pile up, until a cap evicts some.
-        return policy.pin_max_tokens is None
-    return policy.strategy in ("full", "window", "budget")
+    if policy.spec.summarises:
+        return False
+    # Pins only pile up, until a cap evicts some.
+    return not policy.spec.pins_facts or policy.pin_max_tokens is None
 
 
 def _is_summary(message: dict[str, Any]) -> bool:

@@ -1,7 +1,16 @@
 """Prices a policy over logged calls. Replies are held fixed."""
 
-from ctxdash.replay.conversation import StoredCall, StoredMessage, Trace
-from ctxdash.replay.engine import Replayed, replay
+from ctxdash.replay.conversation import PreparedCall, PreparedConversation
+from ctxdash.replay.engine import ReplayedCall, replay
 from ctxdash.replay.report import Report
+from ctxdash.replay.stored import StoredCall, StoredMessage
 
-__all__ = ["Replayed", "Report", "StoredCall", "StoredMessage", "Trace", "replay"]
+__all__ = [
+    "PreparedCall",
+    "PreparedConversation",
+    "ReplayedCall",
+    "Report",
+    "StoredCall",
+    "StoredMessage",
+    "replay",
+]

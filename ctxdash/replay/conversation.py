@@ -2,73 +2,34 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from decimal import Decimal
-from itertools import pairwise
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
-from ctxdash.facts import NO_FACTS, Facts
+from ctxdash.facts import NO_FACTS
 from ctxdash.prompts import ranges
 from ctxdash.prompts.messages import Kind
-from ctxdash.prompts.ranges import Ranges
-from ctxdash.providers.pricing import Tariff
-from ctxdash.providers.usage import Usage
 from ctxdash.replay.caching import CacheUse, cache_minimum
-from ctxdash.replay.reused_facts import Need, holders_in, needs_of
-from ctxdash.trim.outline import Outline
+from ctxdash.replay.rebuilding import cache_share_between_cuts, with_full_history
+from ctxdash.replay.reused_facts import FactPositions, ReusedFact, fact_positions, reused_facts
+from ctxdash.replay.stored import StoredCall, StoredMessage
+from ctxdash.trim.outline import Outline, never_later_than_the_next
 from ctxdash.trim.plan import Request
 from ctxdash.trim.relevance import Vector
 
 
-class StoredMessage(NamedTuple):
-    kind: Kind
-    tokens: int
-    fingerprint: bytes
-    facts: Facts = NO_FACTS
-    is_signed: bool = False
-    tool_names: str = ""
-    chunks: Sequence[int] = ()
-    text: str = ""
-    vector: Vector | None = None
-
-
 @dataclass(slots=True)
-class StoredCall:
-    ranges: Ranges
-    usage: Usage
-    cost: Decimal | None
-    tariff: Tariff | None
-    reply: int | None = None  # The position of its reply.
-    tool_tokens: int = 0
-    scale: float = 1.0  # Billed tokens for each estimated one.
-    room: tuple[int | None, float] = (None, 1)  # The model's input limit, and its correction.
-    toolset: Sequence[Sequence[Any]] = ()  # Each tool's name and tokens.
-    model: str = ""
-    name: str = ""
-    turn: int = 0
-    time: float | None = None
-    is_counted: bool = True  # If not, it is played only for the state that it leaves.
-    usage_is_estimated: bool = False
-    summary_tariff: Tariff | None = None
-    cut_tokens: int = 0  # Our estimates of what a live policy took out, and of what it sent.
-    sent_tokens: int = 0
-    as_billed: "StoredCall | None" = None  # Set on what stands in for a call that was trimmed.
-
-
-@dataclass(slots=True)
-class Step:
-    call: StoredCall
+class PreparedCall:
+    stored: StoredCall
     number: int  # From 1, among the conversation's billed calls.
     request: Request
-    base: int | None  # The index of the step that it follows on from.
+    follows: int | None  # The index of the call that it follows on from.
     cache: CacheUse
-    needs: list[Need]
-    listed: float  # What its tariff asks for the logged usage; 0 without one.
-    cost_a_token: float  # Of input, on average, as it was billed.
-    markup: float  # Of the bill over that, so that a reseller's margin carries over.
+    reused_facts: list[ReusedFact]
+    list_price: float = 0  # What its tariff asks for the logged usage; 0 without one.
+    markup: float = 0  # Its cost over its list price, so that a reseller's margin carries over.
+    cost_a_token: float = 0  # Of input, on average, as it was billed.
 
 
-class Trace:
+class PreparedConversation:
     def __init__(
         self,
         messages: Sequence[StoredMessage],
@@ -78,44 +39,59 @@ class Trace:
         name: str = "",
         has_text: bool = False,
     ) -> None:
-        """`messages` are the conversation's, by position; `calls` are in the order they were made."""
-        self.key, self.name, self.has_text, self.messages = key, name, has_text, messages
+        """Prepares `calls`, in the order that they were made. `messages` are by position."""
+        self.key = key
+        self.name = name
+        self.messages = messages
+        self.has_text = has_text
+        self.has_vectors = has_text and all(m.vector for m in messages if m.kind != Kind.SYSTEM)
         self.is_agent = _is_agent(messages, calls)
         self.is_dated = all(call.time is not None for call in calls)
-        self.has_vectors = has_text and all(m.vector for m in messages if m.kind != Kind.SYSTEM)
-        self.rooms = {call.room for call in calls}
-        self.steps: list[Step] = []
-        self._by_reply: dict[int | None, int] = {}
-        minimum = cache_minimum(call.usage for call in calls)
-        cache_share = _cache_share(calls, minimum)
-        for call, (request, holders) in zip(calls, self._requests(messages, calls), strict=True):
-            base = self._base(call, request)
-            if call.cut_tokens and request.tokens != call.sent_tokens:
-                earlier = None if base is None else self.steps[base].call.usage
-                call = _untrimmed(call, request, earlier, cache_share, minimum)
-            reply = messages[call.reply].facts if call.reply is not None else NO_FACTS
-            self._by_reply[call.reply] = len(self.steps)
-            self.steps.append(
-                self._step(call, request, base, needs_of(reply, holders, request), minimum)
-            )
+        self.limits = {call.limit for call in calls}
+        self.calls: list[PreparedCall] = []
+        self._call_by_reply: dict[int | None, int] = {}
 
-    def _requests(
-        self, messages: Sequence[StoredMessage], calls: Sequence[StoredCall]
-    ) -> list[tuple[Request, dict[str, list[int]]]]:
-        """Working backward lets all the calls along one history share its longest outline."""
-        first_sent = _first_sent(calls) if self.is_dated else defaultdict(float)
+        minimum = cache_minimum(call.usage for call in calls)
+        cache_share = cache_share_between_cuts(calls, minimum)
+        for call, (request, positions) in zip(calls, self._requests(calls), strict=True):
+            follows = self._call_followed(call, request)
+            if call.cut_tokens and request.tokens != call.sent_tokens:
+                earlier = None if follows is None else self.calls[follows].stored.usage
+                call = with_full_history(call, request, earlier, cache_share, minimum)
+            reply = NO_FACTS if call.reply is None else messages[call.reply].facts
+            prepared = PreparedCall(
+                stored=call,
+                number=len(self.calls) + 1,
+                request=request,
+                follows=follows,
+                cache=self._cache_use(call, request, follows, minimum),
+                reused_facts=reused_facts(reply, positions, request),
+            )
+            _note_prices(prepared)
+            self._call_by_reply[call.reply] = len(self.calls)
+            self.calls.append(prepared)
+
+    def _requests(self, calls: Sequence[StoredCall]) -> list[tuple[Request, FactPositions]]:
+        """Makes each call's request, and finds where each fact stands in it.
+
+        Working backward lets all the calls along one history share its longest outline.
+        """
+        first_sent = _times_first_sent(calls) if self.is_dated else defaultdict(float)
         requests = []
         outlined: ranges.Ranges | None = None
         for call in reversed(calls):
             length = ranges.length_of(call.ranges)
             if outlined is None or ranges.common_prefix(call.ranges, outlined) < length:
-                outlined, positions = call.ranges, list(ranges.positions_of(call.ranges))
-                outline = self._outline([messages[position] for position in positions])
-                holders = holders_in(outline)
-                times = _ascending([first_sent[positions[at]] for at in outline.turn_starts])
+                outlined = call.ranges
+                positions = list(ranges.positions_of(call.ranges))
+                outline = self._outline([self.messages[position] for position in positions])
+                facts = fact_positions(outline)
+                turn_times = never_later_than_the_next(
+                    [first_sent[positions[at]] for at in outline.turn_starts]
+                )
             request = Request.of(outline, length, call.tool_tokens)
-            request.turn_times = times
-            requests.append((request, holders))
+            request.turn_times = turn_times
+            requests.append((request, facts))
         return requests[::-1]
 
     def _outline(self, messages: list[StoredMessage]) -> Outline:
@@ -124,86 +100,60 @@ class Trace:
 
         return Outline(messages, lambda at: messages[at].facts, vectors_of)
 
-    def _base(self, call: StoredCall, request: Request) -> int | None:
-        """The call before, unless calls interleave and the one that it answers shares more."""
-        if not self.steps:
+    def _call_followed(self, call: StoredCall, request: Request) -> int | None:
+        """Finds the call before, unless calls interleave and the one that it answers shares more."""
+        if not self.calls:
             return None
-        options = [len(self.steps) - 1]
-        for last_reply in request.outline.steps_between(0, request.end)[-1:]:
-            position = ranges.first(call.ranges, last_reply + 1)[-1][1] - 1
-            options.append(self._by_reply.get(position, options[0]))
+        candidates = [len(self.calls) - 1]
+        if replies := request.outline.steps_between(0, request.end):
+            _start, stop = ranges.first(call.ranges, replies[-1] + 1)[-1]
+            if stop - 1 in self._call_by_reply:
+                candidates.append(self._call_by_reply[stop - 1])
         return max(
-            options, key=lambda at: ranges.common_prefix(call.ranges, self.steps[at].call.ranges)
+            candidates,
+            key=lambda at: ranges.common_prefix(call.ranges, self.calls[at].stored.ranges),
         )
 
-    def _step(
-        self, call: StoredCall, request: Request, base: int | None, needs: list[Need], minimum: int
-    ) -> Step:
-        earlier = None if base is None else self.steps[base].call
-        shared: int | None = min(request.outline.history_start, request.end)
-        if earlier:
-            is_alike = (earlier.tool_tokens, earlier.model) == (call.tool_tokens, call.model)
-            shared = ranges.common_prefix(call.ranges, earlier.ranges) if is_alike else None
-        cache = CacheUse(call.usage, (earlier or call).usage, request, call.scale, shared, minimum)
-        listed = listed_input = markup = 0.0
-        if call.tariff and call.cost is not None:
-            listed = float(call.tariff.cost(call.usage))
-            listed_input = float(call.tariff.input_cost(call.usage, 0, call.usage.input_tokens))
-            markup = float(call.cost) / listed if listed else 0.0
-        cost_a_token = listed_input * markup / (call.usage.input_tokens or 1)
-        number = len(self.steps) + 1
-        return Step(call, number, request, base, cache, needs, listed, cost_a_token, markup)
+    def _cache_use(
+        self, call: StoredCall, request: Request, follows: int | None, minimum: int
+    ) -> CacheUse:
+        earlier = call if follows is None else self.calls[follows].stored
+        shared: int | None = None
+        if follows is None:  # Other conversations may have cached the system prompt.
+            shared = min(request.outline.history_start, request.end)
+        elif earlier.tool_tokens == call.tool_tokens and earlier.model == call.model:
+            shared = ranges.common_prefix(call.ranges, earlier.ranges)
+        return CacheUse(call.usage, earlier.usage, request, call.scale, shared, minimum)
 
 
-def _cache_share(calls: Sequence[StoredCall], minimum: int) -> float:
-    """How much of the prompt before it the cache served, on the calls that made no new cut."""
-    pairs = [
-        (call.usage.cache_read_tokens, earlier.usage.input_tokens)
-        for earlier, call in pairwise(calls)
-        if call.cut_tokens == earlier.cut_tokens and earlier.usage.input_tokens >= minimum
-    ]
-    if pairs:
-        return min(1, sum(read for read, _ in pairs) / sum(offered for _, offered in pairs))
-    return float(any(c.usage.cache_read_tokens or c.usage.cache_write_tokens for c in calls))
-
-
-def _untrimmed(
-    call: StoredCall, request: Request, earlier: Usage | None, cache_share: float, minimum: int
-) -> StoredCall:
-    """The call as it would have been with its full history, which every policy is set against."""
-    billed = call.usage
-    tokens = max(1, billed.input_tokens + round((request.tokens - call.sent_tokens) * call.scale))
-    offered = min(tokens, earlier.input_tokens) if earlier else 0
-    read = round(cache_share * offered) if offered >= minimum else 0
-    written = tokens - read if billed.cache_write_tokens else 0
-    for_an_hour = written * billed.cache_write_1h_tokens // (billed.cache_write_tokens or 1)
-    usage = Usage(tokens, billed.output_tokens, read, written, for_an_hour, billed.reasoning_tokens)
-    cost = call.cost
-    if cost and call.tariff and (listed := call.tariff.cost(billed)):
-        cost = cost * call.tariff.cost(usage) / listed
-    return replace(call, usage=usage, cost=cost, as_billed=call)
+def _note_prices(call: PreparedCall) -> None:
+    tariff = call.stored.tariff
+    usage = call.stored.usage
+    if tariff is None or call.stored.cost is None:
+        return
+    call.list_price = float(tariff.cost(usage))
+    if call.list_price:
+        call.markup = float(call.stored.cost) / call.list_price
+    input_price = float(tariff.input_cost(usage, 0, usage.input_tokens))
+    call.cost_a_token = input_price * call.markup / (usage.input_tokens or 1)
 
 
 def _is_agent(messages: Sequence[StoredMessage], calls: Sequence[StoredCall]) -> bool:
-    """It has tools, or a program writes half of its later user messages."""
+    """Tells whether it has tools, or a program writes half of its later user messages."""
     if any(call.tool_tokens for call in calls) or any(m.kind == Kind.TOOL for m in messages):
         return True
     later = [m.facts.is_output for m in messages if m.kind == Kind.USER][1:]
     return bool(later) and 2 * sum(later) >= len(later)
 
 
-def _first_sent(calls: Sequence[StoredCall]) -> dict[int, float]:
+def _times_first_sent(calls: Sequence[StoredCall]) -> dict[int, float]:
+    """Maps each message's position to the time of the first call that sent it."""
     times: dict[int, float] = {}
-    covered: dict[int, int] = {}  # How far the ranges that start at a position have been timed.
+    timed_up_to: dict[int, int] = {}  # By the start of a range.
     for call in calls:
         for start, stop in call.ranges:
-            for position in range(covered.get(start, start), stop):
+            untimed = timed_up_to.get(start, start)
+            for position in range(untimed, stop):
                 times.setdefault(position, call.time or 0)
-            covered[start] = max(stop, covered.get(start, start))
-    return times
-
-
-def _ascending(times: list[float]) -> list[float]:
-    for at in reversed(range(len(times) - 1)):
-        times[at] = min(times[at], times[at + 1])
+            timed_up_to[start] = max(stop, untimed)
     return times

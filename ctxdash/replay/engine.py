@@ -5,43 +5,44 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from ctxdash.providers.usage import Usage
-from ctxdash.replay import reused_facts
-from ctxdash.replay.conversation import Step, Trace
-from ctxdash.trim.caps import Caps
+from ctxdash.replay.conversation import PreparedCall, PreparedConversation
+from ctxdash.replay.rebuilding import kept_for_an_hour
+from ctxdash.replay.reused_facts import ReusedFact, lost_facts
 from ctxdash.trim.extractive import allowance
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
 from ctxdash.trim.plan import Plan
-from ctxdash.trim.planner import make_plan
+from ctxdash.trim.planner import caps_of, make_plan
 from ctxdash.trim.policy import Policy
 from ctxdash.trim.state import State, Summary
 
 SUMMARY_INSTRUCTION_TOKENS = 150  # Assumed for the prompt that asks a model for a summary.
 _FULL = Policy("full")
+_NEW_STATE = State()
 
 
 @dataclass(slots=True)
-class Replayed:
-    step: Step
+class ReplayedCall:
+    call: PreparedCall
     plan: Plan
     input_tokens: int
     cache_read_tokens: int
     # Money is a float only here, as a change to the exact bill: a sweep does this a million times.
     cost_change: float = 0.0  # Without any summary call.
-    lost: Sequence[reused_facts.Need] = ()
+    lost: Sequence[ReusedFact] = ()
     is_changed: bool = False
     summary_call: Usage | None = None
 
     @property
     def cost(self) -> Decimal | None:
-        logged = self.step.call.cost
+        logged = self.call.stored.cost
         return None if logged is None else logged + dollars(self.cost_change)
 
     @property
     def summary_cost(self) -> Decimal | None:
         if self.summary_call is None:
             return Decimal(0)
-        tariff = self.step.call.summary_tariff
+        tariff = self.call.stored.summary_tariff
         return tariff.cost(self.summary_call) if tariff else None
 
 
@@ -49,67 +50,63 @@ def dollars(amount: float) -> Decimal:
     return Decimal(f"{amount:.10f}")
 
 
-def can_replay(trace: Trace, policy: Policy) -> bool:
-    return trace.has_text or policy.strategy != "selective"
+def can_replay(conversation: PreparedConversation, policy: Policy) -> bool:
+    return conversation.has_text or not policy.spec.needs_text
 
 
-def replay(trace: Trace, policy: Policy, *, model_writes_summaries: bool = False) -> list[Replayed]:
-    """A trace with too little detail for the policy is left as it was sent."""
-    policy = policy if can_replay(trace, policy) else _FULL
-    caps = {room: Caps.of(policy, *room) for room in trace.rooms}
-    folder, start = _Folder(policy, model_writes_summaries), State()
-    fold = folder.fold
-    results: list[Replayed] = []
-    for step in trace.steps:
-        cached = None if step.base is None else results[step.base].plan
-        folder.outline, state = step.request.outline, cached.state if cached else start
-        plan = make_plan(step.request, policy, caps[step.call.room], state, fold)
-        if plan.cuts or plan.cleared or (cached and (cached.cuts or cached.cleared)):
-            result = _trimmed(step, plan, cached)
-            if folder.call:
-                result.summary_call, folder.call = folder.call, None
+def replay(
+    conversation: PreparedConversation, policy: Policy, *, model_writes_summaries: bool = False
+) -> list[ReplayedCall]:
+    """Plans and prices each call. A conversation that lacks text which the policy needs is left as sent."""
+    if not can_replay(conversation, policy):
+        policy = _FULL
+    caps = {limit: caps_of(policy, limit) for limit in conversation.limits}
+    summarizer = _SummaryEstimator(policy, model_writes_summaries)
+    results: list[ReplayedCall] = []
+    for call in conversation.calls:
+        earlier = None if call.follows is None else results[call.follows].plan
+        state = earlier.state if earlier else _NEW_STATE
+        summarizer.outline = call.request.outline
+        plan = make_plan(call.request, policy, caps[call.stored.limit], state, summarizer.fold)
+        if plan.cuts or plan.cleared or (earlier and (earlier.cuts or earlier.cleared)):
+            result = _priced(call, plan, earlier)
+            result.summary_call = summarizer.unbilled_call
+            summarizer.unbilled_call = None
         else:
-            usage = step.call.usage
-            result = Replayed(step, plan, usage.input_tokens, usage.cache_read_tokens)
+            usage = call.stored.usage
+            result = ReplayedCall(call, plan, usage.input_tokens, usage.cache_read_tokens)
         results.append(result)
     return results
 
 
-class _Folder:
+class _SummaryEstimator:
     """Stands in for the summariser. With no text, it takes a summary to fill its allowance."""
 
     outline: Outline
 
     def __init__(self, policy: Policy, by_model: bool) -> None:
-        self.policy, self.by_model = policy, by_model
-        self.call: Usage | None = None
+        self.policy = policy
+        self.by_model = by_model
+        self.unbilled_call: Usage | None = None
 
     def fold(self, previous: Summary, start: int, stop: int, pins: Pins) -> Summary:
         folded = self.outline.history_tokens(start, stop)
         size = allowance(self.policy, previous.allowance, folded, by_model=self.by_model)
         if self.by_model:
-            self.call = Usage(SUMMARY_INSTRUCTION_TOKENS + previous.tokens + folded, size)
+            self.unbilled_call = Usage(SUMMARY_INSTRUCTION_TOKENS + previous.tokens + folded, size)
         return Summary(tokens=size, allowance=size)
 
 
-def _trimmed(step: Step, plan: Plan, cached: Plan | None) -> Replayed:
-    call = step.call
-    logged = call.usage
-    tokens = max(0, logged.input_tokens + round((plan.tokens - step.request.tokens) * call.scale))
-    read, written = step.cache.replayed(tokens, plan, cached)
+def _priced(call: PreparedCall, plan: Plan, earlier: Plan | None) -> ReplayedCall:
+    """Prices a call whose own prompt, or the cached one before it, the policy has changed."""
+    stored = call.stored
+    logged = stored.usage
+    tokens = max(0, logged.input_tokens + round((plan.tokens - call.request.tokens) * stored.scale))
+    read, written = call.cache.read_and_written(tokens, plan, earlier)
     change = 0.0
-    if call.tariff and step.markup:
-        for_an_hour = written and written * logged.cache_write_1h_tokens // (
-            logged.cache_write_tokens or 1
-        )
-        listed = call.tariff.quick_cost(tokens, logged.output_tokens, read, written, for_an_hour)
-        change = (listed - step.listed) * step.markup
-    return Replayed(
-        step,
-        plan,
-        tokens,
-        read,
-        change,
-        reused_facts.lost(step.needs, plan) if step.needs else (),
-        True,
-    )
+    if stored.tariff and call.markup:
+        for_an_hour = kept_for_an_hour(written, logged) if written else 0
+        price = stored.tariff.quick_cost(tokens, logged.output_tokens, read, written, for_an_hour)
+        change = (price - call.list_price) * call.markup
+    lost = lost_facts(call.reused_facts, plan) if call.reused_facts else ()
+    return ReplayedCall(call, plan, tokens, read, change, lost, is_changed=True)

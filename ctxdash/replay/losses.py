@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ctxdash.replay.conversation import Trace
-from ctxdash.replay.engine import Replayed
+from ctxdash.replay.conversation import PreparedConversation
+from ctxdash.replay.engine import ReplayedCall
 
 
 class Loss(NamedTuple):
@@ -21,27 +21,31 @@ class Loss(NamedTuple):
     reply: int  # The position of the reply that reused it.
 
 
-def losses_in(trace: Trace, results: Iterable[Replayed]) -> Iterator[Loss]:
+def losses_in(
+    conversation: PreparedConversation, results: Iterable[ReplayedCall]
+) -> Iterator[Loss]:
     for result in results:
-        step = result.step
-        for need in result.lost if step.call.is_counted else ():
-            turns_back = step.request.turn - step.request.outline.turn_at(need.latest)
-            call, stated = step.call, max(1, step.call.turn - turns_back)
+        stored = result.call.stored
+        request = result.call.request
+        if not stored.is_counted:
+            continue
+        for fact in result.lost:
+            turns_back = request.turn - request.outline.turn_at(fact.latest)
             yield Loss(
-                trace.key,
-                trace.name,
-                call.name,
-                step.number,
-                call.turn,
-                need.kind,
-                stated,
-                need.key,
-                call.reply or 0,
+                conversation_key=conversation.key,
+                conversation=conversation.name,
+                call=stored.name,
+                call_number=result.call.number,
+                turn=stored.turn,
+                kind=fact.kind,
+                stated_in_turn=max(1, stored.turn - turns_back),
+                fact=fact.key,
+                reply=stored.reply or 0,
             )
 
 
 def grouped(losses: Iterable[Loss]) -> list[tuple[Loss, int]]:
-    """Each fact's first loss in a conversation, and how many calls would lose it."""
+    """Gives each fact's first loss in a conversation, and how many calls would lose it."""
     groups: dict[tuple[int, str], list[Loss]] = {}
     for loss in losses:
         groups.setdefault((loss.conversation_key, loss.fact), []).append(loss)

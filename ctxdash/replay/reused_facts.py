@@ -9,49 +9,58 @@ from ctxdash.prompts.messages import Kind
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.plan import Plan, Request
 
+FactPositions = dict[str, list[int]]  # By a fact's key, the messages that hold it.
 
-class Need(NamedTuple):
+
+class ReusedFact(NamedTuple):
     key: str
     kind: str
     latest: int  # The last position in the request that holds it.
-    holders: list[int]  # All such positions, and any later ones.
+    positions: list[int]  # All such positions, and any later ones.
 
 
-def holders_in(outline: Outline) -> dict[str, list[int]]:
-    """Where each fact stands. Those of a system message are left out: no policy can lose them."""
-    holders = defaultdict(list)
-    fixed: set[str] = set()
+def fact_positions(outline: Outline) -> FactPositions:
+    """Finds where each fact stands. Those of a system message are left out: no policy can lose them."""
+    positions = defaultdict(list)
+    always_sent: set[str] = set()
     for at, message in enumerate(outline.messages):
         keys = outline.facts_at(at).kinds
         if message.kind == Kind.SYSTEM:
-            fixed.update(keys)
+            always_sent.update(keys)
         for key in keys:
-            holders[key].append(at)
-    return {key: positions for key, positions in holders.items() if key not in fixed}
+            positions[key].append(at)
+    return {key: found for key, found in positions.items() if key not in always_sent}
 
 
-def needs_of(reply: Facts, holders: dict[str, list[int]], request: Request) -> list[Need]:
-    needs = []
+def reused_facts(reply: Facts, positions: FactPositions, request: Request) -> list[ReusedFact]:
+    """Lists the facts of a reply that its request holds too, oldest first."""
+    reused = []
     for key, kind in reply.kinds.items():
-        positions = holders.get(key, [])
-        if count := bisect_left(positions, request.end):
-            needs.append(Need(key, kind, positions[count - 1], positions))
-    return sorted(needs, key=lambda need: need.latest)
+        found = positions.get(key, [])
+        if in_request := bisect_left(found, request.end):
+            reused.append(ReusedFact(key, kind, found[in_request - 1], found))
+    return sorted(reused, key=lambda fact: fact.latest)
 
 
-def lost(needs: list[Need], plan: Plan) -> list[Need]:
-    """`needs` come oldest first. A summary gets no credit: a log can't show what it would say."""
-    cuts, cleared = plan.cuts, plan.cleared
-    intact = cuts[-1].stop if cuts else 0
-    if cleared:
-        intact = max(intact, cleared[-1] + 1)
-    if needs[0].latest >= intact:
+def lost_facts(reused: list[ReusedFact], plan: Plan) -> list[ReusedFact]:
+    """Lists those that the plan neither sends nor pins.
+
+    A summary gets no credit: a log can't show what it would say.
+    """
+    intact_from = plan.cuts[-1].stop if plan.cuts else 0
+    if plan.cleared:
+        intact_from = max(intact_from, plan.cleared[-1] + 1)
+    if not reused or reused[0].latest >= intact_from:
         return []
     pinned = plan.notes.pins.keys if plan.notes else ()
-    return [n for n in needs if n.latest < intact and n.key not in pinned and not _is_sent(n, plan)]
+    return [
+        fact
+        for fact in reused
+        if fact.latest < intact_from and fact.key not in pinned and not _is_sent(fact, plan)
+    ]
 
 
-def _is_sent(need: Need, plan: Plan) -> bool:
-    if len(plan.cuts) == 1 and not plan.cleared:
-        return need.holders[0] < plan.cuts[0].start
-    return any(plan.fate(at) is None for at in need.holders if at <= need.latest)
+def _is_sent(fact: ReusedFact, plan: Plan) -> bool:
+    if len(plan.cuts) == 1 and not plan.cleared:  # The usual case, answered without a search.
+        return fact.positions[0] < plan.cuts[0].start
+    return any(plan.fate(at) is None for at in fact.positions if at <= fact.latest)

@@ -8,8 +8,9 @@ from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ctxdash.replay.conversation import Trace
-from ctxdash.replay.engine import Replayed, can_replay
+from ctxdash.replay.conversation import PreparedConversation
+from ctxdash.replay.engine import ReplayedCall, can_replay, dollars
+from ctxdash.trim.plan import Plan
 from ctxdash.trim.policy import Policy
 
 
@@ -28,7 +29,8 @@ class Tally:
     summary_cost: Decimal = Decimal(0)
     facts_needed: int = 0
     facts_lost: int = 0
-    billed_tokens: int = 0  # These differ from the above where calls were trimmed live.
+    # These three differ from the figures before the policy where calls were trimmed live.
+    billed_tokens: int = 0
     billed_reads: int = 0
     billed_cost: Decimal = Decimal(0)
     # The rest count calls.
@@ -50,76 +52,112 @@ class Tally:
     without_times: int = 0
 
     @classmethod
-    def total(cls, parts: Sequence["Tally"]) -> "Tally":
-        rows = map(attrgetter(*(field.name for field in fields(cls))), [cls(), *parts])
+    def total(cls, tallies: Sequence["Tally"]) -> "Tally":
+        values_of = attrgetter(*(field.name for field in fields(cls)))
+        rows = [values_of(tally) for tally in (cls(), *tallies)]
         sums: list[Any] = [sum(column) for column in zip(*rows, strict=True)]
         return cls(*sums)
 
     @classmethod
-    def of(cls, trace: Trace, policy: Policy, results: Iterable[Replayed]) -> "Tally":
-        tally = copy(_as_logged(trace))
+    def of(
+        cls, conversation: PreparedConversation, policy: Policy, results: Iterable[ReplayedCall]
+    ) -> "Tally":
+        tally = copy(_as_logged(conversation))
         for result in results:
-            if result.step.call.is_counted:
-                tally.over_budget += result.plan.over_budget
-                tally.restarted += result.plan.was_restarted
-                if result.is_changed:
-                    tally._count(result)
-        tally.agents_lost_opening = tally.lost_opening if trace.is_agent else 0
-        tally.without_text = 0 if can_replay(trace, policy) else tally.calls
-        if policy.strategy == "selective" and policy.max_age_minutes and not trace.is_dated:
+            if result.call.stored.is_counted:
+                tally._add(result)
+        if conversation.is_agent:
+            tally.agents_lost_opening = tally.lost_opening
+        if not can_replay(conversation, policy):
+            tally.without_text = tally.calls
+        if policy.reads("max_age_minutes") and policy.max_age_minutes and not conversation.is_dated:
             tally.without_times = tally.calls
-        tally.without_limit *= policy.strategy == "budget"
+        if not policy.spec.needs_input_limit:
+            tally.without_limit = 0
         return tally
 
-    def _count(self, result: Replayed) -> None:
-        step, plan = result.step, result.plan
-        logged = step.call.usage
+    @property
+    def saving(self) -> Decimal:
+        """Net of summary calls. Negative if the policy costs more."""
+        return -dollars(self.cost_change) - self.summary_cost
+
+    def _add(self, result: ReplayedCall) -> None:
+        """Moves the figures from what was logged for a call to what the replay gives."""
+        plan = result.plan
+        if plan.over_budget:
+            self.over_budget += 1
+        if plan.was_restarted:
+            self.restarted += 1
+        if not result.is_changed:
+            return
+        call = result.call
+        logged = call.stored.usage
         dropped = logged.input_tokens - result.input_tokens
         self.tokens_after -= dropped
         self.reads_after += result.cache_read_tokens - logged.cache_read_tokens
         self.cost_change += result.cost_change
-        self.saved_on_tokens += dropped * step.cost_a_token
+        self.saved_on_tokens += dropped * call.cost_a_token
         self.facts_lost += len(result.lost)
         if plan.cuts or plan.cleared:
             self.trimmed += 1
-            self.without_rates += bool(not step.markup and step.call.cost)
-            request = step.request
-            if plan.cuts and request.turn > 0:
-                starts, cut = request.outline.turn_starts, plan.cuts[0]
-                self.lost_opening += cut.start <= starts[0] < cut.stop
-                self.lost_previous += plan.cuts[-1].stop == starts[request.turn] == request.end - 1
+            if call.stored.cost and not call.markup:
+                self.without_rates += 1
+        if plan.cuts and plan.request.turn > 0:
+            self._add_lost_turns(plan)
         if result.summary_call:
             self.summary_calls += 1
             self.summary_tokens += result.summary_call.input_tokens
             # An unpriced call's saving is outside the bill, so its summary stays outside too.
-            if step.call.cost is not None:
-                self.unpriced_summaries += result.summary_cost is None
-                self.summary_cost += result.summary_cost or 0
+            if call.stored.cost is not None:
+                self._add_summary_cost(result.summary_cost)
+
+    def _add_lost_turns(self, plan: Plan) -> None:
+        request = plan.request
+        starts = request.outline.turn_starts
+        if plan.cuts[0].start <= starts[0] < plan.cuts[0].stop:
+            self.lost_opening += 1
+        if plan.cuts[-1].stop == starts[request.turn] == request.end - 1:
+            self.lost_previous += 1
+
+    def _add_summary_cost(self, cost: Decimal | None) -> None:
+        if cost is None:
+            self.unpriced_summaries += 1
+        else:
+            self.summary_cost += cost
 
 
-_AS_LOGGED: WeakKeyDictionary[Trace, Tally] = WeakKeyDictionary()
+_AS_LOGGED: WeakKeyDictionary[PreparedConversation, Tally] = WeakKeyDictionary()
 
 
-def _as_logged(trace: Trace) -> Tally:
-    """What no policy changes is added up once, however many are tried."""
-    if trace not in _AS_LOGGED:
-        steps = [step for step in trace.steps if step.call.is_counted]
-        calls = [step.call for step in steps]
-        tokens = sum(call.usage.input_tokens for call in calls)
-        reads = sum(call.usage.cache_read_tokens for call in calls)
-        billed = [call.as_billed or call for call in calls]
-        _AS_LOGGED[trace] = Tally(
-            *(len(calls), tokens, tokens, reads, reads),
-            bill=sum((call.cost for call in calls if call.cost), Decimal(0)),
-            billed_tokens=sum(call.usage.input_tokens for call in billed),
-            billed_reads=sum(call.usage.cache_read_tokens for call in billed),
-            billed_cost=sum((call.cost for call in billed if call.cost), Decimal(0)),
-            rebuilt=sum(bool(call.as_billed) for call in calls),
-            without_history=sum(bool(call.cut_tokens and not call.as_billed) for call in calls),
-            facts_needed=sum(len(step.needs) for step in steps),
-            unpriced=sum(call.cost is None for call in calls),
-            estimated=sum(call.usage_is_estimated for call in calls),
-            without_messages=sum(not call.ranges for call in calls),
-            without_limit=sum(not call.room[0] for call in calls),
-        )
-    return _AS_LOGGED[trace]
+def _as_logged(conversation: PreparedConversation) -> Tally:
+    """Adds up what no policy changes, once however many are tried."""
+    if conversation in _AS_LOGGED:
+        return _AS_LOGGED[conversation]
+    tally = _AS_LOGGED[conversation] = Tally()
+    for call in conversation.calls:
+        stored = call.stored
+        if not stored.is_counted:
+            continue
+        tally.calls += 1
+        tally.tokens_before += stored.usage.input_tokens
+        tally.reads_before += stored.usage.cache_read_tokens
+        tally.bill += stored.cost or 0
+        tally.billed_tokens += stored.as_billed.usage.input_tokens
+        tally.billed_reads += stored.as_billed.usage.cache_read_tokens
+        tally.billed_cost += stored.as_billed.cost or 0
+        tally.facts_needed += len(call.reused_facts)
+        if stored.rebuilt_from:
+            tally.rebuilt += 1
+        elif stored.cut_tokens:
+            tally.without_history += 1
+        if stored.cost is None:
+            tally.unpriced += 1
+        if stored.usage_is_estimated:
+            tally.estimated += 1
+        if not stored.ranges:
+            tally.without_messages += 1
+        if not stored.limit.tokens:
+            tally.without_limit += 1
+    tally.tokens_after = tally.tokens_before
+    tally.reads_after = tally.reads_before
+    return tally

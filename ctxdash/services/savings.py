@@ -54,10 +54,10 @@ class Experiment:
     def prediction(self) -> tuple[float, Decimal | None] | None:
         """The changes in input and in the bill that a replay of the control side gives."""
         old, new = (self.earlier.policy if self.earlier else Policy("full")), self.version.policy
-        loader = ConversationLoader(with_text="selective" in (old.strategy, new.strategy))
-        traces = [loader.trace(conversation) for conversation in latest_within(self.control)]
-        before, after = (Report(p, loader.summary_model).add_all(traces) for p in (old, new))
-        if after.lack or before.lack or not before.total.tokens_after:
+        loader = ConversationLoader(with_text=old.spec.needs_text or new.spec.needs_text)
+        prepared = [loader.load(conversation) for conversation in latest_within(self.control)]
+        before, after = (Report(p, loader.summary_model).add_all(prepared) for p in (old, new))
+        if after.obstacle or before.obstacle or not before.total.tokens_after:
             return None
         tokens = after.total.tokens_after / before.total.tokens_after - 1
         if not before.cost_after or after.cost_after is None:

@@ -1,33 +1,25 @@
-"""The library's one function."""
+"""Applies a policy to real messages: the library's `trim`, and the `Trimmer` behind it."""
 
-import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import Any
 
 from ctxdash.embeddings import Embed
-from ctxdash.prompts.messages import Kind, Message
-from ctxdash.prompts.tokens import count_text, truncate
+from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.prompts.tool_schemas import count_tools
 from ctxdash.providers.catalog import find_listing
-from ctxdash.trim.caps import Caps
-from ctxdash.trim.extractive import allowance, summarize_extractively
 from ctxdash.trim.history import History
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
 from ctxdash.trim.plan import Request
-from ctxdash.trim.planner import make_plan
-from ctxdash.trim.policy import STRATEGIES, Policy
+from ctxdash.trim.planner import caps_of, make_plan
+from ctxdash.trim.policy import Policy
 from ctxdash.trim.rendering import messages_to_send, reasons_for
-from ctxdash.trim.saved_state import Memory
-from ctxdash.trim.state import State, Summary, SummaryFailed, SummaryPending
-from ctxdash.trim.strategies.layered import fold_layered
-
-Summarize = Callable[[str, list[Any]], str]
-
-logger = logging.getLogger("ctxdash.trim")
+from ctxdash.trim.saved_state import SavedState
+from ctxdash.trim.state import State, Summary, SummaryPending
+from ctxdash.trim.summarizing import Summarize, Summarizer, capped_summary
 
 
 @dataclass(frozen=True)
@@ -62,12 +54,18 @@ def trim(
     that budget % is a share of, unless `input_limit` does. `task_finished` says that the
     current turn begins a new task. `correction` is the provider's tokens for each of ours.
     """
-    if model and not input_limit and "budget_pct" in STRATEGIES[policy.strategy]:
+    if model and not input_limit and policy.reads("budget_pct"):
         listing = find_listing(model)
         input_limit = listing.input_limit if listing else None
-    history = History.read(messages, policy.pin_patterns)
     trimmer = Trimmer(
-        history, policy, state, tools, embed, input_limit, task_finished, now, correction
+        History.read(messages, policy.pin_patterns),
+        policy,
+        state,
+        tools=tools,
+        embed=embed,
+        limit=InputLimit(input_limit, correction),
+        task_finished=task_finished,
+        now=now,
     )
     return trimmer.result(summarize)
 
@@ -80,94 +78,69 @@ class Trimmer:
         history: History,
         policy: Policy,
         state: Mapping[str, Any] | None,
+        *,
         tools: Sequence[Any] | None = None,
         embed: Embed | None = None,
-        input_limit: int | None = None,
+        limit: InputLimit = UNKNOWN_LIMIT,
         task_finished: bool = False,
         now: datetime | None = None,
-        correction: float = 1,
     ) -> None:
-        self.history, self.policy, self._input_limit = history, policy, input_limit
-        self._memory = Memory(state, policy, history.parsed)
-        self._caps, used = Caps.of(policy, input_limit, correction), STRATEGIES[policy.strategy]
-        outline = Outline(history.parsed, history.facts_at, partial(self._memory.vectors, embed))
+        self.history = history
+        self.policy = policy
+        self._limit = limit
+        self._caps = caps_of(policy, limit)
+        self._saved = SavedState(state, policy, history.parsed)
+
+        outline = Outline(history.parsed, history.facts_at, partial(self._saved.vectors, embed))
         self.request = Request.of(outline, len(history.parsed), count_tools(tools))
         self.request.task_finished = task_finished
-        if "max_age_minutes" in used and policy.max_age_minutes is not None:
-            self.request.turn_times = self._memory.turn_times(history.raw, now)
-        self.state = self._memory.state
-        if "summary_max_tokens" in used and self.state.summary.tokens > policy.summary_max_tokens:
-            self.state = self.state._replace(summary=_summary(self.state.summary.text, policy))
+        if policy.reads("max_age_minutes") and policy.max_age_minutes is not None:
+            self.request.turn_times = self._saved.turn_times(history.raw, now)
+
+        self.state = self._saved.state
+        summary = self.state.summary
+        if policy.spec.summarises and summary.tokens > policy.summary_max_tokens:
+            self.state = self.state._replace(summary=capped_summary(summary.text, policy))
         self.wanted_turns = 0  # How many a summary that was deferred should cover.
 
     def adopt(self, turns: int, text: str) -> None:
         """Takes a summary of the first `turns` turns in place of the one it has."""
-        request, state = self.request, self.state
+        request = self.request
+        state = self.state
         if turns < state.folded_turns:
             state = State(task_turn=state.task_turn)
-        if self.policy.strategy == "layered":
-            state = fold_layered(request, self.policy, self._caps, state, turns)
+        if adopt_summary := self.policy.spec.adopt_summary:
+            state = adopt_summary(request, self.policy, self._caps, state, turns)
         stop = request.outline.turn_start(turns)
-        summary = _summary(text, self.policy)
+        summary = capped_summary(text, self.policy)
         self.state = state.cut(
             request.outline, request.turn, stop, folded_turns=turns, summary=summary
         )
 
     def result(self, summarize: Summarize | None = None, *, defer: bool = False) -> Result:
-        messages, parsed = self.history.raw, self.history.parsed
-        policy, request = self.policy, self.request
-        fold = self._defer if defer else partial(_fold, messages, parsed, policy, summarize)
-        plan = make_plan(request, policy, self._caps, self.state, fold)
+        """Plans the request and applies the plan. With `defer`, a fold only sets `wanted_turns`."""
+        request = self.request
+        strategy = self.policy.spec
+        fold = self._defer if defer else Summarizer(self.history, self.policy, summarize).fold
+        plan = make_plan(request, self.policy, self._caps, self.state, fold)
         self.state = plan.state
+        sent = messages_to_send(self.history.raw, plan)
 
-        sent = messages_to_send(messages, plan)
-        reasons = [*reasons_for(plan), *self._memory.notices]
-        if policy.strategy == "budget" and not self._input_limit:
+        reasons = [*reasons_for(plan), *self._saved.notices]
+        if strategy.needs_input_limit and not self._limit.tokens:
             reasons.append("The model's input limit is unknown, so budget % was not applied.")
         # The plan's sizes of notes and cleared results are near; these are exact.
-        frame = request.tokens - request.outline.tokens_before[-1]
-        after = frame + sum(message.tokens for message in self.history.parsed_as(sent))
-        is_over = plan.over_budget or (after > self._caps.tokens and policy.strategy != "full")
-        return Result(sent, self._memory.dump(plan.state), request.tokens, after, reasons, is_over)
+        frame_and_tools = request.tokens - request.outline.tokens_before[-1]
+        tokens_after = frame_and_tools + sum(m.tokens for m in self.history.parsed_as(sent))
+        return Result(
+            messages=sent,
+            state=self._saved.dump(plan.state),
+            tokens_before=request.tokens,
+            tokens_after=tokens_after,
+            reasons=reasons,
+            over_budget=plan.over_budget or (strategy.trims and tokens_after > self._caps.tokens),
+        )
 
     def _defer(self, previous: Summary, start: int, stop: int, pins: Pins) -> Summary:
         self.wanted_turns = self.request.outline.turn_at(stop)
         raise SummaryPending
-
-
-def _fold(
-    messages: list[Any],
-    parsed: list[Message],
-    policy: Policy,
-    summarize: Summarize | None,
-    previous: Summary,
-    start: int,
-    stop: int,
-    pins: Pins,
-) -> Summary:
-    folded = [at for at in range(start, stop) if parsed[at].kind != Kind.SYSTEM]
-    if summarize is not None:
-        return _summary(_ask(summarize, previous.text, [messages[at] for at in folded]), policy)
-    size = allowance(policy, previous.allowance, sum(parsed[at].tokens for at in folded))
-    beside = pins if policy.strategy == "layered" else None
-    text = summarize_extractively(previous.text, (parsed[at] for at in folded), size, beside)
-    return _summary(text, policy)._replace(allowance=size)
-
-
-def _ask(summarize: Summarize, previous: str, messages: list[Any]) -> str:
-    try:
-        text = summarize(previous, messages)
-    except Exception as error:
-        logger.warning("The summary failed.", exc_info=True)
-        # Only the type and status: an error's text can hold a key or the user's words.
-        status = getattr(error, "status_code", "")
-        raise SummaryFailed(f"{type(error).__name__} {status}".strip()) from error
-    if not isinstance(text, str) or not text.strip():
-        raise SummaryFailed("the summariser returned no text")
-    return text
-
-
-def _summary(text: str, policy: Policy) -> Summary:
-    text = truncate(text.strip(), policy.summary_max_tokens)
-    tokens = count_text(text)
-    return Summary(text, tokens, allowance=tokens)

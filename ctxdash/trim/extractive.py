@@ -18,14 +18,22 @@ from ctxdash.trim.policy import Policy
 _SPEAKER_WEIGHTS = {"user": 3.0, "assistant": 1.0}
 _OUTPUT_WEIGHT = 0.5
 _VALUE_WEIGHTS = {FactKind.ID: 4.0, FactKind.NAME: 0.5}
+_USUAL_VALUE_WEIGHT = 1.5
+_TINY_VALUE_WEIGHT = 0.3
+_VALUES_COUNTED = 4
+_WORD_WEIGHT = 0.05
+_WORDS_COUNTED = 10
+_OPENING_WEIGHT = 4
 _STATEMENT_WEIGHTS = {Rank.VITAL: 5, Rank.STATED: 2, None: 0}
-_SUMMARY_SHARE, _SHORTEST_SUMMARY = 0.6, 60
+# Shares of what a summary replaces.
+_SUMMARY_SHARE = 0.6
 _HAND_OFF_SHARE = 0.01
+_SHORTEST_SUMMARY = 60  # Tokens.
 
 
 def allowance(policy: Policy, previous: int, folded_tokens: int, *, by_model: bool = False) -> int:
-    """The tokens that a summary may have, given what the one before it could have."""
-    if policy.strategy == "layered" and not by_model:  # Pins hold the values: an outline will do.
+    """Works out the tokens that a summary may have, from what the one before it could have."""
+    if policy.spec.pins_facts and not by_model:  # Pins hold the values: an outline will do.
         size = previous + int(folded_tokens * _HAND_OFF_SHARE)
     else:
         size = max(
@@ -37,22 +45,29 @@ def allowance(policy: Policy, previous: int, folded_tokens: int, *, by_model: bo
 def summarize_extractively(
     previous: str, messages: Iterable[Message], max_tokens: int, pins: Pins | None = None
 ) -> str:
-    """With `pins`, it leaves values to them, and quotes what was asked and done."""
+    """Chooses the lines worth most, of the previous summary and the new messages, within a size.
+
+    With `pins`, it leaves values to them, and quotes what was asked and done.
+    """
     quotes = _quotes(messages, with_output=pins is None)
     if pins is not None:
-        pinned, previous = pins.text, pins.mask(previous)
+        pinned = pins.text
+        previous = pins.mask(previous)
         quotes = (pins.mask(q) for q in quotes if q.partition(": ")[2] not in pinned)
     lines = list(dict.fromkeys([*filter(None, previous.splitlines()), *quotes]))
     sizes = [count_text(line + "\n") for line in lines]
     worth = list(_worth(lines, counts_values=pins is None))
     # A long sentence pays for its length, though not in full: it also explains more.
     ranking = sorted(range(len(lines)), key=lambda at: (-worth[at] / sizes[at] ** 0.5, -at))
-    chosen, room = [], max_tokens
+    chosen = []
+    room = max_tokens
     for at in ranking:
         if sizes[at] <= room and (worth[at] or pins is None):
             chosen.append(at)
             room -= sizes[at]
-    return "\n".join(lines[at] for at in sorted(chosen or (ranking[:1] if pins is None else [])))
+    if not chosen and pins is None:  # The caller shortens it to fit.
+        chosen = ranking[:1]
+    return "\n".join(lines[at] for at in sorted(chosen))
 
 
 def _quotes(messages: Iterable[Message], *, with_output: bool) -> Iterator[str]:
@@ -61,28 +76,33 @@ def _quotes(messages: Iterable[Message], *, with_output: bool) -> Iterator[str]:
         prose, data = ("", text) if message.kind == Kind.TOOL else layout.split(text)
         yield from (f"{message.kind}: {sentence}" for sentence in sentences(prose))
         for name, arguments in message.tool_calls:
-            yield from (
-                f"call: {piece}"
-                for piece in sentences(f"{name} {arguments}" if with_output else name)
-            )
+            call = f"{name} {arguments}" if with_output else name
+            yield from (f"call: {piece}" for piece in sentences(call))
         if with_output:
             yield from (f"output: {sentence}" for sentence in sentences(data))
 
 
 def _worth(lines: list[str], *, counts_values: bool) -> Iterator[float]:
-    """A value or a word counts once, for the line that first has it."""
-    seen: set[str] = set()
+    """Scores each line. A value or a word counts once, for the line that first has it."""
+    seen_words: set[str] = set()
+    seen_values: set[str] = set()
     for at, line in enumerate(lines):
         speaker, _, sentence = line.partition(": ")
-        values = {v.key: v.kind for v in values_in_prose(sentence) if f"={v.key}" not in seen}
-        words = set(terms(sentence)) - seen
-        seen |= words | {f"={key}" for key in values}
-        worth = 0.05 * min(len(words), 10) if len(words) > 1 else 0
+        values = {v.key: v.kind for v in values_in_prose(sentence) if v.key not in seen_values}
+        words = set(terms(sentence)) - seen_words
+        seen_values.update(values)
+        seen_words.update(words)
+        worth = _WORD_WEIGHT * min(len(words), _WORDS_COUNTED) if len(words) > 1 else 0
         if counts_values:
-            weights = (
-                _VALUE_WEIGHTS.get(kind, 1.5) if len(key) > 2 else 0.3
-                for key, kind in values.items()
-            )
-            worth += sum(sorted(weights, reverse=True)[:4]) + (4 if at == 0 else 0)
-            worth += _STATEMENT_WEIGHTS[rank_of_statement(sentence)] if speaker == Kind.USER else 0
+            worth += _worth_of_values(values) + (_OPENING_WEIGHT if at == 0 else 0)
+            if speaker == Kind.USER:
+                worth += _STATEMENT_WEIGHTS[rank_of_statement(sentence)]
         yield worth * _SPEAKER_WEIGHTS.get(speaker, _OUTPUT_WEIGHT)
+
+
+def _worth_of_values(values: dict[str, FactKind]) -> float:
+    weights = [
+        _VALUE_WEIGHTS.get(kind, _USUAL_VALUE_WEIGHT) if len(key) > 2 else _TINY_VALUE_WEIGHT
+        for key, kind in values.items()
+    ]
+    return sum(sorted(weights, reverse=True)[:_VALUES_COUNTED])

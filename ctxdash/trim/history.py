@@ -27,7 +27,7 @@ class History:
         return history_digests(self.parsed)
 
     def parsed_as(self, sent: Iterable[Any]) -> list[Message]:
-        """A trimmed copy of it, in which only the new messages are read."""
+        """Parses a trimmed copy of this history, reading only the messages that are new."""
         known = {id(raw): message for raw, message in zip(self.raw, self.parsed, strict=True)}
         return [known.get(id(raw)) or read_messages([raw])[0] for raw in sent]
 

@@ -26,7 +26,7 @@ class Outlined(Protocol):
     @property
     def is_signed(self) -> bool: ...
     @property
-    def text(self) -> str: ...  # Read only by `selective`.
+    def text(self) -> str: ...  # Read only by a strategy that needs text.
 
 
 class Outline:
@@ -43,17 +43,23 @@ class Outline:
         facts_at: Callable[[int], Facts],
         vectors_of: Callable[[list[int]], list[Vector] | None] = lambda positions: None,
     ) -> None:
-        self.messages, self.facts_at, self.vectors_of = list(messages), facts_at, vectors_of
+        self.messages = list(messages)
+        self.facts_at = facts_at
+        self.vectors_of = vectors_of
         kinds = [message.kind for message in self.messages]
         sizes = [message.tokens for message in self.messages]
-        history = [kind != Kind.SYSTEM for kind in kinds]
+        is_history = [kind != Kind.SYSTEM for kind in kinds]
+        history_sizes = [
+            0 if m.kind == Kind.SYSTEM else size
+            for m, size in zip(self.messages, sizes, strict=True)
+        ]
         self.turn_starts = [at for at, kind in enumerate(kinds) if kind == Kind.USER]
         self.step_starts = [at for at, kind in enumerate(kinds) if kind == Kind.ASSISTANT]
         self.signed = [at for at in self.step_starts if self.messages[at].is_signed]
-        self.history_start = history.index(True) if any(history) else len(kinds)
+        self.history_start = is_history.index(True) if any(is_history) else len(kinds)
         self.tokens_before = [0, *accumulate(sizes)]
-        self.history_tokens_before = [0, *accumulate(map(int.__mul__, sizes, history))]
-        self.history_count_before = [0, *accumulate(history)]
+        self.history_tokens_before = [0, *accumulate(history_sizes)]
+        self.history_count_before = [0, *accumulate(map(int, is_history))]
         savings = [
             size - _CLEARED_TOKENS if kind == Kind.TOOL and size > _BULKY_TOKENS else 0
             for kind, size in zip(kinds, sizes, strict=True)
@@ -68,15 +74,18 @@ class Outline:
         return self.history_count_before[stop] - self.history_count_before[start]
 
     def position_after(self, history_count: int) -> int:
-        """Saved state counts history, as positions shift when system messages come and go."""
+        """Finds the position that follows so many history messages.
+
+        Saved state counts history, as positions shift when system messages come and go.
+        """
         return bisect_left(self.history_count_before, history_count)
 
     def turn_start(self, turn: int) -> int:
-        """The first turn takes in any greeting before it."""
+        """Gives the position at which a turn starts. The first takes in any greeting before it."""
         return self.turn_starts[turn] if turn > 0 else self.history_start
 
     def turn_at(self, position: int) -> int:
-        """Counted from 0; -1 before the first user message."""
+        """Gives the turn that holds a position, from 0; -1 before the first user message."""
         return bisect_left(self.turn_starts, position + 1) - 1
 
     def steps_between(self, start: int, stop: int) -> list[int]:
@@ -97,7 +106,7 @@ class Outline:
 
 
 def history_digests(messages: Iterable[Outlined]) -> list[str]:
-    """Of the first so many history messages. A new system prompt changes none."""
+    """Hashes each prefix of the history, from the empty one. A new system prompt changes none."""
     links = [b""]
     for message in messages:
         if message.kind != Kind.SYSTEM:
@@ -106,4 +115,10 @@ def history_digests(messages: Iterable[Outlined]) -> list[str]:
 
 
 def between(positions: list[int], start: int, stop: int) -> list[int]:
+    """Takes those of the ascending `positions` from `start` up to `stop`."""
     return positions[bisect_left(positions, start) : bisect_left(positions, stop)]
+
+
+def never_later_than_the_next(turn_times: list[float]) -> list[float]:
+    """Puts times in ascending order by moving each back to the one after it, where it is later."""
+    return list(accumulate(reversed(turn_times), min))[::-1]

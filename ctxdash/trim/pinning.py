@@ -10,14 +10,17 @@ from ctxdash.trim.pins import Pins
 _AFTER_EVICTION = 0.75
 
 
-def retire(
+def pin_facts_of(
     pins: Pins, outline: Outline, positions: Iterable[int], task: int, cap: int | None
 ) -> Pins:
-    """The message at `task` is sent word for word, so its facts need no pins."""
-    retired = (
+    """Adds the facts of the messages at `positions` to `pins`, within `cap` tokens.
+
+    The message at `task` is sent word for word, so its facts need no pins.
+    """
+    dropped = (
         (outline.turn_at(at), outline.facts_at(at))
         for at in positions
         if at != task and outline.messages[at].kind != Kind.SYSTEM
     )
-    pins = pins.add(retired, elsewhere=outline.facts_at(task).kinds)
+    pins = pins.add(dropped, elsewhere=outline.facts_at(task).kinds)
     return pins if cap is None or pins.tokens <= cap else pins.within(int(cap * _AFTER_EVICTION))

@@ -19,7 +19,7 @@ class Line(NamedTuple):
 
 
 class Pins(NamedTuple):
-    """New lines go at the end, so that the provider's cache keeps the old ones."""
+    """The pinned lines. New ones go at the end, so that the provider's cache keeps the old."""
 
     lines: tuple[Line, ...] = ()
     tokens: int = 0
@@ -35,21 +35,27 @@ class Pins(NamedTuple):
     def text(self) -> str:
         return "".join(f"{line.text}\n" for line in self.lines)
 
-    def add(self, retired: Iterable[tuple[int, Facts]], elsewhere: Collection[str] = ()) -> "Pins":
-        """Takes each message's turn and facts. Keys that are `elsewhere` in the prompt need no pin."""
-        pins, retracted = self, dict(self.retracted)
+    def add(self, dropped: Iterable[tuple[int, Facts]], elsewhere: Collection[str] = ()) -> "Pins":
+        """Pins the facts of dropped messages, each given with its turn, and applies their corrections.
+
+        Keys that are `elsewhere` in the prompt need no pin.
+        """
+        pins = self
+        retracted = dict(self.retracted)
         known = {*self.keys, *elsewhere, *retracted}
         added: list[Line] = []
-        for turn, facts in retired:
+        for turn, facts in dropped:
             for key in facts.retracts:
                 lines = [*pins.lines, *added]
                 retracted[key] = next(
                     (line.values[key] for line in lines if key in line.values), ""
                 )
-                pins, added = Pins.of([_without(line, key) for line in lines], ()), []
+                pins = Pins.of([_without(line, key) for line in lines], ())
+                added = []
                 known.add(key)
             if not known.issuperset(facts.kinds):
-                is_late = any(line.turn > turn for line in pins.lines[-1:])  # A finished task.
+                # A finished task is pinned after turns that came later.
+                is_late = bool(pins.lines) and pins.lines[-1].turn > turn
                 added += _new_lines(facts, turn, known, retracted, is_late)
         new = Pins.of(added, ())
         return Pins(
@@ -60,7 +66,7 @@ class Pins(NamedTuple):
         )
 
     def within(self, tokens: int, lowest: Rank = Rank.SEEN) -> "Pins":
-        """The most important lines that fit, and of equal ones the newest."""
+        """Keeps the most important lines that fit, and of equal ones the newest."""
         if self.tokens <= tokens and lowest == Rank.SEEN:
             return self
         chosen = []
@@ -75,11 +81,12 @@ class Pins(NamedTuple):
         return Pins.of(lines, self.retracted)
 
     def outside(self, turns: Collection[int]) -> "Pins":
+        """Keeps the lines that come from none of `turns`."""
         lines = [line for line in self.lines if line.turn not in turns]
         return self if len(lines) == len(self.lines) else Pins.of(lines, self.retracted)
 
     def mask(self, text: str) -> str:
-        """`text` without the values that the user has corrected."""
+        """Blanks out of `text` the values that the user has corrected."""
         for _, value in self.retracted:
             text = _masked(text, value)
         return text
@@ -88,25 +95,27 @@ class Pins(NamedTuple):
 def _new_lines(
     facts: Facts, turn: int, known: set[str], retracted: dict[str, str], is_late: bool
 ) -> Iterator[Line]:
-    """Notes their keys in `known`, and takes a value that the user returns to out of `retracted`."""
+    """Makes the lines for one message's facts that aren't yet `known`, and adds their keys to it.
+
+    A value that the user returns to is taken out of `retracted`.
+    """
     headings: list[Line] = []
     is_first = True
     for note in facts.notes:
         if not note.facts:
             # A result's heading comes first and waits; a table's gives way to the next table's.
-            headings = [
-                *(headings[:1] if is_first else ()),
-                Line(note.rank, note.tokens, turn, {}, note.text),
-            ]
+            headings = headings[:1] if is_first else []
+            headings.append(Line(note.rank, note.tokens, turn, {}, note.text))
         elif note.rank != Rank.UNPINNED and (line := _line(note, turn, known)):
-            for key in retracted.keys() & line.values.keys() if retracted else ():
+            for key in retracted.keys() & line.values.keys():
                 if note.rank > Rank.STATED or is_late:
                     line = _without(line, key)
                 elif key not in facts.retracts:
                     del retracted[key]
             known.update(line.values)
             yield from (*headings, line)
-            headings, is_first = [], False
+            headings = []
+            is_first = False
 
 
 def _line(note: Note, turn: int, known: set[str]) -> Line | None:

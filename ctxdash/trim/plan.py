@@ -77,19 +77,24 @@ class Request:
 
 
 class Plan:
+    """Starts as the whole request; a strategy then drops, clears and adds notes."""
+
     __slots__ = (
         "cleared", "cuts", "message_count", "notes", "notices", "over_budget",
         "request", "stable_since", "state", "tokens", "was_restarted",
     )  # fmt: skip
 
     def __init__(self, request: Request, state: State) -> None:
-        self.request, self.state = request, state
-        self.tokens, self.message_count = request.tokens, request.end
+        self.request = request
+        self.state = state
+        self.tokens = request.tokens
+        self.message_count = request.end
         self.cuts: list[Cut] = []  # In order.
         self.cleared: Sequence[int] = ()
         self.notes: Notes | None = None
         self.notices: tuple[str, ...] = ()
-        self.over_budget = self.was_restarted = False
+        self.over_budget = False
+        self.was_restarted = False
         self.stable_since = request.turn  # The turn from which the prompt has only grown.
 
     @property
@@ -107,19 +112,24 @@ class Plan:
             self.message_count -= count
 
     def drop_around(self, task: int, start: int, stop: int, reason: Reason) -> None:
+        """Drops a stretch, except for the message at `task`."""
         if start <= task < stop:
             self.drop(start, task, reason)
             start = task + 1
         self.drop(start, stop, reason)
 
     def clear(self, start: int, stop: int) -> None:
+        """Empties the bulky tool results of a stretch."""
         outline = self.request.outline
         if start < stop:
             self.cleared = between(outline.bulky_results, start, stop)
             self.tokens -= outline.clearable_before[stop] - outline.clearable_before[start]
 
     def add_notes(self, pins: Pins, summary: Summary, lone_task: int | None = None) -> None:
-        """A task that is sent without its turn needs them even empty, or two user messages meet."""
+        """Puts the pins and summary in the prompt: after `lone_task`, or else before the history.
+
+        A task that is sent without its turn needs them even empty, or two user messages meet.
+        """
         tokens = HEADING_TOKENS + pins.tokens + summary.tokens
         if lone_task is not None:
             self.notes = Notes(lone_task + 1, True, pins, summary, tokens)
@@ -131,7 +141,7 @@ class Plan:
             self.message_count += 1 if self.notes.follows_task else 2
 
     def fate(self, position: int) -> Reason | None:
-        """Why a message isn't sent as it was; None if it is."""
+        """Says why a message isn't sent as it was; None if it is."""
         for cut in self.cuts:
             if cut.start <= position < cut.stop:
                 is_system = self.request.outline.messages[position].kind == Kind.SYSTEM

@@ -1,22 +1,18 @@
+"""A policy: a strategy with its thresholds, checked as it is made."""
+
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-_CAPS = ("max_input_tokens", "max_messages")
+from ctxdash.trim import strategies
+from ctxdash.trim.policy_values import PolicyValues
+from ctxdash.trim.strategies.strategy import Strategy
 
-# Each strategy, with the fields that it reads.
+# The public view of the strategies: each name, with the fields that it reads.
 STRATEGIES: dict[str, tuple[str, ...]] = {
-    "full": (),
-    "window": ("max_turns", *_CAPS),
-    "summary": ("max_turns", "summary_at", "summary_max_tokens", *_CAPS),
-    "budget": ("budget_pct", *_CAPS),
-    "selective": ("max_turns", "top_k", "max_age_minutes", "pin_max_tokens", *_CAPS),
-    "layered": (
-        "max_turns", "summary_at", "budget_pct", "summary_max_tokens", "pin_max_tokens", *_CAPS,
-    ),
-}  # fmt: skip
-PINNING = ("selective", "layered")
+    name: strategy.reads for name, strategy in strategies.BY_NAME.items()
+}
 
 LARGEST = 100_000_000
 _RANGES = {
@@ -39,53 +35,51 @@ class PolicyError(ValueError):
 
 
 @dataclass(frozen=True)
-class Policy:
+class Policy(PolicyValues):
     """A strategy and its thresholds. Only those that the strategy uses are validated."""
-
-    strategy: str = "summary"
-    max_turns: int = 8
-    summary_at: int = 12
-    budget_pct: int = 70
-    max_input_tokens: int | None = None
-    max_messages: int | None = None
-    summary_max_tokens: int = 400  # See docs/benchmarks.md.
-    top_k: int | None = None
-    max_age_minutes: int | None = None
-    pin_max_tokens: int | None = None
-    pin_patterns: Sequence[str] = ()  # Regular expressions for more facts to pin.
 
     def __post_init__(self) -> None:
         if self.strategy not in STRATEGIES:
             choices = ", ".join(STRATEGIES)
             raise PolicyError("strategy", f"Unknown strategy {self.strategy!r}: choose {choices}.")
         object.__setattr__(self, "pin_patterns", _checked_patterns(self.pin_patterns))
-        for name in STRATEGIES[self.strategy]:
+        for name in self.spec.reads:
             _check_range(name, getattr(self, name))
-        if "summary_at" in STRATEGIES[self.strategy] and self.summary_at <= self.max_turns:
+        if self.spec.summarises and self.summary_at <= self.max_turns:
             raise PolicyError(
                 "summary_at",
                 f"SUMMARY_AT ({self.summary_at}) must be above MAX_TURNS ({self.max_turns}).",
             )
+
+    @property
+    def spec(self) -> Strategy:
+        """The record of its strategy."""
+        return strategies.BY_NAME[self.strategy]
+
+    def reads(self, field: str) -> bool:
+        return field in self.spec.reads
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self) | {"pin_patterns": list(self.pin_patterns)}
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Policy":
-        """Ignores other fields, such as those that `GET /api/v1/policy` adds."""
+        """Makes a policy, ignoring other fields such as those that `GET /api/v1/policy` adds."""
         return cls(**{f.name: values[f.name] for f in fields(cls) if f.name in values})
 
     @property
     def brief(self) -> str:
-        """Without the caps that are at their defaults."""
-        main = ("max_turns", "summary_at", "budget_pct" if self.strategy == "budget" else "")
-        used = STRATEGIES[self.strategy]
-        return self._named([n for n in used if n in main or getattr(self, n) != getattr(Policy, n)])
+        """Its name with its main thresholds, and any others that aren't at their defaults."""
+        return self._named(
+            name
+            for name in self.spec.reads
+            if name in self.spec.main_fields or getattr(self, name) != getattr(Policy, name)
+        )
 
     def __str__(self) -> str:
-        return self._named(STRATEGIES[self.strategy])
+        return self._named(self.spec.reads)
 
-    def _named(self, names: Sequence[str]) -> str:
+    def _named(self, names: Iterable[str]) -> str:
         values = {name.upper(): getattr(self, name) for name in names}
         settings = ", ".join(f"{name} {n:,}" for name, n in values.items() if n is not None)
         return f"{self.strategy} ({settings})" if settings else self.strategy
@@ -93,7 +87,8 @@ class Policy:
 
 def _check_range(name: str, value: object) -> None:
     low, high = _RANGES[name]
-    if value is None and getattr(Policy, name) is None:
+    is_optional = getattr(Policy, name) is None
+    if value is None and is_optional:
         return
     if not isinstance(value, int) or isinstance(value, bool) or not low <= value <= high:
         raise PolicyError(name, f"{name.upper()} must be a whole number from {low} to {high:,}.")

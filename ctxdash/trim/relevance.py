@@ -16,12 +16,17 @@ from operator import mul
 from ctxdash.lib.prose import terms
 from ctxdash.lib.text_caches import text_cache
 
-Vector = Sequence[float]  # Of length 1.
+Vector = Sequence[float]  # A unit vector.
 
-_K1, _B = 1.2, 0.75
+# BM25's usual constants.
+_K1 = 1.2
+_B = 0.75
 _RARITY_POWER = 1.5  # A chat's words are few and common, so the rare ones say more than usual.
-_PREFIX_LETTERS, _PREFIX_WEIGHT = 4, 0.3  # Joins "adopt" and "adoptive", which stemming doesn't.
-_FEEDBACK_TURNS, _FEEDBACK_TERMS, _FEEDBACK_WEIGHT = 3, 20, 0.3
+_PREFIX_LETTERS = 4  # Joins "adopt" and "adoptive", which stemming doesn't.
+_PREFIX_WEIGHT = 0.3
+_FEEDBACK_TURNS = 3
+_FEEDBACK_TERMS = 20
+_FEEDBACK_WEIGHT = 0.3
 _MEANING_WEIGHT = 0.35
 _NEIGHBOUR_WEIGHTS = (0.3, 0.1, 0.05)
 _LONGEST_TEXT = 8000  # Characters of a message that are read.
@@ -41,8 +46,10 @@ class Index:
         text_at: Callable[[int], str],
         vectors_of: Callable[[list[int]], list[Vector] | None],
     ) -> None:
-        """`turns` holds each turn's positions, the user's message first."""
-        self._turns, self._text_at, self._vectors_of = turns, text_at, vectors_of
+        """Indexes `turns`, each a list of positions with the user's message first."""
+        self._turns = turns
+        self._text_at = text_at
+        self._vectors_of = vectors_of
         self._documents = [Counter(chain(*map(self._terms, turn))) for turn in turns]
         self._lengths_before = [0, *accumulate(d.total() for d in self._documents)]
         self._postings: defaultdict[str, list[int]] = defaultdict(list)
@@ -52,7 +59,7 @@ class Index:
         self._scores: dict[int, list[float]] = {}
 
     def scores(self, turn: int) -> list[float]:
-        """For each turn before `turn`, against that turn's user message."""
+        """Scores each turn before `turn` against that turn's user message."""
         if turn not in self._scores:
             self._scores[turn] = _with_neighbours(self._own_scores(turn)) if turn else []
         return self._scores[turn]
@@ -68,11 +75,12 @@ class Index:
         return [d + _FEEDBACK_WEIGHT * f + _MEANING_WEIGHT * m for d, f, m in parts]
 
     def _weights(self, term: str, turns: int) -> dict[int, float]:
-        """Only the first `turns` count, so that a replay ranks as the live call did."""
+        """Weighs a term in each of the first `turns`. Later ones don't count, as they didn't live."""
         postings = self._postings.get(term, [])
         holders = postings[: bisect_left(postings, turns)]
         rarity = math.log(1 + (turns - len(holders) + 0.5) / (len(holders) + 0.5)) ** _RARITY_POWER
-        lengths, weights = self._lengths_before, {}
+        lengths = self._lengths_before
+        weights = {}
         for turn in holders:
             relative_length = (lengths[turn + 1] - lengths[turn]) * turns / lengths[turns]
             count = self._documents[turn][term]
@@ -87,10 +95,13 @@ class Index:
         return scores
 
     def _feedback(self, direct: list[float], query: Mapping[str, float]) -> list[float]:
+        """Scores the turns by the rare words of the best direct hits."""
         turns = len(direct)
         related: defaultdict[str, float] = defaultdict(float)
         for turn in sorted(range(turns), key=lambda t: -direct[t])[:_FEEDBACK_TURNS]:
-            for term in self._documents[turn] if direct[turn] else ():
+            if not direct[turn]:
+                continue
+            for term in self._documents[turn]:
                 if term not in query and not term.endswith("-"):
                     related[term] += self._weights(term, turns)[turn] * direct[turn]
         scores = self._bm25(dict(Counter(related).most_common(_FEEDBACK_TERMS)), turns)
@@ -99,6 +110,7 @@ class Index:
         return _scaled([min(score, ceiling) for score in scores])
 
     def _meaning(self, turn: int) -> list[float]:
+        """Scores the earlier turns by how near their embeddings are to the question's."""
         positions = [at for earlier in self._turns[:turn] for at in earlier]
         vectors = self._vectors_of([*positions, self._turns[turn][0]])
         if vectors is None:

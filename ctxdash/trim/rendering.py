@@ -10,7 +10,8 @@ from ctxdash.trim.plan import Notes, Plan, Reason
 
 
 def messages_to_send(messages: list[Any], plan: Plan) -> list[Any]:
-    unsigned, sent = set(invalid_signatures(plan)), []
+    unsigned = set(invalid_signatures(plan))
+    sent = []
     for at, message in enumerate(messages):
         if plan.notes and at == plan.notes.at:
             sent += _notes_messages(plan.notes)
@@ -23,7 +24,7 @@ def messages_to_send(messages: list[Any], plan: Plan) -> list[Any]:
 
 
 def invalid_signatures(plan: Plan) -> list[int]:
-    """Claude binds a thinking block to all that came before it, so a cut voids later ones."""
+    """Lists the sent messages whose thinking a cut voids: Claude binds it to all that came before."""
     outline = plan.request.outline
     if not outline.signed or not plan.is_trimmed:
         return []
@@ -87,4 +88,6 @@ def _without_thinking(message: Any) -> dict[str, Any]:
             copy[field] = [block for block in copy[field] if not is_signed_block(block)]
             if not copy[field]:
                 del copy[field]
-    return copy if "content" in copy or copy.get("tool_calls") else copy | {"content": "…"}
+    if "content" not in copy and not copy.get("tool_calls"):
+        copy["content"] = "…"  # An empty message is refused.
+    return copy

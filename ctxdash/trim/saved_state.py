@@ -9,18 +9,20 @@ from typing import Any
 
 from ctxdash.embeddings import Embed, embed_compactly, unit_vector
 from ctxdash.prompts.messages import Kind, Message
+from ctxdash.trim.outline import never_later_than_the_next
 from ctxdash.trim.policy import Policy
 from ctxdash.trim.relevance import Vector
 from ctxdash.trim.state import State
 
 
-class Memory:
+class SavedState:
     """The planner's state, when each turn was first seen, and each message's embedding."""
 
     def __init__(
         self, saved: Mapping[str, Any] | None, policy: Policy, messages: list[Message]
     ) -> None:
-        self._strategy, self._messages = policy.strategy, messages
+        self._strategy = policy.strategy
+        self._messages = messages
         self.notices: list[str] = []
         saved = saved or {}
         try:
@@ -38,7 +40,7 @@ class Memory:
         return {"strategy": self._strategy, **state.dump(), "seen": seen, "vectors": vectors}
 
     def turn_times(self, raw_messages: Sequence[Any], now: datetime | None) -> list[float]:
-        """A turn's first `timestamp` if it has one, or else when it was first seen here."""
+        """Dates each turn by its first `timestamp`, or else by when it was first seen here."""
         stamps: list[float | None] = []
         keys = []
         for raw, message in zip(raw_messages, self._messages, strict=True):
@@ -47,17 +49,17 @@ class Memory:
                 keys.append(_key(message))
             if stamps and stamps[-1] is None and isinstance(raw, Mapping):
                 stamps[-1] = _seconds(raw.get("timestamp"))
-        moment, earlier = _seconds(now) or time.time(), self._seen
+        moment = _seconds(now) or time.time()
+        earlier = self._seen
         self._seen = [
             earlier[at] if at < len(earlier) and earlier[at][0] == key else (key, moment)
             for at, key in enumerate(keys)
         ]
         times = [stamp or seen for stamp, (_, seen) in zip(stamps, self._seen, strict=True)]
-        for at in reversed(range(len(times) - 1)):
-            times[at] = min(times[at], times[at + 1])
-        return times
+        return never_later_than_the_next(times)
 
     def vectors(self, embed: Embed | None, positions: list[int]) -> list[Vector] | None:
+        """Gives the messages' embeddings, making those that it lacks; None if it can't."""
         if embed is None:
             return None
         wanted = [self._messages[at] for at in positions]

@@ -18,7 +18,10 @@ class Summary(NamedTuple):
 
 
 class State(NamedTuple):
-    """Places are counted in history messages, and turns from 0."""
+    """The cuts made so far. Places are counted in history messages, and turns from 0.
+
+    Callers keep this between releases, so its saved names and shapes must not change.
+    """
 
     summary: Summary = Summary()
     pins: Pins = Pins()
@@ -33,18 +36,20 @@ class State(NamedTuple):
     failed_at_turn: int = 0
 
     def holds_for(self, outline: Outline, end: int) -> bool:
+        """Tells whether a request still opens with the history that this state was made from."""
         is_within = self.horizon < outline.history_count_before[end]
         has_its_turns = max(self.folded_turns, self.task_turn) <= outline.turn_at(end - 1)
         return is_within and has_its_turns and self.digest == outline.digests[self.horizon]
 
     def cut(self, outline: Outline, turn: int, reach: int, **changes: Any) -> "State":
-        """After a cut made in `turn`, which depends on the messages before position `reach`."""
+        """Gives the state after a cut made in `turn`, which depends on the messages before position `reach`."""
         horizon = max(self.horizon, outline.history_count_before[reach])
         return self._replace(
             cut_turn=turn, horizon=horizon, digest=outline.digests[horizon], **changes
         )
 
     def turns_to_wait(self, turn: int) -> int:
+        """Counts the turns until a failed summary is tried again. Each failure doubles the pause."""
         if not self.failures or turn < self.failed_at_turn:
             return 0
         pause = min(1 << min(self.failures - 1, 16), _LONGEST_PAUSE_TURNS)
@@ -59,18 +64,18 @@ class State(NamedTuple):
 
     @classmethod
     def load(cls, saved: Mapping[str, Any]) -> "State":
-        lines, retracted = saved["pins"]["lines"], saved["pins"]["retracted"]
-        pins = Pins.of([Line(*line) for line in lines], ((key, text) for key, text in retracted))
+        lines = [Line(*line) for line in saved["pins"]["lines"]]
+        pins = Pins.of(lines, [(key, text) for key, text in saved["pins"]["retracted"]])
         state = cls(*(saved[name] for name in cls._fields))
         return state._replace(summary=Summary(**saved["summary"]), pins=pins)
 
 
 class SummaryFailed(Exception):
-    """Its message completes the sentence "The summary failed: ..."."""
+    """A summary couldn't be written. Its message completes the sentence "The summary failed: ..."."""
 
 
 class SummaryPending(Exception):
-    """It is being written elsewhere, and will come later."""
+    """A summary is being written elsewhere, and will come later."""
 
 
 # Given the previous summary, the positions to fold into it, and the pins that go with it.
@@ -80,10 +85,11 @@ Fold = Callable[[Summary, int, int, Pins], Summary]
 def try_fold(
     state: State, outline: Outline, turn: int, folded_turns: int, pins: Pins, fold: Fold
 ) -> tuple[State, str]:
-    """The state with a new summary. If there can be none now: the old one, and the reason."""
+    """Gives the state with a new summary or, if there can be none now, the old one and why."""
     if wait := state.turns_to_wait(turn):
         return state, f"The summary failed earlier; next try in {wait} turn(s)."
-    start, stop = outline.turn_start(state.folded_turns), outline.turn_start(folded_turns)
+    start = outline.turn_start(state.folded_turns)
+    stop = outline.turn_start(folded_turns)
     try:
         summary = fold(state.summary, start, stop, pins)
     except SummaryPending:

@@ -30,9 +30,9 @@ def test_a_trial_shows_the_money_beside_the_facts(record, trial):
     record(support_chat())
     page = trial(strategy="window", max_turns=2)
     report, shown = page.context["report"], page.context["trial"]
-    assert shown["monthly"]["saving"] == pytest.approx(30 * report.saving)
-    assert (shown["curves"]["after"][-1], shown["gainers"][0][1].name) == (1050, "support")
-    assert sum(row.amount for row in shown["bill"][:-1]) == shown["bill"][-1].amount
+    assert shown.monthly.saving == pytest.approx(30 * report.saving)
+    assert (shown.curves["after"][-1], shown.gainers[0].name) == (1050, "support")
+    assert sum(row.amount for row in shown.bill[:-1]) == shown.bill[-1].amount
     assert "It keeps 0 of 1 reused fact" in page.text
     assert "<code>TH-48213</code> from turn 2, reused in turn 20" in page.text
 
@@ -81,9 +81,9 @@ def test_from_a_sweep_to_an_active_policy(record, admin_client, sent):
     page = admin_client.get("/tune/")
     assert "Use layered (" in page.text
     assert len(page.context["scatter"]["active"]) == 1
-    assert page.context["heat_maps"][0]["rows"][0][1][0].share < 0.7
+    assert page.context["heat_maps"][0].rows[0][1][0].share < 0.7
     assert "Use window" in admin_client.get("/tune/", {"min_recall": 0}).text
-    assert "tuning" not in admin_client.get("/tune/", {"model": "gpt-4o"}).context
+    assert "recommendation" not in admin_client.get("/tune/", {"model": "gpt-4o"}).context
 
     admin_client.post("/tune/activate/", page.context["best_fields"])
     active = Project.objects.get().active

@@ -5,7 +5,7 @@ import pytest
 from ctxdash.prompts.chunks import chunks_in
 from ctxdash.prompts.messages import REQUEST_OVERHEAD, read_messages
 from ctxdash.prompts.tool_schemas import count_tools
-from ctxdash.services.findings import leaks_of
+from ctxdash.services.findings import findings_of
 from ctxdash.store.models import Call
 from ctxdash.store.selection import Selection
 from tests.builders import (
@@ -55,7 +55,7 @@ def talk(
 def found(project, record):
     def run(*records):
         record(*records)
-        return {finding.kind: finding for finding in leaks_of(Selection(project)).findings}
+        return {finding.kind: finding for finding in findings_of(Selection(project)).findings}
 
     return run
 
@@ -77,7 +77,7 @@ def test_history_that_only_grows_links_to_tune(found, admin_client):
 def test_a_long_uncached_system_prompt_is_priced_by_the_month(found, project):
     [leak] = found(*talk(turns=6, prompt=lambda turn: sized(3000), cached=False)).values()
     assert leak.dollars == pytest.approx(5 * 3000 * 1.25e-6)
-    assert float(leaks_of(Selection(project)).worth(leak)) == pytest.approx(30 * leak.dollars)
+    assert float(findings_of(Selection(project)).worth(leak)) == pytest.approx(30 * leak.dollars)
     project.long_system_prompt = 4000
     assert found() == {}
 
@@ -157,8 +157,8 @@ def test_short_chats_do_not_grow_without_bound(found):
 
 def test_calls_without_messages_add_nothing_to_a_findings_worth(project, record):
     def worth():
-        leaks = leaks_of(Selection(project))
-        return float(leaks.worth(leaks.findings[0]))
+        monthly = findings_of(Selection(project))
+        return float(monthly.worth(monthly.findings[0]))
 
     record(textbook_chat(40, reported=True))
     alone = worth()

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxdash.facts import FactReader, Facts
+from ctxdash.prompts.input_limit import InputLimit
 from ctxdash.prompts.messages import read_messages
 from ctxdash.providers.usage import Usage
-from ctxdash.replay import StoredCall, StoredMessage, Trace, replay
+from ctxdash.replay import PreparedConversation, StoredCall, StoredMessage, replay
 from ctxdash.trim import STRATEGIES, Policy, trim
-from ctxdash.trim.policy import PINNING
 from tests.builders import assistant, calls_tool, result, sized, system, user
 
 seeded = settings(derandomize=True, max_examples=250, deadline=None, database=None)
@@ -85,7 +85,7 @@ def test_every_result_is_a_request_that_providers_accept(history, policy, summar
         assert "user user" not in " ".join(roles)
         assert "assistant assistant" not in " ".join(roles)
         assert (
-            policy.strategy not in PINNING
+            policy.strategy not in ("selective", "layered")
             or next(m for m in request if m["role"] == "user") in trimmed.messages
         )
         assert trimmed.messages[-1] is request[-1]
@@ -137,11 +137,18 @@ def test_replay_plans_what_the_library_sends(history, policy):
     sent = list(live(history, policy))
     calls = [
         StoredCall(
-            [[0, len(request)]], Usage(t.tokens_before), None, None, len(request), room=(LIMIT, 1)
+            [[0, len(request)]],
+            Usage(t.tokens_before),
+            None,
+            None,
+            len(request),
+            limit=InputLimit(LIMIT),
         )
         for request, t in sent
     ]
-    replayed = replay(Trace(stored, calls, has_text=True), policy, model_writes_summaries=True)
+    replayed = replay(
+        PreparedConversation(stored, calls, has_text=True), policy, model_writes_summaries=True
+    )
     for (request, trimmed), outcome in zip(sent, replayed, strict=True):
         kept = [at for at, m in enumerate(request) if any(m is other for other in trimmed.messages)]
         assert [at for at in range(len(request)) if not outcome.plan.fate(at)] == kept

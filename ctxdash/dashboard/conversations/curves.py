@@ -8,7 +8,7 @@ from typing import Any
 
 from ctxdash.lib.i18n import _, gettext_noop
 from ctxdash.prompts.breakdown import PARTS
-from ctxdash.replay import Replayed
+from ctxdash.replay import ReplayedCall
 from ctxdash.replay.caching import USUAL_CACHE_MINIMUM
 from ctxdash.store.models import Call
 
@@ -70,7 +70,7 @@ def cache_misses(calls: Sequence[Call]) -> list[int]:
 
 
 def chart_data(
-    calls: Sequence[Call], results: Sequence[Replayed], limit: int | None
+    calls: Sequence[Call], results: Sequence[ReplayedCall], limit: int | None
 ) -> dict[str, Any]:
     parts = [billed_parts(call) for call in calls]
     return {
@@ -86,9 +86,9 @@ def chart_data(
         "misses": [at + 1 for at in cache_misses(calls)],
         "cost": [_dollars(call.cost_usd) for call in calls],
         "resent_cost": [_dollars(call.resent_cost_usd) for call in calls],
-        "is_rebuilt": any(result.step.call.as_billed for result in results),
-        "input_before": [result.step.call.usage.input_tokens for result in results],
-        "cost_before": [_dollars(result.step.call.cost) for result in results],
+        "is_rebuilt": any(result.call.stored.rebuilt_from for result in results),
+        "input_before": [result.call.stored.usage.input_tokens for result in results],
+        "cost_before": [_dollars(result.call.stored.cost) for result in results],
         "input_after": [result.input_tokens for result in results],
         "cost_after": [_dollars(result.cost, result.summary_cost) for result in results],
     }

@@ -28,9 +28,12 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
     calls = list(billed_calls(conversation))
     tried = tried_policy(request.GET, active.policy)
     policy = tried or active.policy
-    loader = ConversationLoader(with_text=policy.strategy == "selective")
-    trace, report = loader.trace_calls(conversation, calls), Report(policy, loader.summary_model)
-    results = report.add(trace)
+    loader = ConversationLoader(with_text=policy.spec.needs_text)
+    prepared, report = (
+        loader.load_with_calls(conversation, calls),
+        Report(policy, loader.summary_model),
+    )
+    results = report.add(prepared)
     context: dict[str, Any] = {
         "conversation": conversation,
         "project": conversation.project,
@@ -39,7 +42,9 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
     book = PriceBook()
     if calls:
         number = _call_number(request, len(calls))
-        context["inspected"] = inspect_call(conversation, calls, trace, results[number - 1], book)
+        context["inspected"] = inspect_call(
+            conversation, calls, prepared, results[number - 1], book
+        )
         if is_fragment(request):
             return render(request, "conversation/inspector.html", context)
         line, misses = main_line(calls) or calls, curves.cache_misses(calls)

@@ -11,10 +11,10 @@ from django.db.models.functions import Left, Length
 from ctxdash.dashboard.conversations.curves import PART_LABELS, billed_parts
 from ctxdash.prompts import ranges
 from ctxdash.prompts.messages import Kind
-from ctxdash.replay import Replayed, Trace
+from ctxdash.replay import PreparedConversation, ReplayedCall
 from ctxdash.replay.losses import losses_in
 from ctxdash.services.costs.price_book import PriceBook
-from ctxdash.services.replay.fact_values import named
+from ctxdash.services.replay.fact_values import with_values
 from ctxdash.store.models import Call, Conversation
 from ctxdash.trim.plan import Plan, Reason
 
@@ -52,11 +52,11 @@ class Group:
 def inspect_call(
     conversation: Conversation,
     calls: Sequence[Call],
-    trace: Trace,
-    result: Replayed,
+    prepared: PreparedConversation,
+    result: ReplayedCall,
     book: PriceBook,
 ) -> dict[str, Any]:
-    number = result.step.number
+    number = result.call.number
     call, notes = calls[number - 1], result.plan.notes
     previews = conversation.messages.defer("text", "facts", "embedding").annotate(
         preview=Left("text", _PREVIEW_CHARACTERS), characters=Length("text")
@@ -78,7 +78,9 @@ def inspect_call(
         ],
         "groups": [Group(list(g)) for _, g in groupby(rows, lambda row: (row.dropped, row.is_new))],
         "summary_tokens": round(notes.tokens * call.scale) if notes else 0,
-        "losses": named(conversation.project, islice(losses_in(trace, [result]), _OPEN_UP_TO)),
+        "losses": with_values(
+            conversation.project, islice(losses_in(prepared, [result]), _OPEN_UP_TO)
+        ),
         "reply": Row(reply, "reply", call.output_tokens, False, "") if reply else None,
         "raw_usage": json.dumps(call.raw_usage, indent=2, ensure_ascii=False)
         if call.raw_usage

@@ -63,11 +63,11 @@ def policy_effect(request: HttpRequest) -> HttpResponse:
     """Loaded after the page, as a replay takes longer than the rest."""
     selection = read_filters(request).selection
     latest, active = latest_within(selection.conversations), selection.project.active
-    loader = ConversationLoader(with_text=active.strategy == "selective")
-    traces = (loader.trace(conversation, selection.covers) for conversation in latest)
+    loader = ConversationLoader(with_text=active.policy.spec.needs_text)
+    prepared = (loader.load(conversation, selection.covers) for conversation in latest)
     context = {
         "active": active,
-        "report": Report(active.policy, loader.summary_model).add_all(traces),
+        "report": Report(active.policy, loader.summary_model).add_all(prepared),
         "sampled": len(latest)
         * queries.count_up_to(selection.conversations, len(latest)).is_capped,
     }

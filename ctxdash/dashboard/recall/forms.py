@@ -15,7 +15,7 @@ from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.services.upstreams import NoUpstream, Upstreams
 from ctxdash.store.models import Project, RecallRun, Sweep
 from ctxdash.trim import STRATEGIES, Policy
-from ctxdash.tune.recommendation import Tuning, policy_of
+from ctxdash.tune.recommendation import Recommendation
 
 
 def cap_field() -> forms.DecimalField:
@@ -41,7 +41,7 @@ class RunForm(forms.Form):
         self.project, self.suite = project, suite_of(project)
         self.offered: dict[str, tuple[Policy, str]] = {}
         for policy, remark in _policies_on_offer(project, in_hand):
-            if policy.strategy != "full":
+            if policy.spec.trims:
                 self.offered.setdefault(urlencode(policy_fields(policy)), (policy, remark))
         names = [scenario.name for scenario in self.suite]
         defaults = {
@@ -87,6 +87,6 @@ def _policies_on_offer(project: Project, in_hand: Policy | None) -> Iterator[tup
     if in_hand:
         yield in_hand, gettext_noop("from Tune")
     if sweep := project.sweeps.filter(scope="", state=Sweep.State.DONE).first():
-        tuning = Tuning(list(sweep.points.values_list("report", flat=True)))
-        yield policy_of(tuning.recommended), gettext_noop("recommended")
+        tuning = Recommendation(sweep.figures())
+        yield tuning.best.policy, gettext_noop("recommended")
     yield from ((Policy(strategy), "") for strategy in STRATEGIES)

@@ -32,7 +32,10 @@ class Control:
 
 
 def read_policy(values: Mapping[str, Any], active: Policy) -> Policy | None:
-    """None if they name no strategy. Raises PolicyError. Patterns aren't tuned here."""
+    """Reads a policy from a form, with the active one's patterns; None if it names no strategy.
+
+    Raises PolicyError.
+    """
     if not values.get("strategy"):
         return None
     given: dict[str, Any] = {}
@@ -47,7 +50,7 @@ def read_policy(values: Mapping[str, Any], active: Policy) -> Policy | None:
 
 
 def tried_policy(values: Mapping[str, Any], active: Policy) -> Policy | None:
-    """A link from the Tune page brings the policy that was on trial there."""
+    """Reads the policy that a link from the Tune page brings; None if there is no valid one."""
     try:
         return read_policy(values, active)
     except PolicyError:
@@ -62,7 +65,8 @@ def read_floor(values: Mapping[str, Any]) -> float:
 
 
 def policy_fields(policy: Policy) -> dict[str, Any]:
-    values = {name: getattr(policy, name) for name in ("strategy", *STRATEGIES[policy.strategy])}
+    """Gives the form fields from which `read_policy` reads this policy back."""
+    values = {name: getattr(policy, name) for name in ("strategy", *policy.spec.reads)}
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -76,13 +80,14 @@ def controls(policy: Policy) -> Iterator[Control]:
         readers = [strategy for strategy, used in STRATEGIES.items() if name in used]
         value = getattr(policy, name)
         control = Control(
-            name,
-            field.verbose_name,
-            field.help_text,
-            value,
-            " ".join(readers),
-            policy.strategy in readers,
+            name=name,
+            label=field.verbose_name,
+            hint=field.help_text,
+            value=value,
+            strategies=" ".join(readers),
+            is_used=policy.reads(name),
         )
         if name in _SLIDERS:
-            control.low, control.high = _SLIDERS[name][0], max(_SLIDERS[name][1], value)
+            control.low, usual_high = _SLIDERS[name]
+            control.high = max(usual_high, value)
         yield control

@@ -1,16 +1,20 @@
 """A finished sweep, as a chart of cost against recall and a map of the thresholds."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxdash.dashboard.tune.controls import link_to
 from ctxdash.lib.i18n import _
+from ctxdash.replay.figures import Figures
 from ctxdash.trim import Policy
-from ctxdash.tune.recommendation import MAX_TURNS, SUMMARY_AT, Point, Tuning, policy_of, recall_of
+from ctxdash.tune.candidates import MAX_TURNS, SUMMARY_AT
+from ctxdash.tune.recommendation import Recommendation
+
+_STRONGEST_COLOUR = 55  # Percent.
 
 
 @dataclass
-class Cell:
+class HeatCell:
     share: float
     recall: float
     objection: str
@@ -20,47 +24,62 @@ class Cell:
 
     @property
     def strength(self) -> int:
-        """Of its colour: half the bill saved, or half again spent, is the strongest."""
-        return round(min(1, abs(1 - self.share) * 2) * 55)
+        """How strong its colour is. Half the bill saved, or half again spent, is the strongest."""
+        return round(min(1, abs(1 - self.share) * 2) * _STRONGEST_COLOUR)
 
 
-def scatter(tuning: Tuning, active: Policy, query: str) -> dict[str, Any]:
-    def dot(point: Point) -> dict[str, Any]:
-        policy = policy_of(point)
+class HeatMap(NamedTuple):
+    strategy: str
+    columns: tuple[int, ...]  # Values of SUMMARY_AT.
+    rows: list[tuple[int, list[HeatCell | None]]]  # Each with its MAX_TURNS.
+
+
+def scatter(recommendation: Recommendation, active: Policy, query: str) -> dict[str, Any]:
+    """Makes the data of the chart of cost against recall, for tune.js."""
+
+    def dot(figures: Figures) -> dict[str, Any]:
         return {
-            "x": tuning.share(point),
-            "y": recall_of(point),
-            "strategy": policy.strategy,
-            "name": policy.brief,
-            "objection": tuning.objection(point),
-            "link": link_to(policy, query),
+            "x": recommendation.share(figures),
+            "y": figures.recall,
+            "strategy": figures.policy.strategy,
+            "name": figures.policy.brief,
+            "objection": recommendation.objection(figures),
+            "link": link_to(figures.policy, query),
         }
 
-    points = [point for point in tuning.points if tuning.share(point) is not None]
+    drawn = [each for each in recommendation.tried if recommendation.share(each) is not None]
+    is_priced = recommendation.is_priced
     return {
-        "dots": [dot(point) for point in points],
-        "frontier": [dot(point) for point in tuning.frontier],
-        "active": [dot(point) for point in points if str(policy_of(point)) == str(active)],
-        "recommended": [dot(tuning.recommended)] if tuning.is_priced else [],
-        "floor": tuning.min_recall,
-        "measure": _("Share of today's bill")
-        if tuning.is_priced
-        else _("Share of today's input tokens"),
+        "dots": [dot(figures) for figures in drawn],
+        "frontier": [dot(figures) for figures in recommendation.frontier],
+        "active": [dot(figures) for figures in drawn if str(figures.policy) == str(active)],
+        "recommended": [dot(recommendation.best)] if is_priced else [],
+        "floor": recommendation.min_recall,
+        "measure": _("Share of today's bill") if is_priced else _("Share of today's input tokens"),
     }
 
 
-def heat_map(tuning: Tuning, strategy: str, active: Policy, query: str) -> dict[str, Any]:
-    by_policy = {str(policy_of(point)): point for point in tuning.points}
+def heat_map(recommendation: Recommendation, strategy: str, active: Policy, query: str) -> HeatMap:
+    by_policy = {str(figures.policy): figures for figures in recommendation.tried}
 
-    def cell(max_turns: int, summary_at: int) -> Cell | None:
-        policy = Policy(strategy, max_turns, summary_at) if summary_at > max_turns else None
-        point = by_policy.get(str(policy))
-        if policy is None or point is None or (share := tuning.share(point)) is None:
+    def cell(max_turns: int, summary_at: int) -> HeatCell | None:
+        if summary_at <= max_turns:
             return None
-        below_floor = _("below the floor") if recall_of(point) < tuning.min_recall else ""
-        objection = tuning.objection(point) or below_floor
-        marks = str(policy) == str(active), point is tuning.recommended
-        return Cell(share, recall_of(point), objection, link_to(policy, query), *marks)
+        policy = Policy(strategy, max_turns, summary_at)
+        figures = by_policy.get(str(policy))
+        if figures is None or (share := recommendation.share(figures)) is None:
+            return None
+        objection = recommendation.objection(figures)
+        if not objection and figures.recall < recommendation.min_recall:
+            objection = _("below the floor")
+        return HeatCell(
+            share=share,
+            recall=figures.recall,
+            objection=objection,
+            link=link_to(policy, query),
+            is_active=str(policy) == str(active),
+            is_recommended=figures is recommendation.best,
+        )
 
     rows = [(turns, [cell(turns, at) for at in SUMMARY_AT]) for turns in MAX_TURNS]
-    return {"strategy": strategy, "columns": SUMMARY_AT, "rows": rows}
+    return HeatMap(strategy, SUMMARY_AT, rows)

@@ -1,31 +1,24 @@
 """One policy, replayed over the chosen traffic while a person moves its sliders."""
 
-import threading
-import time
 from collections import defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
-from ctxdash.embeddings import configured_model
 from ctxdash.lib.i18n import _
-from ctxdash.lib.text_caches import when_forgetting
-from ctxdash.replay import Report
-from ctxdash.replay.losses import grouped
-from ctxdash.replay.outcome import saving_of
-from ctxdash.services.replay.fact_values import named
-from ctxdash.services.tune.samples import Traffic, draw_sample, load_traffic
-from ctxdash.store.models import ModelAlias, ModelPrice
+from ctxdash.replay import ReplayedCall, Report
+from ctxdash.replay.effect import ConversationTally
+from ctxdash.replay.losses import Loss, grouped
+from ctxdash.services.replay.fact_values import with_values
+from ctxdash.services.tune.sample_cache import cached_sample
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 
-_LOSSES_READ, _LOSSES_SHOWN = 500, 8
+_LOSSES_READ = 500
+_LOSSES_SHOWN = 8
 _MOVERS_SHOWN = 5
 _DAYS_A_MONTH = 30
-_REUSE_SECONDS = 600
-
-_lock = threading.Lock()
-_loaded: tuple[object, float, Traffic] | None = None
 
 
 @dataclass
@@ -37,118 +30,118 @@ class BillRow:
     tone: str
 
 
-def try_policy(selection: Selection, policy: Policy) -> dict[str, Any]:
-    traffic = _traffic(selection, selection.sums.calls, selection.sums.spend)
-    report = traffic.report(policy, losses=_LOSSES_READ)
-    sizes: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    for trace in traffic.traces:
-        for result in report.add(trace):
-            if result.step.call.is_counted:
-                sizes[result.step.number].append(
-                    (result.step.call.usage.input_tokens, result.input_tokens)
-                )
-    movers = sorted(
-        ((saving_of(part.tally), part) for part in report.parts), key=lambda mover: mover[0]
-    )
-    repeats = dict(grouped(report.losses)[:_LOSSES_SHOWN])
-    return {
-        "report": report,
-        "token_share": report.total.tokens_after / (report.total.tokens_before or 1) - 1,
-        "curves": {**_curves(sizes), "is_rebuilt": bool(report.total.rebuilt)},
-        "longest": max(sizes, default=0),
-        "bill": _bill(report),
-        "monthly": _monthly(selection, report),
-        "gainers": [m for m in movers[::-1][:_MOVERS_SHOWN] if m[0] > 0],
-        "losers": [(-amount, part) for amount, part in movers[:_MOVERS_SHOWN] if amount < 0],
-        "losses": [
-            (loss, value, repeats[loss] - 1) for loss, value in named(selection.project, repeats)
+class Monthly(NamedTuple):
+    days: int  # Whose pace it is at.
+    before: Decimal
+    saving: Decimal
+    is_partial: bool  # Undated calls were left out.
+
+
+class LostFact(NamedTuple):
+    first_loss: Loss
+    value: str  # Empty if no text was kept.
+    later_calls: int  # That would lose it too.
+
+
+@dataclass
+class Trial:
+    report: Report
+    token_change: float
+    curves: dict[str, Any]  # For tune.js.
+    longest: int  # The most calls in a conversation.
+    bill: list[BillRow]
+    monthly: Monthly | None
+    gainers: list[ConversationTally]
+    losers: list[ConversationTally]
+    losses: list[LostFact]
+    ranks_by_words_alone: bool
+
+
+def try_policy(selection: Selection, policy: Policy) -> Trial:
+    sample = cached_sample(selection)
+    report = sample.empty_report(policy, losses=_LOSSES_READ)
+    by_call_number = defaultdict(list)
+    for conversation in sample.conversations:
+        for result in report.add(conversation):
+            if result.call.stored.is_counted:
+                by_call_number[result.call.number].append(result)
+    by_saving = sorted(report.conversations, key=lambda each: each.tally.saving)
+    calls_by_loss = dict(grouped(report.losses)[:_LOSSES_SHOWN])
+    return Trial(
+        report=report,
+        token_change=report.total.tokens_after / (report.total.tokens_before or 1) - 1,
+        curves=_curves(by_call_number) | {"is_rebuilt": bool(report.total.rebuilt)},
+        longest=max(by_call_number, default=0),
+        bill=_bill(report),
+        monthly=_monthly(selection, report),
+        gainers=[each for each in by_saving[::-1][:_MOVERS_SHOWN] if each.tally.saving > 0],
+        losers=[each for each in by_saving[:_MOVERS_SHOWN] if each.tally.saving < 0],
+        losses=[
+            LostFact(loss, value, calls_by_loss[loss] - 1)
+            for loss, value in with_values(selection.project, calls_by_loss)
         ],
-        "ranks_by_words_alone": not all(trace.has_vectors for trace in traffic.traces),
-    }
-
-
-@when_forgetting
-def _unload() -> None:
-    global _loaded
-    _loaded = None
-
-
-def _traffic(selection: Selection, calls: int, bill: Decimal | None) -> Traffic:
-    """Loading takes far longer than a replay, so the last load serves while little has changed."""
-    global _loaded
-    project = selection.project
-    prices = (list(ModelPrice.objects.values_list()), list(ModelAlias.objects.values_list()))
-    done = project.sweeps.filter(state="done").values_list("pk")
-    embedded_by = done.first() if configured_model() else None
-    key = (
-        selection,
-        project.salt,
-        project.revision,
-        project.keep_text,
-        f"{calls:.3g} {bill or 0:.3g}",
-        prices,
-        embedded_by,
+        ranks_by_words_alone=not all(each.has_vectors for each in sample.conversations),
     )
-    with _lock:
-        if _loaded is None or _loaded[0] != key or time.monotonic() - _loaded[1] > _REUSE_SECONDS:
-            _loaded = (key, time.monotonic(), load_traffic(selection, draw_sample(selection)))
-        return _loaded[2]
 
 
-def _curves(sizes: dict[int, list[tuple[int, int]]]) -> dict[str, list[float]]:
-    """Means, over the calls of a conversation that at least a tenth of them reach."""
-    enough = max(map(len, sizes.values()), default=0) / 10
-    rows = [(number, pairs) for number, pairs in sorted(sizes.items()) if len(pairs) >= enough]
+def _curves(by_call_number: dict[int, list[ReplayedCall]]) -> dict[str, Any]:
+    """Averages the input at each call number that a tenth of the conversations or more reach."""
+    enough = max(map(len, by_call_number.values()), default=0) / 10
+    numbers = [number for number in sorted(by_call_number) if len(by_call_number[number]) >= enough]
+    groups = [by_call_number[number] for number in numbers]
     return {
-        "calls": [number for number, _ in rows],
-        "before": [sum(before for before, _ in pairs) / len(pairs) for _, pairs in rows],
-        "after": [sum(after for _, after in pairs) / len(pairs) for _, pairs in rows],
+        "calls": numbers,
+        "before": [
+            fmean(each.call.stored.usage.input_tokens for each in group) for group in groups
+        ],
+        "after": [fmean(each.input_tokens for each in group) for group in groups],
     }
 
 
 def _bill(report: Report) -> list[BillRow]:
+    """Lays out the way from the bill before to the bill after, as the bars of a waterfall."""
     if not report.cost_before or report.cost_after is None:
         return []
-    changes = (
-        (
-            _("Tokens saved") if report.saved_on_tokens >= 0 else _("Tokens added"),
-            -report.saved_on_tokens,
-        ),
-        (_("Cache lost") if report.cache_lost >= 0 else _("Cache gained"), report.cache_lost),
-        (_("Summary calls"), report.total.summary_cost),
-    )
     opening = _("Full history") if report.total.rebuilt else _("As logged")
-    spans, level = [(opening, Decimal(0), report.cost_before, "whole")], report.cost_before
-    for label, change in changes:
-        spans.append(
-            (label, level, level + change, "bad" if change > 0 else "good" if change else "none")
-        )
+    tokens = _("Tokens saved") if report.saved_on_tokens >= 0 else _("Tokens added")
+    cache = _("Cache lost") if report.cache_lost >= 0 else _("Cache gained")
+
+    bars = [(opening, Decimal(0), report.cost_before, "whole")]
+    level = report.cost_before
+    for label, change in (
+        (tokens, -report.saved_on_tokens),
+        (cache, report.cache_lost),
+        (_("Summary calls"), report.total.summary_cost),
+    ):
+        bars.append((label, level, level + change, _tone(change)))
         level += change
-    spans.append((_("Under this policy"), Decimal(0), report.cost_after, "whole"))
-    scale = 100 / max(max(start, stop) for _, start, stop, _ in spans)
+    bars.append((_("Under this policy"), Decimal(0), report.cost_after, "whole"))
+
+    scale = 100 / max(max(start, stop) for _label, start, stop, _kind in bars)
     return [
         BillRow(
-            label,
-            stop - start,
-            float(min(start, stop) * scale),
-            float(abs(stop - start) * scale),
-            tone,
+            label=label,
+            amount=stop - start,
+            start=float(min(start, stop) * scale),
+            width=float(abs(stop - start) * scale),
+            tone=tone,
         )
-        for label, start, stop, tone in spans
+        for label, start, stop, tone in bars
     ]
 
 
-def _monthly(selection: Selection, report: Report) -> dict[str, Any] | None:
-    """At the pace of the calendar days that the dated calls span, from their own bill."""
+def _tone(cost_change: Decimal) -> str:
+    if not cost_change:
+        return "none"
+    return "bad" if cost_change > 0 else "good"
+
+
+def _monthly(selection: Selection, report: Report) -> Monthly | None:
+    """Scales the saving to a month, from the dated calls' bill and the days that they span."""
     bill, days = selection.pace()
     if report.saving is None or not report.cost_before or not bill or not days:
         return None
     untrimmed = report.cost_before / (report.total.billed_cost or report.cost_before)
     before = bill * untrimmed * _DAYS_A_MONTH / days
     saving = before * report.saving / report.cost_before
-    return {
-        "days": days,
-        "before": before,
-        "saving": saving,
-        "is_partial": bill != selection.sums.spend,
-    }
+    return Monthly(days, before, saving, is_partial=bill != selection.sums.spend)

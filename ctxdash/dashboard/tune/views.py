@@ -1,3 +1,5 @@
+"""The Tune page's views: the page, its fragments, and what its buttons do."""
+
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -18,10 +20,11 @@ from ctxdash.lib.i18n import _, gettext_noop
 from ctxdash.services import jobs, policies
 from ctxdash.services.recall.checks import compare_with_active
 from ctxdash.services.tune import sweeps
-from ctxdash.store.models import Sweep
+from ctxdash.store.models import ProjectPolicy, Sweep
 from ctxdash.tasks import send
-from ctxdash.trim import STRATEGIES, PolicyError
-from ctxdash.tune.recommendation import Tuning, policy_of, recall_of
+from ctxdash.trim import STRATEGIES, Policy, PolicyError
+from ctxdash.tune.candidates import GRID_STRATEGIES
+from ctxdash.tune.recommendation import Recommendation
 
 
 @private_page
@@ -30,7 +33,8 @@ def page(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {"filters": filters, "project": filters.project}
     if filters.project is None or not (selection := filters.selection).calls.exists():
         return render(request, "tune/page.html", context | {"has_calls": filters.has_calls})
-    active, floor = filters.project.active.policy, controls.read_floor(request.GET)
+    active = filters.project.active.policy
+    floor = controls.read_floor(request.GET)
     query = f"{filters.query}&min_recall={floor:g}"
     context |= {
         "query": query,
@@ -43,44 +47,51 @@ def page(request: HttpRequest) -> HttpResponse:
     try:
         policy = controls.read_policy(request.GET, active) or context.get("best") or active
     except PolicyError as error:
-        policy, context["policy_error"] = active, str(error)
+        policy = active
+        context["policy_error"] = str(error)
     if wants_trial and "policy_error" not in context:  # After the page: loading takes seconds.
         context["trial"] = try_policy(selection, policy)
     context |= {
         "policy": policy,
         "policy_fields": controls.policy_fields(policy),
-        "is_live": str(policy) == str(active) and filters.project.active.rollout_pct == 100,
+        "is_live": _is_live(policy, filters.project.active),
         "strategies": STRATEGIES,
         "controls": list(controls.controls(policy)),
     }
     return render(request, "tune/trial.html" if wants_trial else "tune/page.html", context)
 
 
+def _is_live(policy: Policy, active: ProjectPolicy) -> bool:
+    return str(policy) == str(active.policy) and active.rollout_pct == 100
+
+
 def _scope(filters: Filters) -> str:
-    """Empty for all of a project's traffic."""
+    """Writes the filters by which a sweep is found again; empty for all of a project's traffic."""
     chosen = [pair for pair in parse_qsl(filters.query) if pair[0] != "project"]
     return urlencode([pair for pair in chosen if pair != ("period", "all")])
 
 
 def _sweep_context(filters: Filters, floor: float, query: str) -> dict[str, Any]:
     found = Sweep.objects.filter(project=filters.project, scope=_scope(filters))
-    latest, done = found.first(), found.filter(state=Sweep.State.DONE).first()
+    latest = found.first()
+    done = found.filter(state=Sweep.State.DONE).first()
     context = _progress(latest) if latest else {}
     if done is None:
         return context
-    tuning = Tuning(list(done.points.values_list("report", flat=True)), floor)
-    active, best = done.project.active, policy_of(tuning.recommended)
+    recommendation = Recommendation(done.figures(), floor)
+    active = done.project.active
+    best = recommendation.best.policy
     return context | {
         "done": done,
-        "tuning": tuning,
-        "best": best if tuning.is_priced else None,
+        "recommendation": recommendation,
+        "best": best if recommendation.is_priced else None,
         "best_fields": controls.policy_fields(best),
-        "best_recall": recall_of(tuning.recommended),
-        "best_is_live": str(best) == str(active.policy) and active.rollout_pct == 100,
+        "best_is_live": _is_live(best, active),
         "newer_calls": max(0, filters.selection.sums.calls - done.call_count),
-        "scatter": sweep_view.scatter(tuning, active.policy, query),
+        "scatter": sweep_view.scatter(recommendation, active.policy, query),
         "heat_maps": [
-            sweep_view.heat_map(tuning, s, active.policy, query) for s in ("layered", "summary")
+            sweep_view.heat_map(recommendation, name, active.policy, query)
+            for name in reversed(GRID_STRATEGIES)
         ],
     }
 
@@ -108,13 +119,13 @@ def suite(request: HttpRequest) -> HttpResponse:
     policy = controls.tried_policy(request.GET, project.active.policy) or project.active.policy
     context = {
         "suite": compare_with_active(project, policy),
-        "is_budget": policy.strategy == "budget",
+        "is_budget": policy.spec.needs_input_limit,
     }
     return render(request, "tune/suite.html", context)
 
 
 def _action(change: Callable[..., HttpResponse | None]) -> Callable[..., HttpResponse]:
-    """A change by someone who may edit policies, who is then sent back to the same view."""
+    """Makes a view of a change that needs the right to edit policies, and leads back to Tune."""
 
     @action("store.change_projectpolicy")
     @wraps(change)

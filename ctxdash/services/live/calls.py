@@ -13,6 +13,7 @@ from ctxdash.formats.entry import LoggedCall
 from ctxdash.formats.request import MAX_MESSAGES
 from ctxdash.formats.trimming import Side, Trimming
 from ctxdash.prompts.breakdown import breakdown_of
+from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.prompts.messages import REQUEST_OVERHEAD
 from ctxdash.prompts.tool_schemas import Tools, read_tools
 from ctxdash.providers.usage import Status
@@ -47,7 +48,7 @@ class LiveCall:
     tags: list[str] = field(default_factory=list)
     skips_trimming: bool = False
     task_finished: bool = False
-    room: tuple[int | None, float] = (None, 1)
+    limit: InputLimit = UNKNOWN_LIMIT
 
     def __post_init__(self) -> None:
         self.id, self.started_at = f"gw-{uuid.uuid4().hex}", timezone.now()
@@ -137,7 +138,7 @@ class LiveCall:
         return entry
 
     def _trimmed(self, history: History, saved: Saved, *, is_applied: bool) -> LiveTrim:
-        options = (is_applied, self.task_finished, *self.room)
+        options = (is_applied, self.task_finished, self.limit)
         return LiveTrim(self.project, history, self.request, saved, *options)
 
     def _trim_in_shadow(self) -> LiveTrim | None:

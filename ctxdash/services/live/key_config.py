@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from django.db import Error, connection
 
+from ctxdash.prompts.input_limit import InputLimit
 from ctxdash.services.costs.calibration import corrections_of
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.projects import key_digest, project_of_key
@@ -18,8 +19,8 @@ class Setup(NamedTuple):
     book: PriceBook
     corrections: dict[str, float]
 
-    def room(self, model: str) -> tuple[int | None, float]:
-        return self.book.input_limit(model), self.corrections.get(model, 1)
+    def input_limit(self, model: str) -> InputLimit:
+        return InputLimit(self.book.input_limit(model), self.corrections.get(model, 1))
 
 
 _known: dict[str, Setup] = {}

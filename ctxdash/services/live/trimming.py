@@ -8,10 +8,11 @@ from django.conf import settings
 
 from ctxdash.embeddings import Embed, configured_embedder
 from ctxdash.privacy.placeholders import Placeholders
+from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.services.live.state_encryption import seal, unseal
 from ctxdash.store.config_version import saved_state
 from ctxdash.store.models import Project, SummaryJob, SummaryVersion
-from ctxdash.trim import STRATEGIES, Result
+from ctxdash.trim import Result
 from ctxdash.trim.apply import Trimmer
 from ctxdash.trim.history import History
 from ctxdash.trim.outline import between
@@ -43,12 +44,11 @@ class LiveTrim:
     saved: Saved
     is_applied: bool
     task_finished: bool = False
-    input_limit: int | None = None
-    correction: float = 1
+    limit: InputLimit = UNKNOWN_LIMIT
 
     def __post_init__(self) -> None:
         self.policy = self.project.active.policy
-        self.summarises = self.is_applied and "summary_at" in STRATEGIES[self.policy.strategy]
+        self.summarises = self.is_applied and self.policy.spec.summarises
         self.summary_model: str = settings.SUMMARY_MODEL if self.summarises else ""
         # A state made under other thresholds would hide the change.
         made_under = repr((self.policy, self.is_applied, self.summary_model))
@@ -59,11 +59,10 @@ class LiveTrim:
             self.history,
             self.policy,
             self._opened.get("state"),
-            self.request.get("tools") or self.request.get("functions"),
-            self._embedder(),
-            self.input_limit,
-            self.task_finished,
-            correction=self.correction,
+            tools=self.request.get("tools") or self.request.get("functions"),
+            embed=self._embedder(),
+            limit=self.limit,
+            task_finished=self.task_finished,
         )
         if self.summarises and (self.saved.newest_summary or 0) != self.summary_number:
             self._adopt_newest_summary()
@@ -140,7 +139,7 @@ class LiveTrim:
         return replace(result, reasons=[*result.reasons, *notices]) if notices else result
 
     def _embedder(self) -> Embed | None:
-        is_used = self.is_applied and self.policy.strategy == "selective"
+        is_used = self.is_applied and self.policy.spec.needs_text
         if not is_used or (embed := configured_embedder()) is None:
             return None
         return lambda texts: embed([self.placeholders.hide(text) for text in texts])

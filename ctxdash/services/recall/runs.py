@@ -25,8 +25,8 @@ from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.services.recall.spending import Purse, tariff_of
 from ctxdash.store.models import Project, RecallRun, Trial
 from ctxdash.trim import Policy
-from ctxdash.trim.apply import Summarize
 from ctxdash.trim.model_summary import summary_request, transcript_of
+from ctxdash.trim.summarizing import Summarize
 
 DEFAULT_REPEATS, MOST_REPEATS = 3, 20
 DEFAULT_CAP = Decimal(5)
@@ -38,7 +38,7 @@ def new_run(
     project: Project, scenarios: Sequence[Scenario], policies: Sequence[Policy], **fields: Any
 ) -> RecallRun:
     """Not yet saved. Full history is always there, as the control."""
-    by_effect = {(str(p), tuple(p.pin_patterns)): p for p in policies if p.strategy != "full"}
+    by_effect = {(str(p), tuple(p.pin_patterns)): p for p in policies if p.spec.trims}
     return RecallRun(
         project=project,
         scenario_definitions=[scenario.as_dict() for scenario in scenarios],

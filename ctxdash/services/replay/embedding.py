@@ -6,10 +6,11 @@ from ctxdash.store.models import Conversation, Message
 
 
 class Embedder:
-    """Gives up at the first failure, and says so in `fault`. What it sends is redacted."""
+    """Embeds kept text, which is redacted. It gives up at the first failure, and says so in `fault`."""
 
     def __init__(self) -> None:
-        self._embed, self.fault = configured_embedder(), ""
+        self._embed = configured_embedder()
+        self.fault = ""
 
     def embed(self, conversation: Conversation) -> None:
         if self._embed is None or self.fault:
@@ -26,7 +27,8 @@ class Embedder:
             )
             return
         for row, vector in zip(rows, vectors, strict=True):
-            row.embedding, row.embedding_model = vector, configured_model()
+            row.embedding = vector
+            row.embedding_model = configured_model()
         # Retention may have taken the text meanwhile.
         Message.objects.exclude(text=None).bulk_update(
             rows, ["embedding", "embedding_model"], batch_size=100

@@ -2,49 +2,59 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 from django.conf import settings
 from django.db.models import QuerySet
 
 from ctxdash.embeddings import configured_model, unit_vector
 from ctxdash.facts import Facts
+from ctxdash.prompts.input_limit import InputLimit
 from ctxdash.prompts.messages import Kind
-from ctxdash.replay import StoredCall, StoredMessage, Trace
+from ctxdash.replay import PreparedConversation, StoredCall, StoredMessage
+from ctxdash.replay.stored import ToolSize
 from ctxdash.services.costs.calibration import corrections_of
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.store.models import BILLED, Call, Conversation, Toolset
 
-_REPLAYED_CONVERSATIONS, _REPLAYED_CALLS = 400, 6000  # Two or three seconds of work.
+# What a page replays at most: two or three seconds of work.
+_REPLAYED_CONVERSATIONS = 400
+_REPLAYED_CALLS = 6000
 
 
 class ConversationLoader:
     def __init__(self, *, with_text: bool = False, summary_model: str | None = None) -> None:
-        """Only `selective` needs the text."""
+        """Takes a snapshot of the prices. `with_text` is for a strategy that needs the text."""
         self.summary_model: str = settings.SUMMARY_MODEL if summary_model is None else summary_model
-        self._with_text, self._book = with_text, PriceBook()
-        self._corrections, self._toolset = cache(corrections_of), cache(_tool_sizes)
+        self._with_text = with_text
+        self._book = PriceBook()
+        self._corrections = cache(corrections_of)
+        self._toolset = cache(_tool_sizes)
 
-    def trace(self, conversation: Conversation, is_counted: Callable[[Call], bool] = bool) -> Trace:
-        """The conversation is played whole, even where some of its calls aren't counted."""
+    def load(
+        self, conversation: Conversation, is_counted: Callable[[Call], bool] = bool
+    ) -> PreparedConversation:
+        """Loads a conversation whole, even where some of its calls aren't counted."""
         calls = list(billed_calls(conversation).defer("raw_usage", "tags"))
-        return self.trace_calls(conversation, calls, is_counted)
+        return self.load_with_calls(conversation, calls, is_counted)
 
-    def trace_calls(
+    def load_with_calls(
         self,
         conversation: Conversation,
         calls: Sequence[Call],
         is_counted: Callable[[Call], bool] = bool,
-    ) -> Trace:
-        """Read `calls` first: the messages then cover them, even while more arrive."""
+    ) -> PreparedConversation:
+        """Loads the messages for `calls`. Read afterwards, they cover them even while more arrive."""
         has_text = self._with_text and not conversation.messages.filter(text=None).exists()
-        traced = [self._call(call, is_counted(call)) for call in calls]
+        stored = [self._call(call, is_counted(call)) for call in calls]
         messages = _messages(conversation, has_text)
-        return Trace(
-            messages, traced, key=conversation.pk, name=conversation.name, has_text=has_text
+        return PreparedConversation(
+            messages, stored, key=conversation.pk, name=conversation.name, has_text=has_text
         )
 
     def _call(self, call: Call, is_counted: bool) -> StoredCall:
+        cut_tokens = 0
+        if call.was_trimmed:
+            cut_tokens = (call.tokens_before or 0) - (call.tokens_after or 0)
         return StoredCall(
             ranges=call.ranges,
             usage=call.usage,
@@ -53,7 +63,7 @@ class ConversationLoader:
             reply=call.reply_position,
             tool_tokens=call.breakdown.tools,
             scale=call.scale,
-            room=(
+            limit=InputLimit(
                 self._book.input_limit(call.model, call.provider),
                 self._corrections(call.project_id).get(call.model, 1),
             ),
@@ -64,21 +74,21 @@ class ConversationLoader:
             time=call.timestamp.timestamp() if call.is_dated else None,
             is_counted=is_counted,
             usage_is_estimated=call.usage_source == Call.UsageSource.ESTIMATED,
-            cut_tokens=(call.tokens_before or 0) - (call.tokens_after or 0)
-            if call.was_trimmed
-            else 0,
+            cut_tokens=cut_tokens,
             sent_tokens=call.breakdown.total,
             summary_tariff=self._book.quote(self.summary_model, "", call.timestamp).tariff,
         )
 
 
 def latest_within(conversations: QuerySet[Conversation]) -> list[Conversation]:
-    """The first of them, as many as a page can wait for the replay of."""
-    chosen, room = [], _REPLAYED_CALLS
+    """Takes the first of them, as many as a page can wait for the replay of."""
+    chosen = []
+    calls = 0
     for conversation in conversations[:_REPLAYED_CONVERSATIONS]:
-        if room > 0:
-            chosen.append(conversation)
-            room -= conversation.call_count
+        if calls >= _REPLAYED_CALLS:
+            break
+        chosen.append(conversation)
+        calls += conversation.call_count
     return chosen
 
 
@@ -86,24 +96,26 @@ def billed_calls(conversation: Conversation) -> QuerySet[Call]:
     return conversation.calls.filter(BILLED, purpose=Call.Purpose.CHAT)
 
 
-def _tool_sizes(toolset: int | None) -> list[Any]:
-    return Toolset.objects.get(pk=toolset).sizes if toolset else []
+def _tool_sizes(toolset: int | None) -> list[ToolSize]:
+    if toolset is None:
+        return []
+    return [ToolSize(name, tokens) for name, tokens in Toolset.objects.get(pk=toolset).sizes]
 
 
 def _messages(conversation: Conversation, with_text: bool) -> list[StoredMessage]:
     columns = ["kind", "tokens", "digest", "facts", "is_signed", "tool_names", "chunks"]
-    columns += ["text", "embedding", "embedding_model"] if with_text else []
+    if with_text:
+        columns += ["text", "embedding", "embedding_model"]
     messages = []
     for row in conversation.messages.order_by("position").values_list(*columns, named=True):
-        facts = Facts.load(row.facts)
         message = StoredMessage(
-            Kind(row.kind),
-            row.tokens,
-            row.digest.encode(),
-            facts,
-            row.is_signed,
-            row.tool_names,
-            row.chunks or (),
+            kind=Kind(row.kind),
+            tokens=row.tokens,
+            fingerprint=row.digest.encode(),
+            facts=Facts.load(row.facts),
+            is_signed=row.is_signed,
+            tool_names=row.tool_names,
+            chunks=row.chunks or (),
         )
         if with_text:
             is_embedded = row.embedding and row.embedding_model == configured_model()

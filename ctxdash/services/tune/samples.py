@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Decimal
+from typing import NamedTuple
 
 from django.db.models import F
 
 from ctxdash.lib.i18n import gettext_noop
-from ctxdash.replay import Report, Trace
+from ctxdash.replay import PreparedConversation, Report
+from ctxdash.replay.effect import Population
 from ctxdash.services.replay.embedding import Embedder
 from ctxdash.services.replay.loading import ConversationLoader
 from ctxdash.store.models import Call, Conversation
@@ -17,72 +18,81 @@ from ctxdash.trim import Policy
 SAMPLE_CALLS = 6000
 _FEWEST_CONVERSATIONS = 30  # With fewer, an interval means little.
 _MOST_CONVERSATIONS = 1500
-_SCATTER, _MODULUS = 1_327_217_909, 2**31 - 1
+# Multiplying by a large prime scatters neighbouring ids, the same way on every database.
+_SCATTER = 1_327_217_909
+_MODULUS = 2**31 - 1
+_NO_TEXT = gettext_noop(
+    "selective wasn't tried: it ranks turns by their words, and no text was kept."
+)
 
 
-def draw_sample(selection: Selection, calls: int = SAMPLE_CALLS) -> tuple[list[int], int]:
-    """Whole conversations, drawn by a hash of their ids, and how many there are in all."""
+class Draw(NamedTuple):
+    conversation_ids: list[int]
+    population: int  # How many conversations there were to draw from.
+
+
+def draw_sample(selection: Selection, calls: int = SAMPLE_CALLS) -> Draw:
+    """Draws whole conversations, by a hash of their ids, until they hold about `calls` calls."""
     conversations = selection.conversations
     most = _MOST_CONVERSATIONS * max(1, calls // SAMPLE_CALLS)
-    # Multiplying by a large prime scatters neighbouring ids, the same way on every database.
     shuffled = conversations.order_by((F("id") * _SCATTER) % _MODULUS)
     drawn: list[int] = []
-    for pk, size in shuffled.values_list("pk", "call_count")[:most]:
+    for pk, call_count in shuffled.values_list("pk", "call_count")[:most]:
         if calls <= 0 and len(drawn) >= _FEWEST_CONVERSATIONS:
             break
         drawn.append(pk)
-        calls -= size
-    return sorted(drawn), conversations.count()
+        calls -= call_count
+    return Draw(sorted(drawn), conversations.count())
 
 
 @dataclass
-class Traffic:
-    traces: list[Trace]
-    population: int
+class Sample:
+    """Drawn conversations, loaded once for any number of policies."""
+
+    conversations: list[PreparedConversation]
+    population: Population | None  # None if nothing was left out.
     summary_model: str
     notices: list[str]
-    logged: tuple[int, int, Decimal | None] | None = None
 
-    def report(self, policy: Policy, losses: int = 0) -> Report:
-        """An empty one, to add the traces to."""
-        report = Report(policy, self.summary_model, population=self.population, losses=losses)
-        report.logged = self.logged
-        return report
+    def empty_report(self, policy: Policy, losses: int = 0) -> Report:
+        return Report(policy, self.summary_model, population=self.population, losses=losses)
 
     def replay(self, policy: Policy) -> Report:
-        return self.report(policy).add_all(self.traces)
+        return self.empty_report(policy).add_all(self.conversations)
 
 
-def load_traffic(
+def load_sample(
     selection: Selection,
-    sample: tuple[list[int], int],
+    draw: Draw,
     *,
-    with_text: bool = True,
     may_embed: bool = False,
     last_call: int | None = None,
     on_progress: Callable[[], object] = lambda: None,
-) -> Traffic:
-    """`may_embed` allows calls to the embedding model, which a page can't wait for."""
-    loader = ConversationLoader(with_text=with_text)
+) -> Sample:
+    """Loads the drawn conversations, counting their calls up to the id `last_call`.
+
+    `may_embed` allows calls to the embedding model, which a page can't wait for.
+    """
+    loader = ConversationLoader(with_text=True)
     embedder = Embedder() if may_embed else None
 
     def is_counted(call: Call) -> bool:
         return selection.covers(call) and (last_call is None or call.pk <= last_call)
 
-    traces = []
-    for conversation in Conversation.objects.in_bulk(sample[0]).values():
+    conversations = []
+    for conversation in Conversation.objects.in_bulk(draw.conversation_ids).values():
         if embedder:
             embedder.embed(conversation)
-        traces.append(loader.trace(conversation, is_counted))
+        conversations.append(loader.load(conversation, is_counted))
         on_progress()
-    notices = [embedder.fault] if embedder and embedder.fault else []
-    if with_text and not any(trace.has_text for trace in traces) and traces:
-        notices.append(
-            gettext_noop(
-                "selective wasn't tried: it ranks turns by their words, and no text was kept."
-            )
-        )
-    traffic = Traffic(traces, sample[1], loader.summary_model, notices)
-    if len(traces) < traffic.population:
-        traffic.logged = (selection.sums.input, selection.sums.cache_reads, selection.sums.spend)
-    return traffic
+
+    notices = []
+    if embedder and embedder.fault:
+        notices.append(embedder.fault)
+    if conversations and not any(conversation.has_text for conversation in conversations):
+        notices.append(_NO_TEXT)
+    population = None
+    if len(conversations) < draw.population:
+        sums = selection.sums
+        population = Population(draw.population, sums.input, sums.cache_reads, sums.spend)
+    return Sample(conversations, population, loader.summary_model, notices)

@@ -8,23 +8,20 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ctxdash.store.models.projects import Project
-from ctxdash.trim import Policy, PolicyError
+from ctxdash.trim import Policy, PolicyError, strategies
 
 POLICY_FIELDS = [field.name for field in fields(Policy)]
+
+
+def strategy_choices() -> list[tuple[str, str]]:
+    return [(name, gettext(each.description)) for name, each in strategies.BY_NAME.items()]
 
 
 class PolicySettings(models.Model):
     strategy = models.CharField(
         max_length=20,
         default=Policy.strategy,
-        choices=[
-            ("full", _("full: send everything")),
-            ("window", _("window: the last MAX_TURNS turns")),
-            ("summary", _("summary: recent turns, and a rolling summary of the rest")),
-            ("budget", _("budget: the newest messages that fit in budget %")),
-            ("selective", _("selective: recent turns, pinned facts, and relevant older turns")),
-            ("layered", _("layered: the task, pinned facts, a summary, and recent turns")),
-        ],
+        choices=strategy_choices,
         help_text=_("System messages and the current user message are always sent."),
         verbose_name=_("strategy"),
     )

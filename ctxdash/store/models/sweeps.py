@@ -1,5 +1,6 @@
 from django.db import models
 
+from ctxdash.replay.figures import Figures
 from ctxdash.store.models.jobs import Job
 from ctxdash.store.models.projects import Project
 
@@ -24,11 +25,17 @@ class Sweep(Job):
     def __str__(self) -> str:
         return f"Sweep {self.pk} of {self.project}"
 
+    def figures(self) -> list[Figures]:
+        """Reads the figures of the policies that it has replayed so far, in their order."""
+        return [
+            Figures.model_validate(each) for each in self.points.values_list("report", flat=True)
+        ]
+
 
 class SweepPoint(models.Model):
     sweep = models.ForeignKey(Sweep, models.CASCADE, related_name="points", db_index=False)
     number = models.PositiveIntegerField()  # Its place among the sweep's policies.
-    report = models.JSONField()
+    report = models.JSONField()  # Figures.
 
     class Meta:
         ordering = ["number"]

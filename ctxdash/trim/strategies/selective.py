@@ -4,60 +4,76 @@ from bisect import bisect_left
 from itertools import groupby
 
 from ctxdash.facts import Rank
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.trim.caps import Caps, drop_steps
-from ctxdash.trim.pinning import retire
+from ctxdash.trim.pinning import pin_facts_of
 from ctxdash.trim.pins import Pins
-from ctxdash.trim.plan import ACKNOWLEDGEMENT_TOKENS, HEADING_TOKENS, Plan, Reason, Request
-from ctxdash.trim.policy import Policy
+from ctxdash.trim.plan import ACKNOWLEDGEMENT_TOKENS, HEADING_TOKENS, Cut, Plan, Reason, Request
+from ctxdash.trim.policy_values import CAP_FIELDS, PolicyValues
 from ctxdash.trim.state import Fold, State, Summary
+from ctxdash.trim.strategies.strategy import Strategy
 
 _USUAL_TOP_K = 3
 _VITAL_PINS_SHARE = 0.25  # Of the room under a cap. Relevant turns come next, other pins last.
+_VITAL_PINS_LEAST = 100  # Tokens, so that a few fit even under a tight cap.
 
 
-def plan_selective(request: Request, policy: Policy, caps: Caps, state: State, fold: Fold) -> Plan:
-    return _Selecting(request, policy, caps).plan(state)
+def _plan(request: Request, policy: PolicyValues, caps: Caps, state: State, fold: Fold) -> Plan:
+    return _Selector(request, policy, caps).plan(state)
 
 
-class _Selecting:
-    def __init__(self, request: Request, policy: Policy, caps: Caps) -> None:
-        self.request, self.policy, self.caps = request, policy, caps
-        self.outline, self.turn = request.outline, request.turn
+class _Selector:
+    """Chooses for one request. Turns from `oldest` up to `recent` compete; later ones are sent."""
+
+    def __init__(self, request: Request, policy: PolicyValues, caps: Caps) -> None:
+        self.request = request
+        self.policy = policy
+        self.caps = caps
+        self.outline = request.outline
+        self.turn = request.turn
         self.oldest = self._oldest_allowed()
         self.recent = max(self.oldest, self.turn - policy.max_turns)
 
     def plan(self, state: State) -> Plan:
-        state = self._pinned(self._with_task(state), self.recent)
+        state = self._pin_turns(self._update_task(state), self.recent)
         self.task = self.outline.turn_starts[state.task_turn]
-        everything = self._plan(state, set(range(self.oldest, self.recent)), state.pins)
+        everything = self._plan_with(state, set(range(self.oldest, self.recent)), state.pins)
         if self.recent - self.oldest <= self._top_k() and not self.caps.broken_by(everything):
             return everything
+
         bare = self._shorten_recent(state)
-        pins = self._pinned(state, self.recent).pins
+        pins = self._pin_turns(state, self.recent).pins
         if self.caps.broken_by(bare):
             drop_steps(bare, self.caps, self.request.opening + 1, self.request.end)
-            dropped = (
-                at
-                for cut in bare.cuts
-                if cut.start > self.request.opening
-                for at in range(cut.start, cut.stop)
-            )
-            pins = retire(pins, self.outline, dropped, self.task, self.policy.pin_max_tokens)
-        frame = (HEADING_TOKENS, 1) if bare.notes else (0, 0)
-        tokens = self.caps.tokens - bare.tokens + frame[0] - HEADING_TOKENS - ACKNOWLEDGEMENT_TOKENS
-        messages = self.caps.messages - bare.message_count + frame[1] - 2
+            dropped = [at for cut in self._step_cuts(bare) for at in range(cut.start, cut.stop)]
+            pins = pin_facts_of(pins, self.outline, dropped, self.task, self.policy.pin_max_tokens)
+
+        tokens, messages = self._room_beside(bare)
         if not bare.notes and (tokens <= 0 or messages < 0):
             return bare
         vital = pins.within(_vital_room(tokens), Rank.VITAL)
         chosen, spent = self._choose(pins, tokens - vital.tokens, messages)
-        plan = self._plan(state, chosen, pins.outside(chosen).within(tokens - spent))
-        for cut in bare.cuts:
-            if cut.start > self.request.opening:
-                plan.drop(cut.start, cut.stop, cut.reason)
+        plan = self._plan_with(state, chosen, pins.outside(chosen).within(tokens - spent))
+        for cut in self._step_cuts(bare):
+            plan.drop(cut.start, cut.stop, cut.reason)
         return plan
 
+    def _step_cuts(self, plan: Plan) -> list[Cut]:
+        """Lists the cuts inside the current turn."""
+        return [cut for cut in plan.cuts if cut.start > self.request.opening]
+
+    def _room_beside(self, bare: Plan) -> tuple[int, int]:
+        """Counts the tokens and messages left for pins and older turns, after the notes' frame."""
+        tokens = self.caps.tokens - bare.tokens - HEADING_TOKENS - ACKNOWLEDGEMENT_TOKENS
+        messages = self.caps.messages - bare.message_count - 2
+        if bare.notes:  # Its heading is already counted.
+            tokens += HEADING_TOKENS
+            messages += 1
+        return tokens, messages
+
     def _oldest_allowed(self) -> int:
-        times, minutes = self.request.turn_times, self.policy.max_age_minutes
+        times = self.request.turn_times
+        minutes = self.policy.max_age_minutes
         if minutes is None or len(times) <= self.turn:
             return 0
         return bisect_left(times, times[self.turn] - 60 * minutes, hi=self.turn)
@@ -67,82 +83,109 @@ class _Selecting:
             return self.policy.top_k
         return self.turn if self.policy.max_input_tokens else _USUAL_TOP_K
 
-    def _with_task(self, state: State) -> State:
+    def _update_task(self, state: State) -> State:
+        """Makes the current user message the task, if the app says that the old one is finished."""
         if not self.request.task_finished or state.task_turn == self.turn:
             return state
-        old, new = self.outline.turn_starts[state.task_turn], self.request.opening
-        skipped = [old] if state.task_turn < state.folded_turns else []
-        pins = retire(state.pins, self.outline, skipped, new, self.policy.pin_max_tokens)
-        return state.cut(self.outline, self.turn, new, pins=pins, task_turn=self.turn)
+        old_task = self.outline.turn_starts[state.task_turn]
+        new_task = self.request.opening
+        unpinned = [old_task] if state.task_turn < state.folded_turns else []
+        cap = self.policy.pin_max_tokens
+        pins = pin_facts_of(state.pins, self.outline, unpinned, new_task, cap)
+        return state.cut(self.outline, self.turn, new_task, pins=pins, task_turn=self.turn)
 
-    def _pinned(self, state: State, turns: int) -> State:
+    def _pin_turns(self, state: State, turns: int) -> State:
+        """Pins the facts of the first `turns` turns."""
         if turns <= state.folded_turns:
             return state
         outline = self.outline
-        start, stop = outline.turn_start(state.folded_turns), outline.turn_start(turns)
+        positions = range(outline.turn_start(state.folded_turns), outline.turn_start(turns))
         task = outline.turn_starts[state.task_turn]
-        pins = retire(state.pins, outline, range(start, stop), task, self.policy.pin_max_tokens)
-        return state.cut(outline, self.turn, stop, pins=pins, folded_turns=turns)
+        pins = pin_facts_of(state.pins, outline, positions, task, self.policy.pin_max_tokens)
+        return state.cut(outline, self.turn, positions.stop, pins=pins, folded_turns=turns)
 
     def _shorten_recent(self, state: State) -> Plan:
         """Gives up the oldest recent turns until the vital pins have their room."""
+        outline = self.outline
         while True:
-            bare = self._plan(state, set(), Pins())
-            whole_room = self.caps.tokens - bare.tokens + self._tokens(self.recent, self.turn)
-            pins = self._pinned(state, self.recent).pins.within(_vital_room(whole_room), Rank.VITAL)
+            bare = self._plan_with(state, set(), Pins())
+            recent_tokens = outline.history_tokens(
+                outline.turn_start(self.recent), outline.turn_start(self.turn)
+            )
+            vital_room = _vital_room(self.caps.tokens - bare.tokens + recent_tokens)
+            pins = self._pin_turns(state, self.recent).pins.within(vital_room, Rank.VITAL)
             needed = pins.tokens + ACKNOWLEDGEMENT_TOKENS if pins.lines else 0
-            is_over = self.caps.broken_by(bare) or bare.tokens + needed > self.caps.tokens
-            if not is_over or self.recent == self.turn:
+            if self.recent == self.turn or self.caps.allow(
+                bare.tokens + needed, bare.message_count
+            ):
                 return bare
             self.recent += 1
 
-    def _tokens(self, first_turn: int, stop_turn: int) -> int:
-        return self.outline.history_tokens(*map(self.outline.turn_start, (first_turn, stop_turn)))
-
     def _choose(self, pins: Pins, tokens: int, messages: int) -> tuple[set[int], int]:
-        """The most relevant turns that fit, and their tokens."""
-        outline, chosen, spent = self.outline, set[int](), 0
+        """Picks the most relevant older turns that fit, and gives their tokens too."""
+        outline = self.outline
         scores = outline.index.scores(self.turn)
-        stale = {key for key, _ in pins.retracted}
-        top_k, fills_the_cap = self._top_k(), self.policy.max_input_tokens and not self.policy.top_k
+        corrected = {key for key, _text in pins.retracted}
+        top_k = self._top_k()
+        fills_the_cap = self.policy.max_input_tokens and not self.policy.top_k
+        chosen: set[int] = set()
+        spent = 0
         for turn in sorted(range(self.oldest, self.recent), key=lambda t: (-scores[t], -t)):
             if len(chosen) >= top_k or not (scores[turn] > 0 or fills_the_cap):
                 break
-            start, stop = outline.turn_start(turn), outline.turn_start(turn + 1)
-            size, count = outline.history_tokens(start, stop), outline.history_count(start, stop)
-            if start <= self.task < stop:
-                size, count = size - outline.messages[self.task].tokens, count - 1
-            if spent + size > tokens or count > messages or self._is_outdated(start, stop, stale):
-                continue
-            chosen.add(turn)
-            spent, messages = spent + size, messages - count
+            start = outline.turn_start(turn)
+            stop = outline.turn_start(turn + 1)
+            size = outline.history_tokens(start, stop)
+            count = outline.history_count(start, stop)
+            if start <= self.task < stop:  # The task is sent anyway.
+                size -= outline.messages[self.task].tokens
+                count -= 1
+            fits = spent + size <= tokens and count <= messages
+            if fits and not self._is_outdated(start, stop, corrected):
+                chosen.add(turn)
+                spent += size
+                messages -= count
         return chosen, spent
 
-    def _is_outdated(self, start: int, stop: int, stale: set[str]) -> bool:
-        """It would bring back a value that the user has corrected since."""
-        facts = [self.outline.facts_at(at) for at in range(start, stop)] if stale else []
-        corrected_here = {key for each in facts for key in each.retracts}
-        return any(not (stale - corrected_here).isdisjoint(each.kinds) for each in facts)
+    def _is_outdated(self, start: int, stop: int, corrected: set[str]) -> bool:
+        """Tells whether these messages would bring back a value that the user has corrected since."""
+        if not corrected:
+            return False
+        facts = [self.outline.facts_at(at) for at in range(start, stop)]
+        corrected_later = corrected - {key for each in facts for key in each.retracts}
+        return any(not corrected_later.isdisjoint(each.kinds) for each in facts)
 
-    def _plan(self, state: State, chosen: set[int], pins: Pins) -> Plan:
-        plan, outline = Plan(self.request, state), self.outline
+    def _plan_with(self, state: State, chosen: set[int], pins: Pins) -> Plan:
+        """Plans to send the `chosen` older turns, the recent ones, and `pins`."""
 
-        def reason(turn: int) -> Reason | None:
+        def reason_to_drop(turn: int) -> Reason | None:
             if turn < self.oldest:
                 return Reason.AGE
             return None if turn in chosen else Reason.IRRELEVANT
 
-        for why, group in groupby(range(self.recent), reason):
-            if why:
+        plan = Plan(self.request, state)
+        for reason, group in groupby(range(self.recent), reason_to_drop):
+            if reason:
                 turns = list(group)
-                start, stop = outline.turn_start(turns[0]), outline.turn_start(turns[-1] + 1)
-                plan.drop_around(self.task, start, stop, why)
-        is_lone = state.task_turn < self.recent and state.task_turn not in chosen
-        pins = pins.outside(chosen)
-        plan.add_notes(pins, Summary(), self.task if is_lone else None)
+                start = self.outline.turn_start(turns[0])
+                stop = self.outline.turn_start(turns[-1] + 1)
+                plan.drop_around(self.task, start, stop, reason)
+        task_is_alone = state.task_turn < self.recent and state.task_turn not in chosen
+        plan.add_notes(pins.outside(chosen), Summary(), self.task if task_is_alone else None)
         return plan
 
 
 def _vital_room(tokens: int) -> int:
-    """A share of the room, but enough for a few pins even under a tight cap."""
-    return min(tokens, max(100, int(tokens * _VITAL_PINS_SHARE)))
+    """Gives the part of `tokens` that is set aside for the vital pins."""
+    return min(tokens, max(_VITAL_PINS_LEAST, int(tokens * _VITAL_PINS_SHARE)))
+
+
+STRATEGY = Strategy(
+    name="selective",
+    description=gettext_noop("selective: recent turns, pinned facts, and relevant older turns"),
+    plan=_plan,
+    reads=("max_turns", "top_k", "max_age_minutes", "pin_max_tokens", *CAP_FIELDS),
+    main_fields=("max_turns",),
+    pins_facts=True,
+    needs_text=True,
+)

@@ -30,12 +30,12 @@ WINDOW = Policy("window", max_turns=2)
 def report(policy, summary_model=""):
     loader = ConversationLoader(with_text=True, summary_model=summary_model)
     return Report(policy, summary_model, losses=99).add_all(
-        map(loader.trace, Conversation.objects.all())
+        map(loader.load, Conversation.objects.all())
     )
 
 
 def replayed(policy):
-    return replay(ConversationLoader(with_text=True).trace(Conversation.objects.get()), policy)
+    return replay(ConversationLoader(with_text=True).load(Conversation.objects.get()), policy)
 
 
 def cached_chat(turns, served=1.0, **more):
@@ -75,7 +75,7 @@ def test_a_moving_window_can_halve_the_tokens_and_multiply_the_cost(record):
         call(longer, usage=claude_usage(read=20_000, written=500), minute=1, **options),
     )
     last = replayed(Policy("window", max_turns=1))[-1]
-    assert (last.step.call.cost, last.cost) == (Decimal("0.007875"), Decimal("0.0375"))
+    assert (last.call.stored.cost, last.cost) == (Decimal("0.007875"), Decimal("0.0375"))
     assert last.input_tokens == 10_000
 
 
@@ -116,7 +116,7 @@ def test_summary_calls_are_charged_when_a_model_writes_them(record):
 
 def test_an_unpriced_summary_model_leaves_the_bill_unknown(record):
     record(textbook_chat(14))
-    assert report(Policy(), summary_model="shop-bot").as_dict()["after"]["cost_usd"] is None
+    assert report(Policy(), summary_model="shop-bot").figures().after.cost_usd is None
 
 
 def test_unpriced_calls_give_tokens_but_no_money(record):
@@ -231,7 +231,7 @@ def test_pins_that_only_grow_stay_cached_through_a_cut_unless_the_cache_is_expli
         for at in range(1, len(messages), 2):
             messages[at]["usage"] = billed(sizes[at - 1] + 3, sizes[at - 3] if at > 1 else 0)
         record({"id": name, "model": model, "messages": messages})
-        trace = ConversationLoader().trace(Conversation.objects.get(name=name))
+        trace = ConversationLoader().load(Conversation.objects.get(name=name))
         return replay(trace, Policy("layered", 1, 3))[10].cache_read_tokens  # At its third cut.
 
     automatic = run("a", "gpt-4o", lambda tokens, read: usage(tokens, cached=read))

@@ -11,12 +11,15 @@ from ctxdash.lib.numbers import percent_down
 from ctxdash.replay import Report
 from ctxdash.services import jobs
 from ctxdash.services.tune import sweeps
-from ctxdash.services.tune.samples import draw_sample, load_traffic
+from ctxdash.services.tune.samples import draw_sample, load_sample
 from ctxdash.store.models import Message, Project, Sweep, SweepPoint
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
-from ctxdash.tune.recommendation import recall_of
 from tests.builders import assistant, calls_tool, result, sized, textbook_chat, user
+
+
+def recall_of(report):
+    return report["facts_kept"] / report["facts_needed"]
 
 
 def support_chat(name="support", turns=20, **options):
@@ -84,10 +87,10 @@ def test_a_large_project_is_sampled_and_its_interval_holds_the_truth(record, pro
     record(*(support_chat(f"c{n}", turns=3 + n % 9) for n in range(120)))
     selection, policy = Selection(project), Policy("window", max_turns=3)
     whole, sample = (
-        load_traffic(selection, draw_sample(selection, calls)).replay(policy)
+        load_sample(selection, draw_sample(selection, calls)).replay(policy)
         for calls in (9999, 300)
     )
-    assert (whole.is_sample, sample.as_dict()["sample"]["of"]) == (False, 120)
+    assert (whole.is_sample, sample.figures().sample.of) == (False, 120)
     assert 30 <= len(sample.parts) < 60
     low, high = sample.bill_share_interval
     assert low < whole.cost_after / whole.cost_before < high < low + 0.15
@@ -103,15 +106,15 @@ def sweep(record, project):
 @pytest.fixture
 def at_the_tenth_policy(monkeypatch):
     def arrange(event):
-        as_dict = Report.as_dict
+        figures = Report.figures
 
         def interrupted(report):
             if SweepPoint.objects.count() == 9:
-                monkeypatch.setattr(Report, "as_dict", as_dict)
+                monkeypatch.setattr(Report, "figures", figures)
                 event()
-            return as_dict(report)
+            return figures(report)
 
-        monkeypatch.setattr(Report, "as_dict", interrupted)
+        monkeypatch.setattr(Report, "figures", interrupted)
 
     return arrange
 
@@ -185,7 +188,7 @@ def test_stored_text_is_embedded_once_and_only_redacted(record, project, embedde
     assert (len(embedded), embedded[0]) == (10, "Write to [EMAIL]")
     assert Message.objects.filter(embedding_model="small").count() == 10
     selection = Selection(project)
-    assert load_traffic(selection, draw_sample(selection)).traces[0].has_vectors
+    assert load_sample(selection, draw_sample(selection)).conversations[0].has_vectors
 
 
 @pytest.mark.parametrize(("share", "shown"), [(0.9896, "98.9%"), (0.99, "99%"), (1, "100%")])

@@ -1,3 +1,5 @@
+"""`ctxdash replay`: prices one policy over the logged calls."""
+
 import json
 from argparse import ArgumentParser
 from typing import Any
@@ -15,7 +17,8 @@ from ctxdash.store.models import Project
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 
-_LOSSES_LISTED, _LOSSES_SHOWN = 10_000, 5
+_LOSSES_LISTED = 10_000
+_LOSSES_SHOWN = 5
 
 
 class Command(base.Command):
@@ -37,29 +40,35 @@ class Command(base.Command):
         base.check_model(project, options["model"])
         selection = Selection(project or Project(pk=0), options["model"])
         policy = policy or (project.active.policy if project else Policy())
-        loader = ConversationLoader(
-            with_text=policy.strategy == "selective", summary_model=options["summary_model"]
-        )
-        report = Report(policy, loader.summary_model, losses=_LOSSES_LISTED)
-        embedder = Embedder() if policy.strategy == "selective" else None
-        with base.progress(
-            iterable=list(selection.conversations.order_by("pk").only("name", "project"))
-        ) as each:
-            for conversation in each:
-                if embedder:
-                    embedder.embed(conversation)
-                report.add(loader.trace(conversation, selection.covers))
-        if embedder and embedder.fault:
-            base.notice(embedder.fault)
+        report = _replay_all(selection, policy, options["summary_model"])
         if report.total.without_text == report.total.calls > 0:
-            raise CommandError(report.lack)
+            raise CommandError(report.obstacle)
         if options["json"]:
             lost = [_lost_fact(loss) for loss in report.losses]
-            self.stdout.write(json.dumps(report.as_dict() | {"lost_facts": lost}, indent=2))
+            self.stdout.write(
+                json.dumps(report.figures().as_dict() | {"lost_facts": lost}, indent=2)
+            )
         elif report.total.calls:
             self.stdout.write(_table(report))
             for note in (*report.notes, *report.recall_notes):
                 base.notice(note)
+
+
+def _replay_all(selection: Selection, policy: Policy, summary_model: str | None) -> Report:
+    """Replays every conversation, holding only one in memory at a time."""
+    needs_text = policy.spec.needs_text
+    loader = ConversationLoader(with_text=needs_text, summary_model=summary_model)
+    embedder = Embedder() if needs_text else None
+    report = Report(policy, loader.summary_model, losses=_LOSSES_LISTED)
+    conversations = list(selection.conversations.order_by("pk").only("name", "project"))
+    with base.progress(iterable=conversations) as each:
+        for conversation in each:
+            if embedder:
+                embedder.embed(conversation)
+            report.add(loader.load(conversation, selection.covers))
+    if embedder and embedder.fault:
+        base.notice(embedder.fault)
+    return report
 
 
 def _lost_fact(loss: Loss) -> dict[str, Any]:
@@ -82,13 +91,14 @@ def _table(report: Report) -> str:
         ("whole bill", money(report.cost_before), money(report.cost_after)),
         ("reused facts", f"{total.facts_needed:,}", f"{report.facts_kept:,}"),
     ]
-    lines = [f"{report.policy} over {ngettext('{0} call', '{0} calls', total.calls)}", ""]
+    replayed_calls = ngettext("{0} call", "{0} calls", total.calls)
+    lines = [f"{report.policy} over {replayed_calls}", ""]
     lines += [f"{name:<14}{logged:>16}{replayed:>16}" for name, logged, replayed in rows]
     lines += ["", report.verdict, report.recall_verdict]
     shown = grouped(report.losses)[:_LOSSES_SHOWN]
     for loss, calls in shown:
         fact = f"a fact ({loss.kind}, {loss.fact[:6]}) from turn {loss.stated_in_turn}"
-        again = f" and {calls - 1:,} more" * (calls > 1)
+        again = f" and {calls - 1:,} more" if calls > 1 else ""
         lines.append(f"  {loss.conversation!r}, call {loss.call_number}{again}: lost {fact}")
     if unlisted := total.facts_lost - sum(calls for _, calls in shown):
         lines.append(f"  and {unlisted:,} more; --json lists them")

@@ -1,3 +1,5 @@
+"""`ctxdash tune`: sweeps many policies, and recommends one."""
+
 import json
 import shlex
 from argparse import ArgumentParser
@@ -6,18 +8,16 @@ from typing import Any
 from ctxdash.cli import base
 from ctxdash.lib.numbers import percent, percent_down
 from ctxdash.replay import Report
+from ctxdash.replay.figures import Figures
 from ctxdash.services.projects import project_flag
-from ctxdash.services.tune.samples import SAMPLE_CALLS, draw_sample, load_traffic
+from ctxdash.services.tune.samples import SAMPLE_CALLS, draw_sample, load_sample
 from ctxdash.store.models import Project
 from ctxdash.store.selection import Selection
-from ctxdash.trim import STRATEGIES, Policy
+from ctxdash.trim import Policy
+from ctxdash.tune.candidates import candidates
 from ctxdash.tune.recommendation import (
     DEFAULT_MIN_RECALL,
-    Point,
-    Tuning,
-    candidates,
-    policy_of,
-    recall_of,
+    Recommendation,
 )
 
 
@@ -41,48 +41,61 @@ class Command(base.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         project = base.existing_project(options["project"])
         base.check_model(project, options["model"])
-        points = _sweep(project, options) if project else [Report(Policy("full")).as_dict()]
-        tuning = Tuning(points, options["min_recall"])
+        tried = _sweep(project, options) if project else [Report(Policy("full")).figures()]
+        recommendation = Recommendation(tried, options["min_recall"])
         if options["json"]:
-            answer = {"recommended": tuning.recommended, "frontier": tuning.frontier}
-            self.stdout.write(json.dumps(answer | {"sentence": tuning.sentence}, indent=2))
-        elif tuning.full["calls"]:
-            self.stdout.write(_table(tuning, options["project"]))
-            for note in tuning.recommended["notes"]:
+            self.stdout.write(json.dumps(_as_dict(recommendation), indent=2))
+        elif recommendation.full.calls:
+            self.stdout.write(_table(recommendation, options["project"]))
+            for note in recommendation.best.notes:
                 base.notice(note)
 
 
-def _sweep(project: Project, options: dict[str, Any]) -> list[Point]:
+def _sweep(project: Project, options: dict[str, Any]) -> list[Figures]:
     selection = Selection(project, options["model"])
-    sample = draw_sample(selection, options["sample"])
-    with base.progress(total=len(sample[0]), desc="Reading conversations") as bar:
-        traffic = load_traffic(selection, sample, may_embed=True, on_progress=bar.update)
-    for text in traffic.notices:
+    draw = draw_sample(selection, options["sample"])
+    with base.progress(total=len(draw.conversation_ids), desc="Reading conversations") as bar:
+        sample = load_sample(selection, draw, may_embed=True, on_progress=bar.update)
+    for text in sample.notices:
         base.notice(text)
-    policies = candidates(traffic.traces, project.active.policy)
+    policies = candidates(sample.conversations, project.active.policy)
     with base.progress(iterable=policies, desc="Replaying policies") as each:
-        return [traffic.replay(policy).as_dict() for policy in each]
+        return [sample.replay(policy).figures() for policy in each]
 
 
-def _table(tuning: Tuning, project: str) -> str:
-    lines = [f"{'bill' if tuning.is_priced else 'tokens':>8}{'facts':>8}  policy"]
-    for point in tuning.frontier:
-        mark = "  <- recommended" if point is tuning.recommended else ""
-        shares = f"{percent(tuning.share(point) or 0):>8}{percent_down(recall_of(point)):>8}"
-        lines.append(f"{shares}  {policy_of(point).brief}{mark}")
-    lines += ["", tuning.sentence, *tuning.caveats]
-    if (sample := tuning.recommended["sample"]) and sample["bill_share_95"]:
-        low, high = map(percent, sample["bill_share_95"])
-        drawn = f"{sample['conversations']:,} of {sample['of']:,} conversations"
+def _as_dict(recommendation: Recommendation) -> dict[str, Any]:
+    return {
+        "recommended": recommendation.best.as_dict(),
+        "frontier": [figures.as_dict() for figures in recommendation.frontier],
+        "sentence": recommendation.sentence,
+    }
+
+
+def _table(recommendation: Recommendation, project: str) -> str:
+    best = recommendation.best
+    measure = "bill" if recommendation.is_priced else "tokens"
+    lines = [f"{measure:>8}{'facts':>8}  policy"]
+    for figures in recommendation.frontier:
+        share = percent(recommendation.share(figures) or 0)
+        mark = "  <- recommended" if figures is best else ""
+        lines.append(f"{share:>8}{percent_down(figures.recall):>8}  {figures.policy.brief}{mark}")
+    lines += ["", recommendation.sentence, *recommendation.caveats]
+    if best.sample and best.sample.bill_share_95:
+        low, high = map(percent, best.sample.bill_share_95)
+        drawn = f"{best.sample.conversations:,} of {best.sample.of:,} conversations"
         lines.append(f"Sampled {drawn}: its bill is {low} to {high} of today's, at 95% confidence.")
-    if tuning.recommended is not tuning.full:
-        flags = _flags(policy_of(tuning.recommended))
+    if best is not recommendation.full:
         lines.append("To activate it for all the project's traffic:")
-        lines.append(f"  ctxdash policy set {flags}{project_flag(project)}")
+        lines.append(f"  ctxdash policy set {_flags(best.policy)}{project_flag(project)}")
     return "\n".join(lines)
 
 
 def _flags(policy: Policy) -> str:
-    values = {name: getattr(policy, name) for name in ("strategy", *STRATEGIES[policy.strategy])}
-    flags = [f"--{n.replace('_', '-')} {v}" for n, v in values.items() if v != getattr(Policy, n)]
-    return " ".join([*flags, *(f"--pin-pattern={shlex.quote(p)}" for p in policy.pin_patterns)])
+    """Writes the flags that set a policy, leaving out those at their defaults."""
+    flags = []
+    for name in ("strategy", *policy.spec.reads):
+        value = getattr(policy, name)
+        if value != getattr(Policy, name):
+            flags.append(f"--{name.replace('_', '-')} {value}")
+    flags += [f"--pin-pattern={shlex.quote(pattern)}" for pattern in policy.pin_patterns]
+    return " ".join(flags)

@@ -1,0 +1,129 @@
+"""A replay's figures as data: what `--json` prints and a sweep stores.
+
+docs/reference.md describes the fields. Stored sweeps must keep opening, so a new field needs a
+default.
+"""
+
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import BaseModel, PlainSerializer, PlainValidator
+
+from ctxdash.replay.effect import Effect
+from ctxdash.trim.policy import Policy
+
+Interval = tuple[float, float]
+
+
+def _read_policy(value: Any) -> Policy:
+    return value if isinstance(value, Policy) else Policy.from_dict(value)
+
+
+class Bill(BaseModel):
+    input_tokens: int
+    cache_read_tokens: int
+    cost_usd: float | None
+
+
+class SummaryCalls(BaseModel):
+    model: str | None
+    calls: int
+    input_tokens: int
+    cost_usd: float | None
+
+
+class SampleSize(BaseModel):
+    conversations: int
+    of: int
+    bill_share_95: Interval | None
+    recall_95: Interval | None
+
+
+class Figures(BaseModel):
+    policy: Annotated[Policy, PlainValidator(_read_policy), PlainSerializer(Policy.as_dict)]
+    before: Bill
+    after: Bill
+    facts_needed: int
+    facts_kept: int
+    calls: int
+    trimmed_calls: int
+    calls_losing_opening: int
+    agent_calls_losing_opening: int
+    calls_losing_previous_turn: int
+    unpriced_calls: int
+    estimated_calls: int
+    over_budget_calls: int
+    saved_on_tokens_usd: float | None
+    cache_lost_usd: float | None
+    top_share_of_saving: float | None
+    summaries: SummaryCalls
+    sample: SampleSize | None
+    notes: list[str]
+
+    @property
+    def recall(self) -> float:
+        """The share of the reused facts that is kept."""
+        return self.facts_kept / self.facts_needed if self.facts_needed else 1.0
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+
+def figures_of(effect: Effect, notes: list[str]) -> Figures:
+    total = effect.total
+
+    def if_priced(amount: Decimal) -> float | None:
+        return None if effect.saving is None else float(amount)
+
+    return Figures(
+        policy=effect.policy,
+        before=_bill(effect, total.tokens_before, total.reads_before, effect.cost_before),
+        after=_bill(effect, total.tokens_after, total.reads_after, effect.cost_after),
+        facts_needed=total.facts_needed,
+        facts_kept=effect.facts_kept,
+        calls=total.calls,
+        trimmed_calls=total.trimmed,
+        calls_losing_opening=total.lost_opening,
+        agent_calls_losing_opening=total.agents_lost_opening,
+        calls_losing_previous_turn=total.lost_previous,
+        unpriced_calls=total.unpriced,
+        estimated_calls=total.estimated,
+        over_budget_calls=total.over_budget,
+        saved_on_tokens_usd=if_priced(effect.saved_on_tokens),
+        cache_lost_usd=if_priced(effect.cache_lost),
+        top_share_of_saving=effect.top_share_of_saving,
+        summaries=SummaryCalls(
+            model=effect.summary_model or None,
+            calls=total.summary_calls,
+            input_tokens=total.summary_tokens,
+            cost_usd=if_priced(total.summary_cost),
+        ),
+        sample=_sample_size(effect),
+        notes=notes,
+    )
+
+
+def _bill(effect: Effect, tokens: int, reads: int, cost: Decimal | None) -> Bill:
+    """Makes one side's bill. A sample's figures are scaled up, each by its own billed total."""
+    population = effect.population
+    if population and effect.is_sample:
+        drawn = effect.total
+        if drawn.billed_tokens:
+            tokens = round(tokens * population.input_tokens / drawn.billed_tokens)
+        if drawn.billed_reads:
+            reads = round(reads * population.cache_read_tokens / drawn.billed_reads)
+        if cost and population.cost and drawn.billed_cost:
+            cost = cost * population.cost / drawn.billed_cost
+    cost_usd = None if cost is None else float(round(cost, 10))
+    return Bill(input_tokens=tokens, cache_read_tokens=reads, cost_usd=cost_usd)
+
+
+def _sample_size(effect: Effect) -> SampleSize | None:
+    if effect.population is None or not effect.is_sample:
+        return None
+    return SampleSize(
+        conversations=len(effect.conversations),
+        of=effect.population.conversations,
+        bill_share_95=effect.bill_share_interval,
+        recall_95=effect.recall_interval,
+    )

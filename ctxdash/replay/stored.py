@@ -1,0 +1,59 @@
+"""What a replay is given: a conversation's messages and calls, as they were stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NamedTuple
+
+from ctxdash.facts import NO_FACTS, Facts
+from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
+from ctxdash.prompts.messages import Kind
+from ctxdash.prompts.ranges import Ranges
+from ctxdash.providers.pricing import Tariff
+from ctxdash.providers.usage import Usage
+from ctxdash.trim.relevance import Vector
+
+
+class StoredMessage(NamedTuple):
+    kind: Kind
+    tokens: int
+    fingerprint: bytes
+    facts: Facts = NO_FACTS
+    is_signed: bool = False
+    tool_names: str = ""
+    chunks: Sequence[int] = ()  # The tokens of each retrieved chunk.
+    text: str = ""
+    vector: Vector | None = None
+
+
+class ToolSize(NamedTuple):
+    name: str
+    tokens: int
+
+
+@dataclass(slots=True)
+class StoredCall:
+    ranges: Ranges  # The positions of its request's messages.
+    usage: Usage
+    cost: Decimal | None
+    tariff: Tariff | None
+    reply: int | None = None  # The position of its reply.
+    tool_tokens: int = 0
+    scale: float = 1.0  # Billed tokens for each estimated one.
+    limit: InputLimit = UNKNOWN_LIMIT
+    toolset: Sequence[ToolSize] = ()
+    model: str = ""
+    name: str = ""
+    turn: int = 0
+    time: float | None = None  # In seconds since 1970. None if the log gave no time.
+    is_counted: bool = True  # If not, it is played only for the state that it leaves.
+    usage_is_estimated: bool = False
+    summary_tariff: Tariff | None = None
+    cut_tokens: int = 0  # Our estimate of what a live policy took out.
+    sent_tokens: int = 0  # Our estimate of what was sent.
+    # A call that was trimmed live is rebuilt with its full history. This is then the real one.
+    rebuilt_from: "StoredCall | None" = None
+
+    @property
+    def as_billed(self) -> "StoredCall":
+        return self.rebuilt_from or self

@@ -1,0 +1,57 @@
+"""Keeps the last sample in memory, since loading takes far longer than a replay."""
+
+import threading
+import time
+from typing import NamedTuple
+
+from ctxdash.embeddings import configured_model
+from ctxdash.lib.text_caches import when_forgetting
+from ctxdash.services.tune.samples import Sample, draw_sample, load_sample
+from ctxdash.store.models import ModelAlias, ModelPrice, Sweep
+from ctxdash.store.selection import Selection
+
+_REUSE_SECONDS = 600
+
+
+class _Cached(NamedTuple):
+    key: object
+    expires_at: float
+    sample: Sample
+
+
+_lock = threading.Lock()
+_cached: _Cached | None = None
+
+
+def cached_sample(selection: Selection) -> Sample:
+    """Loads a sample of the selection, unless the last one will do."""
+    global _cached
+    key = _all_that_it_depends_on(selection)
+    with _lock:
+        if _cached is None or _cached.key != key or time.monotonic() > _cached.expires_at:
+            expires_at = time.monotonic() + _REUSE_SECONDS
+            _cached = _Cached(key, expires_at, load_sample(selection, draw_sample(selection)))
+        return _cached.sample
+
+
+@when_forgetting
+def _forget() -> None:
+    global _cached
+    _cached = None
+
+
+def _all_that_it_depends_on(selection: Selection) -> object:
+    project = selection.project
+    last_sweep = None
+    if configured_model():  # A sweep stores embeddings.
+        last_sweep = project.sweeps.filter(state=Sweep.State.DONE).values_list("pk").first()
+    return (
+        selection,
+        project.salt,
+        project.revision,
+        project.keep_text,
+        f"{selection.sums.calls:.3g} {selection.sums.spend or 0:.3g}",  # A few more change little.
+        list(ModelPrice.objects.values_list()),
+        list(ModelAlias.objects.values_list()),
+        last_sweep,
+    )
