@@ -8,40 +8,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ctxdash.lib.ratios import Z_95, Ratio, estimate_ratio
+from ctxdash.savings.measures import Measures
 
 FEWEST_CONVERSATIONS = 20  # On each side.
 _MOST_UNPRICED = 0.1  # Of a side's conversations. The rest would not be a fair sample.
 _ROUNDING = 1e-9
-
-
-class Measures(NamedTuple):
-    """One conversation's sums. Money and calls include its summaries; the rest don't."""
-
-    conversations: int = 1
-    turns: int = 0
-    chats: int = 0
-    input: int = 0
-    output: int = 0
-    reported_input: int = 0
-    cache_reads: int = 0
-    first_token_ms: int = 0
-    timed_streams: int = 0
-    total_ms: int = 0
-    timed_chats: int = 0
-    calls: int = 0
-    cost: float = 0
-    unpriced_calls: int = 0
-    estimated_calls: int = 0
-    summary_calls: int = 0
-    summary_cost: float = 0
-    unpriced_summaries: int = 0
-    reasks: int = 0
-    later_turns: int = 0  # A first turn can repeat nothing.
-    tokens_before: int = 0  # Our estimates, where a policy ran or would have.
-    tokens_after: int = 0
-    full_input: int = 0  # With nothing cut.
-    full_price: float = 0  # With nothing cut or cached.
-
 
 _RATIOS = {
     "input": ("input", "chats"),

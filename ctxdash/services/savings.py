@@ -9,7 +9,8 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from ctxdash.formats.trimming import Side
 from ctxdash.replay import Report
-from ctxdash.savings.comparison import Comparison, Measures
+from ctxdash.savings.comparison import Comparison
+from ctxdash.savings.measures import Measures
 from ctxdash.services.replay.loading import ConversationLoader, latest_within
 from ctxdash.store.models import Conversation, PolicyVersion, Project
 from ctxdash.trim import Policy

@@ -6,7 +6,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from ctxdash.savings.comparison import Comparison, Measures
+from ctxdash.savings.comparison import Comparison
+from ctxdash.savings.measures import Measures
 from ctxdash.services.policies import activate
 from ctxdash.trim import Policy, trim
 from tests.builders import assistant, call, sized, system, usage, user

@@ -8,7 +8,7 @@ from django.db.models import BooleanField, ExpressionWrapper
 
 from ctxdash.prompts.breakdown import Breakdown
 from ctxdash.providers.usage import Status
-from ctxdash.savings.comparison import Measures
+from ctxdash.savings.measures import Measures
 from ctxdash.store import bulk
 from ctxdash.store.models import BILLED, Call, Conversation, PolicyVersion
 from ctxdash.store.models.traffic import full_input
