@@ -71,8 +71,8 @@ class Experiment:
 
 
 def measures_of(conversations: QuerySet[Conversation]) -> list[Measures]:
-    rows = conversations.values_list("measures", flat=True)[:MOST_CONVERSATIONS]
-    return [measures for row in rows if (measures := Measures(*row)).chats]
+    measured = (each.measured for each in conversations.only("measures")[:MOST_CONVERSATIONS])
+    return [measures for measures in measured if measures.chats]
 
 
 def experiments_of(project: Project) -> list[Experiment]:

@@ -6,10 +6,9 @@ from typing import Any
 
 from django.db.models import BooleanField, ExpressionWrapper
 
-from ctxdash.prompts.breakdown import Breakdown
 from ctxdash.providers.usage import Status
 from ctxdash.savings.measures import Measures
-from ctxdash.store import bulk
+from ctxdash.store import bulk, named_json
 from ctxdash.store.models import BILLED, Call, Conversation, PolicyVersion
 from ctxdash.store.models.traffic import full_input
 
@@ -59,7 +58,7 @@ def _add_up(conversation: Conversation, calls: list[Any]) -> None:
     conversation.cost_rank = _rank(conversation.cost_usd, conversation.peak_input_tokens)
     conversation.resent_rank = _rank(conversation.resent_cost_usd, conversation.peak_input_tokens)
     conversation.sparkline = _thin(inputs)
-    conversation.measures = list(_measures(_under_first_policy(conversation, calls)))
+    conversation.measured = _measures(_under_first_policy(conversation, calls))
 
 
 def _measures(calls: list[Any]) -> Measures:
@@ -118,7 +117,7 @@ def _under_first_policy(conversation: Conversation, calls: list[Any]) -> list[An
 def main_line(calls: Sequence[Any]) -> list[Any]:
     """Without an opening greeting or closing side calls, such as for a title, that skew growth."""
     calls = [call for call in calls if call.input_tokens]
-    sizes = [Breakdown(*call.estimates) for call in calls]
+    sizes = [named_json.BREAKDOWN.load(call.estimates) for call in calls]
     start = next((at for at, size in enumerate(sizes) if size.has_messages), 0)
     stop = max((at + 1 for at, size in enumerate(sizes) if size.resent), default=len(calls))
     return calls[start:stop]

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -128,7 +127,9 @@ class Recorder:
         sizes = breakdown_of(entry.messages[: logged.sent], entry.tools.tokens)
         call = self._row(logged, entry, sizes, timezone.now())
         call.key, call.conversation = self.project.call_key(logged.identity), conversation
-        call.purpose, call.turn, call.estimates = purpose, conversation.turns, []
+        call.purpose = purpose
+        call.turn = conversation.turns
+        call.breakdown = Breakdown()
         cost_new_calls(prefetch([conversation])[0], [call], self._book)
         call.save()
         rollups.add([call])
@@ -258,7 +259,7 @@ class Recorder:
         sizes = (logged.trimming and logged.trimming.sent) or sizes
         usage, source = usage_and_source(logged, sizes)
         cost, cost_source = cost_as_logged(logged)
-        return Call(
+        call = Call(
             project=self.project,
             external_id=logged.id,
             timestamp=logged.timestamp or now,
@@ -281,14 +282,11 @@ class Recorder:
             lost_messages=logged.lost_messages,
             response_key=response_chains.link_key(self.project, logged.response_id),
             previous_key=response_chains.link_key(self.project, entry.previous_response_id),
-            estimates=list(sizes),
-            overflow_numbers=self._overflow(logged, sizes),
             **asdict(usage),
             **trim_columns(logged.trimming, sizes),
         )
-
-    def _overflow(self, call: LoggedCall, sizes: Breakdown) -> list[Any] | None:
-        if call.overflow is None:
-            return None
-        limit = self._book.input_limit(self._model(call), call.provider)
-        return list(call.overflow.completed(limit, sizes.total))
+        call.breakdown = sizes
+        if logged.overflow is not None:
+            limit = self._book.input_limit(call.model, call.provider)
+            call.overflow = logged.overflow.completed(limit, sizes.total)
+        return call

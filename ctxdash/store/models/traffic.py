@@ -11,6 +11,8 @@ from ctxdash.lib.db_text import MAX_LABEL
 from ctxdash.prompts.breakdown import Breakdown
 from ctxdash.prompts.messages import Kind
 from ctxdash.providers.usage import Status, Usage
+from ctxdash.savings.comparison import Measures
+from ctxdash.store import named_json
 from ctxdash.store.models.projects import Project
 
 USAGE_FIELDS = [field.name for field in fields(Usage)]
@@ -57,7 +59,7 @@ class Conversation(models.Model):
     side = models.CharField(max_length=12, blank=True)  # Its latest call's Side.
     first_side = models.CharField(max_length=12, blank=True)
     series = models.PositiveIntegerField(null=True)  # Of the policy that it began under.
-    measures = models.JSONField(default=list)  # Of its calls under that policy: see Measures.
+    measures = models.JSONField(default=list)  # Read and set through `measured`.
 
     objects = _WithoutTests()
     with_tests = models.Manager["Conversation"]()
@@ -88,6 +90,15 @@ class Conversation(models.Model):
     @property
     def models_used(self) -> list[str]:
         return self.model_names.strip("\n").split("\n") if self.model_names else []
+
+    @property
+    def measured(self) -> Measures:
+        """The sums of its calls under the policy that it began with."""
+        return named_json.MEASURES.load(self.measures)
+
+    @measured.setter
+    def measured(self, measures: Measures) -> None:
+        self.measures = named_json.MEASURES.dump(measures)
 
 
 class Message(models.Model):
@@ -213,7 +224,7 @@ class Call(models.Model):
     turn = models.PositiveIntegerField()
     ranges = models.JSONField(default=list, db_column="runs")  # See prompts.ranges.
     reply_position = models.PositiveIntegerField(null=True)
-    estimates = models.JSONField(default=list)  # A Breakdown.
+    estimates = models.JSONField(default=list)  # Read and set through `breakdown`.
     scale = models.FloatField(default=1)
     resent_tokens = models.PositiveIntegerField(null=True)  # Unknown without the request.
     resent_cost_usd = _dollars()
@@ -224,7 +235,7 @@ class Call(models.Model):
     tokens_after = models.PositiveIntegerField(null=True)
     full_price = models.FloatField(null=True)  # See Measures.
     trim_reasons = models.JSONField(null=True)
-    overflow_numbers = models.JSONField(null=True)
+    overflow_numbers = models.JSONField(null=True)  # Read and set through `overflow`.
     is_reask = models.BooleanField(default=False)
 
     toolset = models.ForeignKey(
@@ -272,11 +283,23 @@ class Call(models.Model):
 
     @property
     def breakdown(self) -> Breakdown:
-        return Breakdown(*self.estimates)
+        """Our estimate of the tokens in each part of its prompt."""
+        return named_json.BREAKDOWN.load(self.estimates)
+
+    @breakdown.setter
+    def breakdown(self, sizes: Breakdown) -> None:
+        self.estimates = named_json.BREAKDOWN.dump(sizes)
 
     @property
     def overflow(self) -> Overflow | None:
-        return Overflow(*self.overflow_numbers) if self.overflow_numbers else None
+        """By how much its prompt was too long, if it was refused for that."""
+        if self.overflow_numbers is None:
+            return None
+        return named_json.OVERFLOW.load(self.overflow_numbers)
+
+    @overflow.setter
+    def overflow(self, overflow: Overflow | None) -> None:
+        self.overflow_numbers = None if overflow is None else named_json.OVERFLOW.dump(overflow)
 
     @property
     def was_trimmed(self) -> bool:
