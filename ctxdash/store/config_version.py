@@ -18,15 +18,9 @@ from ctxdash.store.models import (
 )
 from ctxdash.store.models.projects import new_salt
 
-_STAMP = """
+_VERSION_OF_KEY = """
     SELECT project.stamp FROM store_apikey apikey
     JOIN store_project project ON project.id = apikey.project_id WHERE apikey.digest = %s
-"""
-_SAVED = """
-    SELECT conversation.id, side, horizon, sealed, newest_summary
-    FROM store_conversation conversation
-    LEFT JOIN store_trimstate state ON state.conversation_id = conversation.id
-    WHERE project_id = %s AND name = %s
 """
 
 
@@ -37,21 +31,18 @@ def bump_on_every_change() -> None:
 
 
 def config_version_of_key(digest: str) -> str | None:
-    return next(iter(_row(_STAMP, digest)), None)
-
-
-def saved_state(project: Project, name: str) -> tuple[Any, ...]:
-    return _row(_SAVED, project.pk, name)
+    """Returns the version of an API key's project, or None if there is no such key."""
+    with connection.cursor() as cursor:
+        cursor.execute(_VERSION_OF_KEY, [digest])
+        row = cursor.fetchone()
+    return row[0] if row else None
 
 
 def bump_config_version(instance: Any, **kwargs: Any) -> None:
+    """Gives a new version to the project that `instance` configures, or else to every project."""
     projects = Project.objects.all()
-    if isinstance(instance, Project | ProjectPolicy):
-        projects = projects.filter(pk=getattr(instance, "project_id", instance.pk))
+    if isinstance(instance, Project):
+        projects = projects.filter(pk=instance.pk)
+    elif isinstance(instance, ProjectPolicy):
+        projects = projects.filter(pk=instance.project_id)
     projects.update(config_version=new_salt())
-
-
-def _row(sql: str, *values: Any) -> tuple[Any, ...]:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, values)
-        return cursor.fetchone() or ()

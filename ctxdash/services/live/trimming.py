@@ -10,8 +10,8 @@ from ctxdash.embeddings import Embed, configured_embedder
 from ctxdash.privacy.placeholders import Placeholders
 from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.services.live.state_encryption import seal, unseal
-from ctxdash.store.config_version import saved_state
 from ctxdash.store.models import Project, SummaryJob, SummaryVersion
+from ctxdash.store.saved_state import saved_state
 from ctxdash.trim import Result
 from ctxdash.trim.apply import Trimmer
 from ctxdash.trim.history import History
