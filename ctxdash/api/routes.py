@@ -17,7 +17,7 @@ from ctxdash.services.costs.calibration import corrections_of
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest.batches import ingest
 from ctxdash.services.live.sides import side_of
-from ctxdash.services.live.trimming import Saved
+from ctxdash.services.live.trimming import StoredConversation
 from ctxdash.store.outages import RETRY_SOON, UNAVAILABLE
 
 _ERRORS_LISTED = 100
@@ -87,7 +87,11 @@ def get_policy(request: Any, conversation_id: str = "", model: str = "") -> dict
     if model := storable(model):
         answer["input_limit"] = PriceBook().input_limit(model)
         answer["correction"] = corrections_of(project.pk).get(model, 1)
-    return answer | ({"side": side_of(project, name, Saved.of(project, name).side)} if name else {})
+    return answer | (
+        {"side": side_of(project, name, StoredConversation.load(project, name).side)}
+        if name
+        else {}
+    )
 
 
 @api.exception_handler(RequestDataTooBig)

@@ -23,7 +23,7 @@ from ctxdash.services.ingest.recording import Recorder
 from ctxdash.services.live import summaries
 from ctxdash.services.live.faults import cause_of_fault, note_fault
 from ctxdash.services.live.sides import side_of
-from ctxdash.services.live.trimming import LiveTrim, Saved
+from ctxdash.services.live.trimming import LiveTrim, StoredConversation
 from ctxdash.services.projects import locked
 from ctxdash.store.models import Conversation, Project, SummaryJob
 from ctxdash.trim.history import History
@@ -73,7 +73,7 @@ class LiveCall:
         )
 
     def apply_policy(self, history: History, name: str) -> None:
-        saved = Saved.of(self.project, name)
+        saved = StoredConversation.load(self.project, name)
         self.side = side_of(self.project, name, saved.side)
         if self.side == Side.POLICY and not self.skips_trimming:
             self.trim = self._trimmed(history, saved, is_applied=True)
@@ -137,14 +137,16 @@ class LiveCall:
             entry.calls[0].sent, entry.tools = len(self.history.parsed), self._tools
         return entry
 
-    def _trimmed(self, history: History, saved: Saved, *, is_applied: bool) -> LiveTrim:
+    def _trimmed(
+        self, history: History, saved: StoredConversation, *, is_applied: bool
+    ) -> LiveTrim:
         options = (is_applied, self.task_finished, self.limit)
         return LiveTrim(self.project, history, self.request, saved, *options)
 
     def _trim_in_shadow(self) -> LiveTrim | None:
         if self.side != Side.SHADOW or self.skips_trimming or self.fault or not self.history:
             return None
-        saved = Saved.of(self.project, self.thread.name if self.thread else "")
+        saved = StoredConversation.load(self.project, self.thread.name if self.thread else "")
         try:
             return self._trimmed(self.history, saved, is_applied=False)
         except Exception as error:

@@ -20,7 +20,7 @@ from ctxdash.trim.outline import between
 _VERSIONS_TRIED = 10  # Newest first. Older ones matter only after the history was edited.
 
 
-class Saved(NamedTuple):
+class StoredConversation(NamedTuple):
     """A conversation as it is stored; all empty for a new one."""
 
     pk: int | None = None
@@ -30,7 +30,7 @@ class Saved(NamedTuple):
     newest_summary: int | None = None
 
     @classmethod
-    def of(cls, project: Project, name: str) -> "Saved":
+    def load(cls, project: Project, name: str) -> "StoredConversation":
         return cls(*saved_state(project, name))
 
 
@@ -41,7 +41,7 @@ class LiveTrim:
     project: Project
     history: History
     request: dict[str, Any]
-    saved: Saved
+    saved: StoredConversation
     is_applied: bool
     task_finished: bool = False
     limit: InputLimit = UNKNOWN_LIMIT
