@@ -1,7 +1,18 @@
-"""From other people's shapes to entries that can be recorded."""
+"""Reads other people's logs into entries that can be recorded.
 
-from collections.abc import Iterator
-from typing import IO
+To add a JSON format, write a module that recognises and reads one record, and list it in
+`JSON_FORMATS` below. Most restate the record as a call record (see litellm.py) or as a transcript
+(see sharegpt.py). Other additions go here:
+
+- a kind of file that isn't JSON: `read_file` in files.py
+- a provider's request and response bodies: apis/__init__.py
+- a spelling of token counts: provider_usage.toml
+- a CSV column's name: tables/columns.toml
+- a span attribute's name: spans/attributes.toml
+"""
+
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NamedTuple
 
 from ctxdash.formats import litellm, sharegpt
 from ctxdash.formats.call_record import RESPONSE_FIELDS, read_call_record
@@ -15,11 +26,26 @@ from ctxdash.lib.json_depth import TOO_DEEP
 
 __all__ = ["Entry", "Identities", "Item", "Problem", "read_entries", "read_entry"]
 
-Item = tuple[int, Entry | SpanBatch | Skipped] | Problem  # With its line number.
+Record = Entry | SpanBatch | Skipped
+Item = tuple[int, Record] | Problem  # A record comes with its line number.
+
+
+class JsonFormat(NamedTuple):
+    recognises: Callable[[dict[str, Any]], bool]
+    read: Callable[[dict[str, Any], Identities], Record]  # Raises ValueError for a bad record.
+
+
+# The first that recognises a record reads it. The rest are our own two formats: see `read_entry`.
+JSON_FORMATS = (
+    JsonFormat(otlp.is_otlp, lambda value, _identities: otlp.read_json(value)),
+    JsonFormat(langfuse.is_langfuse, lambda value, _identities: langfuse.read_langfuse(value)),
+    JsonFormat(litellm.is_litellm, litellm.read_litellm),
+    JsonFormat(sharegpt.is_sharegpt, sharegpt.read_sharegpt),
+)
 
 
 def read_entries(stream: IO[bytes], identities: Identities) -> Iterator[Item]:
-    """Of JSON in any format that we know, mixed or not."""
+    """Reads a stream of JSON records in any format that we know, mixed or not."""
     for item in read_values(stream):
         if isinstance(item, Problem):
             yield item
@@ -33,20 +59,15 @@ def read_entries(stream: IO[bytes], identities: Identities) -> Iterator[Item]:
             yield Problem(line, TOO_DEEP)
 
 
-def _read_any(value: dict, identities: Identities) -> Entry | SpanBatch | Skipped:
-    if otlp.is_otlp(value):
-        return otlp.read_json(value)
-    if langfuse.is_langfuse(value):
-        return langfuse.read_langfuse(value)
-    if litellm.is_litellm(value):
-        return litellm.read_litellm(value, identities)
-    if "conversations" in value and "messages" not in value:
-        return read_transcript(sharegpt.as_transcript(value), identities)
+def _read_any(value: dict[str, Any], identities: Identities) -> Record:
+    for json_format in JSON_FORMATS:
+        if json_format.recognises(value):
+            return json_format.read(value, identities)
     return read_entry(value, identities)
 
 
 def read_entry(value: object, identities: Identities) -> Entry:
-    """A call record or a transcript."""
+    """Reads a call record or a transcript. Raises ValueError for anything else."""
     if not isinstance(value, dict):
         raise ValueError("not a JSON object; expected a call record or a transcript")
     if any(value.get(name) is not None for name in ("request", *RESPONSE_FIELDS)):

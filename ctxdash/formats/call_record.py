@@ -1,4 +1,4 @@
-"""A call record: one request and its response, as the provider's own bodies."""
+"""Reads a call record: one request and its response, as the provider's own bodies."""
 
 import re
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ from ctxdash.formats.fields import (
 from ctxdash.formats.overflow import read_overflow
 from ctxdash.formats.provider_usage import read_usage
 from ctxdash.formats.request import read_request
-from ctxdash.formats.trimming import TrimField
+from ctxdash.formats.trimming import TrimField, Trimming
 from ctxdash.lib.db_text import label
 from ctxdash.prompts.breakdown import breakdown_of
 from ctxdash.prompts.messages import Message, read_messages
@@ -39,6 +39,7 @@ from ctxdash.providers.usage import Status
 
 RESPONSE_FIELDS = ("response", "response_sse", "response_events")
 _MODEL_IN_URL = re.compile(r"/model/(.+)/converse|/models/([^/:?]+):|/deployments/([^/?]+)")
+_END_OF_STREAM = "data: [DONE]"
 
 
 class _Record(Fields):
@@ -69,47 +70,90 @@ def read_call_record(value: dict[str, Any], identities: Identities) -> Entry:
     if not isinstance(record.request, dict | None):
         raise ValueError("request is not an object")
     request = apis.as_chat(mapping(record.request))
-    outcome = _read_response(record)
+    response = _read_response(record)
     messages, tools = _read_request(request, record)
-    trimming = record.trim.as_trimming() if record.trim else None
-    if trimming and record.trim and record.trim.history:
-        trimming.sent = breakdown_of(messages, tools.tokens)
-        messages, _ = read_request({**request, "messages": record.trim.history})
-    reply = read_messages([outcome.reply])[0] if outcome.reply else None
-    requested = label(request.get("model")) or _model_in(record.url)
-    call = LoggedCall(
-        identity=_identity(value, record, outcome, identities),
+
+    trimming = None
+    if record.trim:
+        trimming = record.trim.as_trimming()
+        if record.trim.history:  # The request is what went out, and the entry holds the whole.
+            trimming.sent = breakdown_of(messages, tools.tokens)
+            messages, _ = read_request({**request, "messages": record.trim.history})
+
+    reply = read_messages([response.reply])[0] if response.reply else None
+    call = _logged_call(
+        record,
+        response,
+        identity=_identity(value, record, response, identities),
+        requested_model=label(request.get("model")) or _model_in_url(record.url),
         sent=len(messages),
         reply=reply,
-        id=record.id,
-        timestamp=record.timestamp or valid(TIMESTAMP, outcome.created),  # Some servers send 0.
-        model=outcome.model or requested,
-        requested_model=requested,
-        provider=record.provider or provider_at(record.url),
-        service_tier=_tier(outcome),
-        status=Status.ERROR if record.failed else outcome.status,
-        http_status=record.status,
-        error_code=error_code(outcome.error),
-        reported=read_usage(outcome.raw_usage),
-        raw_usage=outcome.raw_usage,
-        latency_ms=valid(
-            MILLISECONDS, outcome.latency_ms if record.latency_ms is None else record.latency_ms
-        ),
-        ttft_ms=valid(MILLISECONDS, record.ttft_ms),
-        overflow=read_overflow(outcome.error or (record.failed and record.response)),
         trimming=trimming,
-        response_id=outcome.response_id * outcome.is_chainable,
     )
     if reply and call.status != Status.ERROR:
         messages.append(reply)
-    held = request.get("conversation") if "input" in request else None
-    held = label(mapping(held).get("id") if isinstance(held, Mapping) else held)
-    previous = label(request.get("previous_response_id"))
-    name = record.conversation_id or held
-    is_summary = record.purpose == "summary" and bool(name)
+
+    upstream_id = _upstream_conversation_id(request)
+    conversation_id = record.conversation_id or upstream_id
     return Entry(
-        messages, [call], name, tools, record.user, record.tags, is_summary, previous, bool(held)
+        messages=messages,
+        calls=[call],
+        conversation_id=conversation_id,
+        tools=tools,
+        user=record.user,
+        tags=record.tags,
+        is_summary=record.purpose == "summary" and bool(conversation_id),
+        previous_response_id=label(request.get("previous_response_id")),
+        is_held_upstream=bool(upstream_id),
     )
+
+
+def _logged_call(
+    record: _Record,
+    response: ParsedResponse,
+    *,
+    identity: bytes,
+    requested_model: str,
+    sent: int,
+    reply: Message | None,
+    trimming: Trimming | None,
+) -> LoggedCall:
+    """Builds the call. Where the record and the response both give a detail, the record's wins."""
+    latency_ms = response.latency_ms if record.latency_ms is None else record.latency_ms
+    error = response.error
+    if record.failed and not error:
+        error = record.response
+    return LoggedCall(
+        identity=identity,
+        sent=sent,
+        reply=reply,
+        id=record.id,
+        timestamp=record.timestamp or valid(TIMESTAMP, response.created),  # Some servers send 0.
+        model=response.model or requested_model,
+        requested_model=requested_model,
+        provider=record.provider or provider_at(record.url),
+        service_tier=_service_tier(response),
+        status=Status.ERROR if record.failed else response.status,
+        http_status=record.status,
+        error_code=error_code(response.error),
+        reported=read_usage(response.raw_usage),
+        raw_usage=response.raw_usage,
+        latency_ms=valid(MILLISECONDS, latency_ms),
+        ttft_ms=valid(MILLISECONDS, record.ttft_ms),
+        overflow=read_overflow(error),
+        trimming=trimming,
+        response_id=response.response_id if response.is_chainable else "",
+    )
+
+
+def _upstream_conversation_id(request: Mapping[str, Any]) -> str:
+    """Returns the id of the conversation that the Responses API holds for this request, if any."""
+    if "input" not in request:
+        return ""
+    conversation = request.get("conversation")
+    if isinstance(conversation, Mapping):
+        return label(conversation.get("id"))
+    return label(conversation)
 
 
 def _read_request(request: Mapping[str, Any], record: _Record) -> tuple[list[Message], Tools]:
@@ -123,22 +167,15 @@ def _read_request(request: Mapping[str, Any], record: _Record) -> tuple[list[Mes
 
 def _read_response(record: _Record) -> ParsedResponse:
     body = mapping(record.response)
-    events = objects(record.response_events or record.response)  # Gemini streams as an array too.
-    events = (
-        events
-        or objects(decoded(record.response_sse))
-        or list(sse_events(record.response_sse or ""))
-    )
+    events = _stream_events(record)
     if events and not body:
         streamed = apis.read_events(events)
-        if (
-            streamed.status == Status.ABORTED
-            and "data: [DONE]" in (record.response_sse or "")[-40:]
-        ):
+        reached_the_end = _END_OF_STREAM in (record.response_sse or "")[-40:]
+        if streamed.status == Status.ABORTED and reached_the_end:
             streamed.status = Status.OK  # Some servers give no finish_reason.
         return streamed
-    if outcome := apis.read_body(body):
-        return outcome
+    if response := apis.read_body(body):
+        return response
     if record.failed:
         return ParsedResponse(error=body)
     if record.response is None and record.response_sse is None:
@@ -150,29 +187,44 @@ def _read_response(record: _Record) -> ParsedResponse:
     )
 
 
-def _model_in(url: str) -> str:
+def _stream_events(record: _Record) -> list[dict[str, Any]]:
+    """Finds a stream's events in any of the response fields. Gemini streams as an array too."""
+    return (
+        objects(record.response_events or record.response)
+        or objects(decoded(record.response_sse))
+        or list(sse_events(record.response_sse or ""))
+    )
+
+
+def _model_in_url(url: str) -> str:
     match = _MODEL_IN_URL.search(url.partition("?")[0])
-    return label(unquote(match[match.lastindex or 0]).rpartition("/")[2]) if match else ""
+    if not match:
+        return ""
+    model_path = unquote(match[match.lastindex or 0])
+    return label(model_path.rpartition("/")[2])
 
 
-def _tier(outcome: ParsedResponse) -> str:
-    """Qwen prices reads of an explicit cache apart."""
-    details = mapping(mapping(outcome.raw_usage).get("prompt_tokens_details"))
-    return EXPLICIT_CACHE if details.get("cache_type") == "ephemeral" else outcome.service_tier
+def _service_tier(response: ParsedResponse) -> str:
+    """Returns the tier to price the call at. Qwen prices reads of an explicit cache apart."""
+    details = mapping(mapping(response.raw_usage).get("prompt_tokens_details"))
+    return EXPLICIT_CACHE if details.get("cache_type") == "ephemeral" else response.service_tier
 
 
 def _identity(
-    value: dict[str, Any], record: _Record, outcome: ParsedResponse, identities: Identities
+    value: dict[str, Any], record: _Record, response: ParsedResponse, identities: Identities
 ) -> bytes:
-    if outcome.is_chainable and outcome.response_id and not record.id:  # Polled until it is done.
-        return identity_of(["response", record.conversation_id, outcome.response_id])
-    if record.id and (record.failed or outcome.status != Status.OK):  # Its retry may share the id.
-        return identity_of(["failure", record.conversation_id, record.id, str(record.timestamp)])
+    """Returns a hash that is the same whenever this call is read again."""
     if record.id:
+        if record.failed or response.status != Status.OK:  # Its retry may share the id.
+            return identity_of(
+                ["failure", record.conversation_id, record.id, str(record.timestamp)]
+            )
         return identity_of(["record", record.conversation_id, record.id])
+    if response.is_chainable and response.response_id:  # It may be polled until it is done.
+        return identity_of(["response", record.conversation_id, response.response_id])
     content = {
         name: value.get(name) for name in ("conversation_id", "user", "request", *RESPONSE_FIELDS)
     }
-    if record.timestamp or outcome.response_id:
+    if record.timestamp or response.response_id:
         return identity_of([content, str(record.timestamp)])
     return identities.of_anonymous(content)

@@ -1,4 +1,4 @@
-"""What every reader produces."""
+"""The types that every reader produces, and the identities that tell a call from its duplicate."""
 
 import hashlib
 import json
@@ -18,6 +18,8 @@ from ctxdash.providers.usage import Status
 
 @dataclass(frozen=True)
 class Problem:
+    """A record that can't be read."""
+
     line: int
     cause: str
 
@@ -47,6 +49,8 @@ class ParsedResponse:
 
 @dataclass
 class LoggedCall:
+    """One model call, as a log tells of it."""
+
     identity: bytes  # The same whenever the same call is read again.
     sent: int  # Its request is this many of the entry's messages; its reply, if any, is next.
     reply: Message | None
@@ -102,10 +106,12 @@ class Identities:
         self._seen: Counter[bytes] = Counter()
 
     def of_anonymous(self, record: object) -> bytes:
+        """Counts one more record with this content, and returns that occurrence's identity."""
         content = identity_of(record)
         self._seen[content] += 1
         return identity_of([self._source, content.hex(), self._seen[content]])
 
 
 def identity_of(value: object) -> bytes:
+    """Hashes a JSON value. The hashes are stored, so a change would let duplicates in."""
     return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=16).digest()

@@ -1,4 +1,4 @@
-"""Field types shared by call records and transcripts."""
+"""Lenient access to outside JSON, and the field types that call records and transcripts share."""
 
 import json
 import re
@@ -32,16 +32,22 @@ _EPOCH = re.compile(r"\d{9,}(?:\.\d+)?")
 
 
 def mapping(value: object) -> Mapping[str, Any]:
-    """`value` if it is an object, so that a null or misshapen part of a body reads as empty."""
+    """Returns `value` if it is an object. A null or misshapen part of a body reads as empty."""
     return value if isinstance(value, Mapping) else {}
 
 
 def objects(value: object) -> list[dict[str, Any]]:
+    """Returns the objects in a list, or none if `value` is no list."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None or value == "" else [value]
+    """Returns a list as it is, a blank as an empty list, and any other value as a list of one."""
+    if isinstance(value, list):
+        return value
+    if value is None or value == "":
+        return []
+    return [value]
 
 
 def json_text(value: object) -> str:
@@ -51,23 +57,29 @@ def json_text(value: object) -> str:
 def _tags(value: object) -> list[str]:
     if isinstance(value, dict):
         value = [f"{name}:{item}" for name, item in value.items()]
-    tags = [label(tag) for tag in (value if isinstance(value, list) else [value])]
+    values = value if isinstance(value, list) else [value]
+    tags = [label(tag) for tag in values]
     return [tag for tag in tags if tag]
 
 
-def _spelt_date(value: object) -> object:
-    if not isinstance(value, str) or _EPOCH.fullmatch(value := value.strip()):
+def _parse_written_date(value: object) -> object:
+    """Parses a date that can be read only one way. Numbers are left for pydantic to read."""
+    if not isinstance(value, str):
         return value
-    value = _NAMED_OFFSET.sub(r" \1", _CHINESE_DATE.sub(r"\1-\2-\3 ", value))
+    value = value.strip()
+    if _EPOCH.fullmatch(value):
+        return value
+    value = _CHINESE_DATE.sub(r"\1-\2-\3 ", value)
+    value = _NAMED_OFFSET.sub(r" \1", value)
     if len(value) < 100 and (_YEAR_FIRST.match(value) or _MONTH_NAMED.match(value)):
         try:
-            return parser.parse(value, yearfirst=True, tzinfos=_zone)
+            return parser.parse(value, yearfirst=True, tzinfos=_zone_offset)
         except OverflowError:
             pass
     raise ValueError(f"can't read {value[:40]!r} for certain; write it like 2026-03-01T15:30:00Z")
 
 
-def _zone(name: str | None, offset: int | None) -> int:
+def _zone_offset(name: str | None, offset: int | None) -> int:
     if name and offset is None:
         raise ValueError(f"the time zone {name} is ambiguous; give its offset, like +08:00")
     return offset or 0
@@ -80,7 +92,10 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 def decoded(value: object) -> Any:
-    """Loggers often keep a body as the text that went over the wire."""
+    """Parses a string that holds JSON, and returns anything else as it is.
+
+    Loggers often keep a body as the text that went over the wire.
+    """
     try:
         return parse_json(value) if isinstance(value, str) else value
     except ValueError:
@@ -89,7 +104,7 @@ def decoded(value: object) -> Any:
 
 Label = Annotated[str, BeforeValidator(label)]
 Tags = Annotated[list[str], BeforeValidator(_tags)]
-Timestamp = Annotated[datetime, BeforeValidator(_spelt_date), AfterValidator(_in_utc)]
+Timestamp = Annotated[datetime, BeforeValidator(_parse_written_date), AfterValidator(_in_utc)]
 Milliseconds = Annotated[float, Field(ge=0, lt=2**31), AfterValidator(round)]
 Body = Annotated[Any, BeforeValidator(decoded)]
 
@@ -98,21 +113,33 @@ MILLISECONDS: TypeAdapter[Any] = TypeAdapter(Milliseconds)
 
 
 def valid(kind: TypeAdapter[T], value: object) -> T | None:
-    """For a detail that isn't worth losing a call over."""
+    """Validates a detail that isn't worth losing a call over: a bad one reads as None."""
     try:
         return None if value is None else kind.validate_python(value)
     except ValidationError:
         return None
 
 
+def optional_timestamp(value: object) -> datetime | None:
+    """Reads a time that may be blank. Raises ValueError for one that can't be read."""
+    return TIMESTAMP.validate_python(value) if value else None
+
+
+def milliseconds_between(start: datetime, end: datetime) -> float:
+    return (end - start).total_seconds() * 1000
+
+
 def error_code(error: object) -> str:
-    """Never the message, which can quote the prompt or a key."""
-    codes = (str(mapping(error).get(name) or "") for name in ("code", "type"))
-    return next((code for code in codes if _ERROR_CODE.fullmatch(code)), "")
+    """Returns an error's code or type. Never its message, which can quote the prompt or a key."""
+    for name in ("code", "type"):
+        code = str(mapping(error).get(name) or "")
+        if _ERROR_CODE.fullmatch(code):
+            return code
+    return ""
 
 
 class Fields(BaseModel):
-    """Unknown fields are ignored, and a null or empty one counts as absent."""
+    """A lenient schema: unknown fields are ignored, and a null or empty one counts as absent."""
 
     @model_validator(mode="before")
     @classmethod
@@ -123,10 +150,13 @@ class Fields(BaseModel):
 
 
 def cause_of(error: ValueError) -> str:
-    """One line that names the field at fault."""
+    """Describes an error in one line that names the field at fault."""
     if not isinstance(error, ValidationError):
         return str(error)
-    return "; ".join(
-        ": ".join([*map(str, fault["loc"][:1]), fault["msg"].removeprefix("Value error, ")])
-        for fault in error.errors()[:3]
-    )
+    causes = []
+    for fault in error.errors()[:3]:
+        cause = fault["msg"].removeprefix("Value error, ")
+        if fault["loc"]:
+            cause = f"{fault['loc'][0]}: {cause}"
+        causes.append(cause)
+    return "; ".join(causes)

@@ -28,7 +28,10 @@ _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 def read_values(
     stream: IO[bytes], expected: str = "a call record or a transcript"
 ) -> Iterator[tuple[int, Any] | Problem]:
-    """Reads a seekable stream, in UTF-8 or any other encoding that JSON allows."""
+    """Yields each object with its line number, or a problem in its place.
+
+    The stream must be seekable, in UTF-8 or any other encoding that JSON allows.
+    """
     cursor = _Cursor(expected)
     try:
         encoding = json.detect_encoding(stream.read(4))
@@ -40,53 +43,67 @@ def read_values(
 
 
 def _values(cursor: "_Cursor") -> Iterator[tuple[int, Any] | Problem]:
-    array_line = 0
+    array_line = 0  # Where the array that we are in began; 0 outside one.
     while character := cursor.next_character():
         line = cursor.line
-        if character == "," or (character == "]" and array_line):
-            array_line = array_line if character == "," else 0
+        if character == ",":
             cursor.advance(cursor.at + 1)
-        elif not array_line and cursor.opens(_ARRAY_OF_OBJECTS):
+        elif character == "]" and array_line:
+            array_line = 0
+            cursor.advance(cursor.at + 1)
+        elif not array_line and cursor.is_at(_ARRAY_OF_OBJECTS):
             array_line = line
             cursor.advance(cursor.at + 1)
         else:
             try:
                 yield line, cursor.decode(in_array=bool(array_line))
             except ValueError as error:
-                is_one_line_array = array_line == line and not cursor.opens(_LONE_BRACE)
-                array_line = 0 if is_one_line_array else array_line
+                is_one_line_array = array_line == line and not cursor.is_at(_LONE_BRACE)
+                if is_one_line_array:
+                    array_line = 0
                 cursor.skip_record(in_array=bool(array_line))
-                yield Problem(line, f"{error}{_skipped(line, cursor.line, is_one_line_array)}")
+                note = _note_on_skipping(line, cursor.line, is_one_line_array)
+                yield Problem(line, f"{error}{note}")
     if array_line:
         cause = f"the array from line {array_line} is never closed; is it cut short?"
         yield Problem(cursor.line, cause)
 
 
-def _skipped(line: int, resumed: int, is_one_line_array: bool) -> str:
+def _note_on_skipping(line: int, resumed: int, is_one_line_array: bool) -> str:
     if resumed > line + 1:
         return f"; skipped to line {resumed}"
     return "; the rest of this line was not read" if is_one_line_array else ""
 
 
 class _Cursor:
+    """A position in a text that is read a chunk at a time."""
+
     def __init__(self, expected: str) -> None:
         self.expected = expected
         self.source: IO[str] = io.StringIO()
-        self.text, self.at = "", 0
-        self.line, self.column = 1, 0
+        self.text = ""  # The buffer.
+        self.at = 0  # Our position in it.
+        self.line = 1
+        self.column = 0
 
     def advance(self, to: int) -> None:
         last_break = self.text.rfind("\n", self.at, to)
         self.line += self.text.count("\n", self.at, to)
-        self.column = to - last_break - 1 if last_break >= 0 else self.column + to - self.at
+        if last_break >= 0:
+            self.column = to - last_break - 1
+        else:
+            self.column += to - self.at
         self.at = to
 
     def read_more(self) -> bool:
+        """Drops what is behind us, and at least doubles what is ahead. False at the file's end."""
         more = self.source.read(max(_CHUNK, len(self.text) - self.at))
-        self.text, self.at = self.text[self.at :] + more, 0
+        self.text = self.text[self.at :] + more
+        self.at = 0
         return bool(more)
 
     def next_character(self) -> str:
+        """Skips blanks, and returns the character that follows, or "" at the end."""
         while not (match := _NOT_BLANK.search(self.text, self.at)):
             self.advance(len(self.text))
             if not self.read_more():
@@ -94,12 +111,13 @@ class _Cursor:
         self.advance(match.start())
         return match[0]
 
-    def opens(self, pattern: re.Pattern[str]) -> bool:
+    def is_at(self, pattern: re.Pattern[str]) -> bool:
         while len(self.text) - self.at < _LOOKAHEAD and self.read_more():
             pass
         return bool(pattern.match(self.text, self.at))
 
     def decode(self, *, in_array: bool) -> Any:
+        """Parses the object that starts here and moves past it, or raises ValueError."""
         if self.text[self.at] != "{":
             raise ValueError(f"not a JSON object; expected {self.expected}")
         while True:
@@ -127,19 +145,25 @@ class _Cursor:
 
     def skip_record(self, *, in_array: bool) -> None:
         """Moves to the next line that, by its indentation, starts another record."""
-        indent = f"[ \t]{{0,{min(self.column, _LOOKAHEAD // 2) if in_array else 0}}}"
-        starts = [rf"(?={indent}[^\s\]}}])"]
-        if in_array:
-            starts += [r"(?=\])", rf"{indent}\}}\s?(?=,\s?\{{|\])"]
-        elif not self.opens(_LONE_BRACE):
-            starts += [r"(?=[ \t]{1,8}\{)"]
-        start = re.compile(rf"\n(?:{'|'.join(starts)})")
+        start = self._record_start(in_array)
         while not (match := start.search(self.text, self.at)):
             self.advance(max(self.at, len(self.text) - _LOOKAHEAD))
             if not self.read_more():
                 self.advance(len(self.text))
                 return
         self.advance(match.end())
+
+    def _record_start(self, in_array: bool) -> re.Pattern[str]:
+        """Builds the pattern of a line break after which reading can resume."""
+        deepest = min(self.column, _LOOKAHEAD // 2) if in_array else 0
+        indent = f"[ \t]{{0,{deepest}}}"
+        starts = [rf"(?={indent}[^\s\]}}])"]  # No deeper than this record, and closing nothing.
+        if in_array:
+            starts.append(r"(?=\])")  # The array's end.
+            starts.append(rf"{indent}\}}\s?(?=,\s?\{{|\])")  # As in "}, {" or "}]".
+        elif not self.is_at(_LONE_BRACE):
+            starts.append(r"(?=[ \t]{1,8}\{)")  # An indented line of JSON Lines.
+        return re.compile(rf"\n(?:{'|'.join(starts)})")
 
     def _check_size(self, end: int) -> None:
         if end - self.at > MAX_RECORD_CHARACTERS:

@@ -1,16 +1,24 @@
 """LiteLLM's standard logging payloads and spend logs, restated as call records."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from ctxdash.formats.call_record import read_call_record
 from ctxdash.formats.entry import Entry, Identities, Skipped
-from ctxdash.formats.fields import TIMESTAMP, decoded, listed, mapping, objects
+from ctxdash.formats.fields import (
+    decoded,
+    listed,
+    mapping,
+    milliseconds_between,
+    objects,
+    optional_timestamp,
+)
 from ctxdash.formats.provider_usage import dollars
 from ctxdash.formats.spans.payloads import reply_of
 from ctxdash.lib.i18n import gettext_noop
 
-_CHATS = ("completion", "responses", "messages", "generate_content", "pass_through")
+_CHAT_CALL_TYPES = ("completion", "responses", "messages", "generate_content", "pass_through")
 _REDACTED = "redacted-by-litellm"
 _PROVIDERS = {"bedrock": "aws", "vertex_ai": "google", "gemini": "google", "xai": "x-ai"}
 
@@ -20,36 +28,45 @@ def is_litellm(value: Mapping[str, Any]) -> bool:
 
 
 def read_litellm(row: Mapping[str, Any], identities: Identities) -> Entry | Skipped:
-    if row.get("call_type") and not any(kind in str(row["call_type"]) for kind in _CHATS):
+    if row.get("call_type") and not any(kind in str(row["call_type"]) for kind in _CHAT_CALL_TYPES):
         return Skipped(gettext_noop("not a chat call"))
     if str(row.get("cache_hit")).lower() == "true":
         return Skipped(gettext_noop("served from LiteLLM's own cache"))
     metadata = mapping(decoded(row.get("metadata")))
-    times = (row.get(name) for name in ("startTime", "endTime", "completionStartTime"))
-    start, end, first = (TIMESTAMP.validate_python(time) if time else None for time in times)
+    start = optional_timestamp(row.get("startTime"))
+    end = optional_timestamp(row.get("endTime"))
+    first_token = optional_timestamp(row.get("completionStartTime"))
     provider = str(row.get("custom_llm_provider") or "")
     record = {
         "id": row.get("request_id") or row.get("id"),
-        "conversation_id": _session(row, metadata),
-        "timestamp": start and start.isoformat(),
+        "conversation_id": _session_id(row, metadata),
+        "timestamp": start.isoformat() if start else None,
         "provider": _PROVIDERS.get(provider, provider),
         "user": row.get("end_user") or row.get("user"),
         "tags": listed(decoded(row.get("request_tags"))),
         "request": _request(row),
         "response": _response(row, metadata),
     }
-    if start and end and end >= start:
-        record["latency_ms"] = (end - start).total_seconds() * 1000
-        if first and start <= first < end:
-            record["ttft_ms"] = (first - start).total_seconds() * 1000
+    record |= _durations(start, first_token, end)
     entry = read_call_record(record, identities)
     entry.calls[0].exported_cost = dollars(row.get("response_cost") or row.get("spend"))
     return entry
 
 
-def _session(row: Mapping[str, Any], metadata: Mapping[str, Any]) -> object:
-    own = mapping(metadata.get("requester_metadata")).get("session_id")
-    return own or row.get("session_id")
+def _durations(
+    start: datetime | None, first_token: datetime | None, end: datetime | None
+) -> dict[str, float]:
+    if not start or not end or end < start:
+        return {}
+    durations = {"latency_ms": milliseconds_between(start, end)}
+    if first_token and start <= first_token < end:
+        durations["ttft_ms"] = milliseconds_between(start, first_token)
+    return durations
+
+
+def _session_id(row: Mapping[str, Any], metadata: Mapping[str, Any]) -> object:
+    from_the_app = mapping(metadata.get("requester_metadata")).get("session_id")
+    return from_the_app or row.get("session_id")
 
 
 def _request(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,12 +81,11 @@ def _request(row: Mapping[str, Any]) -> dict[str, Any]:
 def _response(row: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
     if row.get("status") == "failure":
         error = mapping(row.get("error_information") or metadata.get("error_information"))
-        said = row.get("error_str") or error.get("error_message")
         return {
             "error": {
                 "code": error.get("error_code"),
                 "type": error.get("error_class"),
-                "message": said,
+                "message": row.get("error_str") or error.get("error_message"),
             }
         }
     body = mapping(decoded(row.get("response")))

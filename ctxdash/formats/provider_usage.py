@@ -1,8 +1,10 @@
 """Reads any provider's usage object into one convention."""
 
-from collections.abc import Mapping
+import tomllib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from importlib.resources import files
 from typing import Any
 
 from ctxdash.formats.fields import mapping, objects
@@ -15,6 +17,8 @@ _XAI_TICKS_PER_DOLLAR = 10**10
 
 @dataclass(frozen=True)
 class ReportedUsage:
+    """What the provider reported. A count that it left out is 0 in `usage`."""
+
     usage: Usage
     has_input: bool
     has_output: bool
@@ -22,128 +26,152 @@ class ReportedUsage:
 
 
 @dataclass(frozen=True)
-class _Form:
-    """Where a form keeps each count. Several paths are spellings of one quantity."""
+class _Layout:
+    """Where one API keeps each count, as paths that are spellings of one quantity."""
 
-    input: str
-    output: str
-    cache_read: str = ""
-    cache_write: str = ""
-    cache_write_1h: str = ""
-    reasoning: str = ""
-    total: str = "total_tokens"
-    more_input: str = ""
-    cache_is_apart: bool = False
-    reasoning_is_apart: bool = False
+    input: Sequence[str]
+    output: Sequence[str]
+    cache_read: Sequence[str] = ()
+    cache_write: Sequence[str] = ()
+    cache_write_1h: Sequence[str] = ()
+    reasoning: Sequence[str] = ()
+    total: Sequence[str] = ("total_tokens",)
+    extra_input: Sequence[str] = ()  # Billed as input, and not counted in `input`.
+    input_excludes_cache: bool = False
+    output_excludes_reasoning: bool = False
 
 
-_CHAT = _Form(
-    "prompt_tokens",
-    "completion_tokens",
-    cache_read="prompt_tokens_details.cached_tokens prompt_cache_hit_tokens cached_tokens"
-    " num_cached_tokens cache_read_input_tokens",
-    cache_write="prompt_tokens_details.cache_write_tokens"
-    " prompt_tokens_details.cache_creation_input_tokens"
-    " prompt_tokens_details.cache_creation_tokens cache_creation_input_tokens",
-    cache_write_1h="cache_creation.ephemeral_1h_input_tokens"
-    " prompt_tokens_details.cache_creation_token_details.ephemeral_1h_input_tokens",
-    reasoning="completion_tokens_details.reasoning_tokens reasoning_tokens",
-)
-_ANTHROPIC = _Form(
-    "input_tokens",
-    "output_tokens",
-    cache_read="cache_read_input_tokens",
-    cache_write="cache_creation_input_tokens",
-    cache_write_1h="cache_creation.ephemeral_1h_input_tokens",
-    reasoning="output_tokens_details.thinking_tokens output_tokens_details.reasoning_tokens",
-    cache_is_apart=True,
-)
-_RESPONSES = _Form(
-    "input_tokens",
-    "output_tokens",
-    cache_read="input_tokens_details.cached_tokens input_token_details.cache_read",
-    cache_write="input_tokens_details.cache_write_tokens input_token_details.cache_creation",
-    reasoning="output_tokens_details.reasoning_tokens output_token_details.reasoning",
-)
-_GEMINI = _Form(
-    "promptTokenCount prompt_token_count",
-    "candidatesTokenCount candidates_token_count",
-    cache_read="cachedContentTokenCount cached_content_token_count",
-    reasoning="thoughtsTokenCount thoughts_token_count",
-    more_input="toolUsePromptTokenCount tool_use_prompt_token_count",
-    reasoning_is_apart=True,
-)
-_BEDROCK = _Form(
-    "inputTokens",
-    "outputTokens",
-    cache_read="cacheReadInputTokens",
-    cache_write="cacheWriteInputTokens",
-    total="totalTokens",
-    cache_is_apart=True,
-)
-_OLLAMA = _Form("prompt_eval_count", "eval_count")
+_LAYOUTS = tomllib.loads((files("ctxdash.formats") / "provider_usage.toml").read_text("utf-8"))
+_CHAT = _Layout(**_LAYOUTS["openai_chat"])
+_ANTHROPIC = _Layout(**_LAYOUTS["anthropic"])
+_RESPONSES = _Layout(**_LAYOUTS["openai_responses"])
+_GEMINI = _Layout(**_LAYOUTS["gemini"])
+_BEDROCK = _Layout(**_LAYOUTS["bedrock"])
+_OLLAMA = _Layout(**_LAYOUTS["ollama"])
+
+
+@dataclass(slots=True)
+class _Counts:
+    """The counts of one usage object, while they are brought into our convention."""
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    reasoning: int
+    total: int
+    gives_input: bool
+    gives_output: bool
+
+    @property
+    def cached(self) -> int:
+        return self.cache_read + self.cache_write
+
+    @property
+    def unexplained(self) -> int:
+        """The part of the provider's total that is neither input nor output."""
+        return self.total - self.input - self.output
 
 
 def read_usage(raw: object) -> ReportedUsage | None:
-    """None when nothing was reported. Raises ValueError for a count that is no count."""
+    """Reads a usage object, so that input includes the cache and output includes reasoning.
+
+    Returns None when nothing was reported. Raises ValueError for a count that is no count.
+    """
     if raw is None:
         return None
     if not isinstance(raw, Mapping):
         raise ValueError("usage is not an object")
-    form, cost = _form_of(raw), _cost(raw)
-    sent, written = _count(raw, form.input), _count(raw, form.output)
-    read, write = _count(raw, form.cache_read) or 0, _count(raw, form.cache_write) or 0
-    reasoning = _count(raw, form.reasoning) or 0
-    input_tokens = (sent or 0) + (_count(raw, form.more_input) or 0)
-    input_tokens += read + write if form.cache_is_apart else 0
-    output_tokens = written or 0
-    remainder = (_count(raw, form.total) or 0) - input_tokens - output_tokens
-    is_inside = _count(raw, form.total) and remainder == -(read + write)
-    if form.cache_is_apart and is_inside:  # The total shows that the cache wasn't apart.
-        input_tokens, remainder = input_tokens + remainder, 0
-    # Some imitations of Chat leave a bucket out, which only their total gives away.
-    if form.reasoning_is_apart or remainder == reasoning:  # xAI
-        output_tokens += reasoning
-    elif form is _CHAT and sent and written is not None and remainder > 0:
-        if remainder == read + write:
-            input_tokens += remainder
-        elif not reasoning:  # Gemini's thinking
-            output_tokens, reasoning = output_tokens + remainder, remainder
-    if not input_tokens and not output_tokens:
-        return ReportedUsage(Usage(), False, False, cost) if cost else None
-    write_1h = _count(raw, form.cache_write_1h) or _bedrock_hour_writes(raw)
-    usage = Usage(input_tokens, output_tokens, read, write, write_1h, reasoning)
-    if max(input_tokens, output_tokens) > _MAX_TOKENS:
+    layout = _layout_of(raw)
+    cost = _cost(raw)
+    counts = _read_counts(raw, layout)
+    _add_what_was_left_out(counts, layout)
+    if not counts.input and not counts.output:
+        if not cost:
+            return None
+        return ReportedUsage(Usage(), has_input=False, has_output=False, cost=cost)
+
+    usage = Usage(
+        input_tokens=counts.input,
+        output_tokens=counts.output,
+        cache_read_tokens=counts.cache_read,
+        cache_write_tokens=counts.cache_write,
+        cache_write_1h_tokens=_count(raw, layout.cache_write_1h) or _bedrock_hour_writes(raw),
+        reasoning_tokens=counts.reasoning,
+    )
+    if max(counts.input, counts.output) > _MAX_TOKENS:
         raise ValueError(f"usage counts more than {_MAX_TOKENS:,} tokens")
-    has_output = written is not None or form is _GEMINI  # Gemini leaves out a zero.
-    return ReportedUsage(usage, input_tokens > 0, has_output, cost)
+    has_output = counts.gives_output or layout is _GEMINI  # Gemini leaves out a zero.
+    return ReportedUsage(usage, has_input=counts.input > 0, has_output=has_output, cost=cost)
+
+
+def _read_counts(raw: Mapping[str, Any], layout: _Layout) -> _Counts:
+    input_tokens = _count(raw, layout.input)
+    output_tokens = _count(raw, layout.output)
+    return _Counts(
+        cache_read=_count(raw, layout.cache_read) or 0,
+        cache_write=_count(raw, layout.cache_write) or 0,
+        reasoning=_count(raw, layout.reasoning) or 0,
+        input=(input_tokens or 0) + (_count(raw, layout.extra_input) or 0),
+        output=output_tokens or 0,
+        total=_count(raw, layout.total) or 0,
+        gives_input=bool(input_tokens),
+        gives_output=output_tokens is not None,
+    )
+
+
+def _add_what_was_left_out(counts: _Counts, layout: _Layout) -> None:
+    """Adds the cache to input and reasoning to output, where the provider counted them apart."""
+    total_shows_cache_is_inside = counts.total > 0 and counts.unexplained == 0
+    if layout.input_excludes_cache and not total_shows_cache_is_inside:
+        counts.input += counts.cached
+
+    # Some imitations of Chat leave a bucket out, which only their total gives away.
+    unexplained = counts.unexplained
+    if layout.output_excludes_reasoning or unexplained == counts.reasoning:  # xAI
+        counts.output += counts.reasoning
+    elif layout is _CHAT and counts.gives_input and counts.gives_output and unexplained > 0:
+        if unexplained == counts.cached:
+            counts.input += unexplained
+        elif not counts.reasoning:  # Gemini's thinking
+            counts.output += unexplained
+            counts.reasoning = unexplained
 
 
 def billed_apart(raw: object) -> list[Usage]:
-    """Anthropic leaves compaction out of its main counters."""
-    steps = (s for s in objects(mapping(raw).get("iterations")) if s.get("type") == "compaction")
-    try:
-        return [found.usage for step in steps if (found := read_usage(step))]
-    except ValueError:
-        return []
+    """Returns the usage of each compaction, which Anthropic leaves out of its main counters."""
+    usages = []
+    for iteration in objects(mapping(raw).get("iterations")):
+        if iteration.get("type") != "compaction":
+            continue
+        try:
+            reported = read_usage(iteration)
+        except ValueError:
+            return []
+        if reported:
+            usages.append(reported.usage)
+    return usages
 
 
 def dollars(value: object) -> Decimal | None:
+    """Reads a cost that may be blank. Raises ValueError for one that is no amount."""
     return _number({"cost": value}, "cost", _MAX_DOLLARS)
 
 
-def _form_of(raw: Mapping[str, Any]) -> _Form:
-    for form in (_CHAT, _GEMINI, _BEDROCK, _OLLAMA):
-        if _count(raw, f"{form.input} {form.output}"):
-            return form
-    is_anthropic = _count(raw, f"{_ANTHROPIC.cache_read} {_ANTHROPIC.cache_write}") is not None
+def _layout_of(raw: Mapping[str, Any]) -> _Layout:
+    for layout in (_CHAT, _GEMINI, _BEDROCK, _OLLAMA):
+        if _count(raw, [*layout.input, *layout.output]):
+            return layout
+    # These two name their main counts alike, and differ in the details.
+    is_anthropic = _count(raw, [*_ANTHROPIC.cache_read, *_ANTHROPIC.cache_write]) is not None
     has_details = "input_tokens_details" in raw or "input_token_details" in raw
     return _RESPONSES if has_details and not is_anthropic else _ANTHROPIC
 
 
-def _count(raw: Mapping[str, Any], paths: str) -> int | None:
+def _count(raw: Mapping[str, Any], paths: Sequence[str]) -> int | None:
+    """Returns the largest count at any of the paths, or None if there is none."""
     counts = []
-    for path in paths.split():
+    for path in paths:
         if (number := _number(raw, path, _MAX_TOKENS)) is not None:
             if number != int(number):
                 raise ValueError(f"usage.{path} is {number}, not a whole number")
@@ -166,8 +194,11 @@ def _number(raw: Mapping[str, Any], path: str, most: int) -> Decimal | None:
 
 
 def _bedrock_hour_writes(raw: Mapping[str, Any]) -> int:
-    details = raw["cacheDetails"] if isinstance(raw.get("cacheDetails"), list) else []
-    return sum(_count(d, "inputTokens") or 0 for d in details if mapping(d).get("ttl") == "1h")
+    details = raw.get("cacheDetails")
+    if not isinstance(details, list):
+        return 0
+    hour_writes = [detail for detail in details if mapping(detail).get("ttl") == "1h"]
+    return sum(_count(detail, ["inputTokens"]) or 0 for detail in hour_writes)
 
 
 def _cost(raw: Mapping[str, Any]) -> Decimal | None:

@@ -1,4 +1,4 @@
-"""The prompt of a request body or a transcript."""
+"""Reads the prompt of a request body or a transcript."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,7 @@ MAX_MESSAGES = 50_000
 
 
 def read_request(body: Mapping[str, Any]) -> tuple[list[Message], Tools]:
-    """Its messages, a top-level system prompt first, and its tool schemas."""
+    """Returns a body's messages, a top-level system prompt first, and its tool schemas."""
     raw_messages = body.get("messages") or []
     tools = body.get("tools") or body.get("functions") or []
     for name, value in (("messages", raw_messages), ("tools", tools)):

@@ -1,4 +1,4 @@
-"""A transcript: a whole conversation, in which each assistant message is a call."""
+"""Reads a transcript: a whole conversation, in which each assistant message is a call."""
 
 from typing import Any
 
@@ -32,48 +32,68 @@ class _Reply(Fields):
 def read_transcript(value: dict[str, Any], identities: Identities) -> Entry:
     transcript = _Transcript.model_validate(value)
     messages, tools = read_request(value)
-    name = transcript.id or transcript.conversation_id or _name_for(value, identities)
-    first_listed = len(messages) - len(transcript.messages)
+    conversation_id = transcript.id or transcript.conversation_id or _make_up_id(value, identities)
+    first_listed = len(messages) - len(transcript.messages)  # After a top-level system prompt.
     # A call is known by all that led to it, so a transcript that has grown adds only its new calls.
-    identity = identity_of(["transcript", name])
+    identity = identity_of(["transcript", conversation_id])
     calls: list[LoggedCall] = []
-    for at, message in enumerate(messages):
+    for position, message in enumerate(messages):
         if message.kind != Kind.SYSTEM:  # An export may give it as it reads today.
             identity = identity_of([identity.hex(), message.fingerprint.hex()])
         if message.kind == Kind.ASSISTANT:
-            call = LoggedCall(identity, at, message, provider=transcript.provider)
-            _describe(call, transcript, at - first_listed)
+            call = LoggedCall(identity, sent=position, reply=message, provider=transcript.provider)
+            _add_reply_details(call, transcript, position - first_listed)
             calls.append(call)
     _fill_timestamps(calls, transcript)
-    return Entry(messages, calls, name, tools, transcript.user, transcript.tags)
+    return Entry(
+        messages=messages,
+        calls=calls,
+        conversation_id=conversation_id,
+        tools=tools,
+        user=transcript.user,
+        tags=transcript.tags,
+    )
 
 
-def _name_for(value: dict[str, Any], identities: Identities) -> str:
-    """By its opening if that has an id or a time, so that it is known again when it has grown."""
+def _make_up_id(value: dict[str, Any], identities: Identities) -> str:
+    """Makes an id for a transcript that has none.
+
+    It comes from the opening if that has an id or a time, so that the transcript is known again
+    when it has grown.
+    """
     opening = []
+    last_has_id_or_time = False
     for message in objects(value["messages"]):
         if message.get("role") not in ("system", "developer"):
             opening.append([message.get(field) for field in ("content", "id", "timestamp")])
+            last_has_id_or_time = bool(message.get("id") or message.get("timestamp"))
         if message.get("role") == "assistant":
             break
-    is_marked = value.get("timestamp") or (opening and any(opening[-1][1:]))
-    identity = identity_of([value.get("user"), value.get("timestamp"), opening])
-    return f"transcript-{(identity if is_marked else identities.of_anonymous(value)).hex()[:12]}"
+    if value.get("timestamp") or last_has_id_or_time:
+        identity = identity_of([value.get("user"), value.get("timestamp"), opening])
+    else:
+        identity = identities.of_anonymous(value)
+    return f"transcript-{identity.hex()[:12]}"
 
 
-def _describe(call: LoggedCall, transcript: _Transcript, index: int) -> None:
+def _add_reply_details(call: LoggedCall, transcript: _Transcript, index: int) -> None:
     try:
         reply = _Reply.model_validate(transcript.messages[index])
         call.reported = read_usage(reply.usage)
     except ValueError as error:
         raise ValueError(f"message {index + 1}: {cause_of(error)}") from None
-    call.id, call.timestamp, call.raw_usage = reply.id, reply.timestamp, reply.usage
+    call.id = reply.id
+    call.timestamp = reply.timestamp
+    call.raw_usage = reply.usage
     call.model = reply.model or transcript.model
 
 
 def _fill_timestamps(calls: list[LoggedCall], transcript: _Transcript) -> None:
-    latest = transcript.timestamp or next(
-        (call.timestamp for call in calls if call.timestamp), None
-    )
+    """Gives each undated call the time of the call before it, or else the first time known."""
+    first_known = next((call.timestamp for call in calls if call.timestamp), None)
+    latest = transcript.timestamp or first_known
     for call in calls:
-        latest = call.timestamp = call.timestamp or latest
+        if call.timestamp:
+            latest = call.timestamp
+        else:
+            call.timestamp = latest

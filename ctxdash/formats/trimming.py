@@ -10,6 +10,7 @@ from ctxdash.formats.fields import Fields, Label
 from ctxdash.prompts.breakdown import Breakdown
 
 _Tokens = Annotated[int, Field(ge=0, le=10**9)]
+_MOST_REASONS = 20
 
 
 class Side(StrEnum):
@@ -28,17 +29,25 @@ class Trimming:
     sent: Breakdown | None = None  # What went out, where the entry holds the full history.
 
 
+def _first_reasons(value: object) -> object:
+    return value[:_MOST_REASONS] if isinstance(value, list) else value
+
+
 class TrimField(Fields):
+    """The field as an app writes it."""
+
     side: Side = Side.POLICY
     version: Annotated[int, Field(ge=1, le=10**9)] | None = None
     tokens_before: _Tokens | None = None
     tokens_after: _Tokens | None = None
-    reasons: Annotated[
-        list[Label], BeforeValidator(lambda v: v[:20] if isinstance(v, list) else v)
-    ] = []
+    reasons: Annotated[list[Label], BeforeValidator(_first_reasons)] = []
     history: list[Any] | None = None
 
     def as_trimming(self) -> Trimming:
         return Trimming(
-            self.side, self.version, self.tokens_before, self.tokens_after, self.reasons
+            side=self.side,
+            version=self.version,
+            tokens_before=self.tokens_before,
+            tokens_after=self.tokens_after,
+            reasons=self.reasons,
         )

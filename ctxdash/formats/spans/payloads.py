@@ -1,4 +1,4 @@
-"""A span's input and output, in whatever shape its framework gave them, as chat messages."""
+"""Restates a span's input and output, in whatever shape its framework gave them, as chat messages."""
 
 import re
 from collections.abc import Mapping
@@ -13,47 +13,68 @@ _MEDIA = ("blob", "uri", "file")
 
 
 def unwrapped(value: object) -> Any:
-    """Exports often encode JSON twice."""
+    """Parses a string that holds JSON. Exports often encode it twice."""
     return decoded(decoded(value)) if isinstance(value, str) and value[:1] in '"[{' else value
 
 
 def request_of(given: object) -> dict[str, Any]:
-    """With no messages if its shape is unknown."""
+    """Restates an input as a chat request, which has no messages if the shape is unknown."""
     value = unwrapped(given)
     if isinstance(value, Mapping) and "role" not in value:
-        request = dict(apis.as_chat(value))
-        inner = request.get("messages") or request.get("prompt") or request.get("args")
-        inner = inner[0] if isinstance(inner, list) and len(inner) == 1 else inner
-        messages = request_of(inner)["messages"] if inner else []
-        return {
-            "messages": messages,
-            "system": request.get("system"),
-            "tools": objects(request.get("tools")),
-        }
+        return _request_of_body(value)
     if isinstance(value, str):
-        opening, *rest = _ROLE_PREFIX.split(value)
-        pairs = [("user", value)] if opening else zip(rest[::2], rest[1::2], strict=True)
-        return {"messages": [{"role": role, "content": text} for role, text in pairs]}
-    items = objects(listed(value))
-    # LangChain's handler lists each tool's schema as a message.
-    tools = [i["content"] for i in items if "function" in mapping(i.get("content"))]
-    items = [i for i in items if "function" not in mapping(i.get("content"))]
+        return {"messages": _messages_in_text(value)}
+    return _request_of_items(objects(listed(value)))
+
+
+def _request_of_body(body: Mapping[str, Any]) -> dict[str, Any]:
+    """Reads a provider's request body, or the arguments of a framework's function."""
+    request = apis.as_chat(body)
+    inner = request.get("messages") or request.get("prompt") or request.get("args")
+    if isinstance(inner, list) and len(inner) == 1:
+        inner = inner[0]
+    return {
+        "messages": request_of(inner)["messages"] if inner else [],
+        "system": request.get("system"),
+        "tools": objects(request.get("tools")),
+    }
+
+
+def _messages_in_text(text: str) -> list[dict[str, str]]:
+    """Splits text at lines that start like "user: ". Text that opens otherwise is one message."""
+    opening, *pieces = _ROLE_PREFIX.split(text)
+    if opening:
+        return [{"role": "user", "content": text}]
+    roles_and_contents = zip(pieces[::2], pieces[1::2], strict=True)
+    return [{"role": role, "content": content} for role, content in roles_and_contents]
+
+
+def _request_of_items(given: list[dict[str, Any]]) -> dict[str, Any]:
+    tools = []
+    items = []
+    for item in given:
+        # LangChain's handler lists each tool's schema as a message.
+        if "function" in mapping(item.get("content")):
+            tools.append(item["content"])
+        else:
+            items.append(item)
     if any(str(item.get("type")).startswith("function_call") for item in items):
         return {"messages": openai_responses.messages_of(items), "tools": tools}
     return {"messages": [message_of(item) for item in items if "role" in item], "tools": tools}
 
 
 def reply_of(given: object) -> dict[str, Any] | None:
+    """Restates an output as an assistant message. One of an unknown shape becomes its JSON text."""
     value = unwrapped(given)
     first = mapping(next(iter(listed(value)), None))
     if "role" in first or "role" in mapping(first.get("message")):
         return message_of(mapping(first.get("message")) or first) | {"role": "assistant"}
-    if outcome := apis.read_body(first):
-        return outcome.reply
+    if response := apis.read_body(first):
+        return response.reply
     if "toolName" in first:
         return {
             "role": "assistant",
-            "content": [_block(b | {"type": "tool-call"}) for b in objects(value)],
+            "content": [_block(call | {"type": "tool-call"}) for call in objects(value)],
         }
     return {"role": "assistant", "content": json_text(value)} if value else None
 
@@ -70,24 +91,30 @@ def message_of(item: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _block(part: Any) -> Any:
-    """GenAI's parts, the AI SDK's and Gemini's."""
+    """Restates a part of a message as a content block: GenAI's, the AI SDK's or Gemini's."""
     kind = str(mapping(part).get("type") or "").replace("-", "_")
     if not kind:
         return gemini.block_of(part)
-    name, call_id = (
-        part.get("name") or part.get("toolName"),
-        part.get("id") or part.get("toolCallId"),
-    )
+    call_id = part.get("id") or part.get("toolCallId")
     if kind == "tool_call":
-        arguments = part.get("arguments") or part.get("input") or part.get("args") or {}
-        return {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
+        return _tool_use_block(part, call_id)
     if kind in ("tool_call_response", "tool_result") and "tool_use_id" not in part:
         result = part.get("response", part.get("result", part.get("output")))
         return {"type": "tool_result", "tool_use_id": call_id, "content": json_text(result)}
     if kind in _MEDIA:
-        is_image = part.get("modality") == "image"
         return {
-            "type": "image" if is_image else "file",
+            "type": "image" if part.get("modality") == "image" else "file",
             "source": {"data": part.get("content") or part.get("uri")},
         }
-    return part.get("content") if kind == "text" and "text" not in part else part
+    if kind == "text" and "text" not in part:
+        return part.get("content")
+    return part
+
+
+def _tool_use_block(part: Mapping[str, Any], call_id: object) -> dict[str, Any]:
+    return {
+        "type": "tool_use",
+        "id": call_id,
+        "name": part.get("name") or part.get("toolName"),
+        "input": part.get("arguments") or part.get("input") or part.get("args") or {},
+    }

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
+from typing import NamedTuple
 
 from ctxdash.formats.entry import Entry, identity_of
 from ctxdash.formats.fields import cause_of
@@ -52,66 +53,109 @@ class SpanTree:
         self.spans = {span.identity: span for span in spans}
 
     def calls(self, wrappers: set[bytes]) -> Iterator[Entry]:
-        inner = [s for identity, s in self.spans.items() if s.entry and identity not in wrappers]
-        beneath = defaultdict(list)
-        for span in inner:
-            for identity in self._above(span, through_tools=False):
-                beneath[identity].append(span)
-        for identity, spans in beneath.items():
-            if len(spans) == 1 and (outer := self.spans.get(identity)) and outer.entry:
-                _fill_in(spans[0].entry or outer.entry, outer.entry)
-        for span in _without_twins(inner):
+        """Yields an entry for each model call. `wrappers` are the spans that only wrap one."""
+        innermost = [
+            span for identity, span in self.spans.items() if span.entry and identity not in wrappers
+        ]
+        self._fill_in_from_wrappers(innermost)
+        for span in _merge_duplicates(innermost):
             if entry := span.entry:
-                line = [
-                    span,
-                    *filter(None, map(self.spans.get, self._above(span, through_tools=True))),
-                ]
-                entry.user = next((each.user for each in line if each.user), "")
-                entry.conversation_id = next((each.session for each in line if each.session), "")
+                lineage = self._with_ancestors(span)
+                entry.user = next((each.user for each in lineage if each.user), "")
+                entry.conversation_id = next((each.session for each in lineage if each.session), "")
                 entry.fallback_id = f"trace-{span.trace[:64]}"
                 yield entry
 
+    def _fill_in_from_wrappers(self, innermost: list[Span]) -> None:
+        """Completes each call from the spans that wrap it and no other."""
+        wrapped_by = defaultdict(list)
+        for span in innermost:
+            for identity in self._above(span, through_tools=False):
+                wrapped_by[identity].append(span.entry)
+        for identity, entries in wrapped_by.items():
+            wrapper = self.spans.get(identity)
+            if len(entries) == 1 and entries[0] and wrapper and wrapper.entry:
+                _fill_in(entries[0], wrapper.entry)
+
+    def _with_ancestors(self, span: Span) -> list[Span]:
+        above = self._above(span, through_tools=True)
+        return [span, *(self.spans[identity] for identity in above if identity in self.spans)]
+
     def _above(self, span: Span, *, through_tools: bool) -> Iterator[bytes]:
-        seen, at = {span.identity}, span
-        while (through_tools or not at.is_tool) and at.parent and at.parent_identity not in seen:
-            seen.add(identity := at.parent_identity)
-            yield identity
-            if identity not in self.spans:
+        """Yields the identities of a span's ancestors, up to the first that this batch lacks."""
+        visited = {span.identity}  # Bad input may hold a cycle.
+        while span.parent and span.parent_identity not in visited:
+            if span.is_tool and not through_tools:
                 return
-            at = self.spans[identity]
+            parent = span.parent_identity
+            visited.add(parent)
+            yield parent
+            if parent not in self.spans:
+                return
+            span = self.spans[parent]
 
 
-def _fill_in(inner: Entry, outer: Entry) -> None:
-    """One instrumentation may have the usage, and another the messages."""
-    [call], [other] = inner.calls, outer.calls
+def _fill_in(entry: Entry, source: Entry) -> None:
+    """Gives a call what it lacks from another report of it.
+
+    One instrumentation may have the usage, and another the messages.
+    """
+    [call] = entry.calls
+    [other] = source.calls
     if call.reported is None and call.status == other.status:
-        call.reported, call.raw_usage = other.reported, other.raw_usage
+        call.reported = other.reported
+        call.raw_usage = other.raw_usage
     if not call.sent and other.sent:
-        inner.messages, inner.tools = outer.messages, outer.tools
-        call.sent, call.reply, call.lost_messages = other.sent, other.reply, False
+        entry.messages = source.messages
+        entry.tools = source.tools
+        call.sent = other.sent
+        call.reply = other.reply
+        call.lost_messages = False
     call.model = call.model or other.model
 
 
-def _without_twins(spans: list[Span]) -> list[Span]:
-    """Two instrumentations of one call can be siblings: at the same time, with the same counts."""
-    timed = [(span, span.entry.calls[0]) for span in spans if span.entry]
-    timed.sort(key=lambda pair: pair[1].timestamp.timestamp() if pair[1].timestamp else 0)
-    alike = defaultdict(list)
-    for span, call in timed:
+class _TimedSpan(NamedTuple):
+    span: Span
+    entry: Entry
+    start: datetime
+    end: datetime
+
+
+def _merge_duplicates(spans: list[Span]) -> list[Span]:
+    """Merges the spans that report one call, and returns those that remain, in order of time.
+
+    Two instrumentations of one call can be siblings: at the same time, with the same counts.
+    """
+    spans = sorted(spans, key=_start_seconds)
+    duplicates = set()
+    for kept, *later in _group_by_counts(spans):
+        scopes = {kept.span.scope}
+        for other in later:
+            if other.span.scope not in scopes and other.start < kept.end:
+                _fill_in(kept.entry, other.entry)
+                duplicates.add(other.span.identity)
+                scopes.add(other.span.scope)
+            else:
+                kept = other
+                scopes = {other.span.scope}
+    return [span for span in spans if span.identity not in duplicates]
+
+
+def _start_seconds(span: Span) -> float:
+    start = span.entry.calls[0].timestamp if span.entry else None
+    return start.timestamp() if start else 0
+
+
+def _group_by_counts(spans: list[Span]) -> Iterable[list[_TimedSpan]]:
+    """Groups the dated calls of each trace that report the same input and output tokens."""
+    groups = defaultdict(list)
+    for span in spans:
+        if not span.entry:
+            continue
+        call = span.entry.calls[0]
         if call.reported and call.timestamp:
             usage = call.reported.usage
             end = call.timestamp + timedelta(milliseconds=call.latency_ms or 0)
-            alike[span.trace, usage.input_tokens, usage.output_tokens].append(
-                (span, call.timestamp, end)
-            )
-    twins = set()
-    for (kept, _, kept_end), *rest in alike.values():
-        scopes = {kept.scope}
-        for span, start, end in rest:
-            if span.scope not in scopes and start < kept_end and kept.entry and span.entry:
-                _fill_in(kept.entry, span.entry)
-                twins.add(id(span))
-                scopes.add(span.scope)
-            else:
-                kept, kept_end, scopes = span, end, {span.scope}
-    return [span for span, _ in timed if id(span) not in twins]
+            timed = _TimedSpan(span, span.entry, start=call.timestamp, end=end)
+            groups[span.trace, usage.input_tokens, usage.output_tokens].append(timed)
+    return groups.values()

@@ -2,120 +2,188 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from ctxdash.formats.call_record import read_call_record
 from ctxdash.formats.entry import Entry, Identities, Skipped, identity_of
-from ctxdash.formats.tables.cells import Spelling, is_blank
-from ctxdash.formats.tables.columns import NEEDED, Header
+from ctxdash.formats.tables.cells import CellParser, is_blank
+from ctxdash.formats.tables.columns import Header
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.providers.usage import Status
 
-_NO_CHAT = re.compile(r"embedding|rerank|moderation|^(?:SPAN|EVENT|TOOL|CHAIN|AGENT|RETRIEVER)$")
+T = TypeVar("T")
+
+_NOT_A_CHAT = re.compile(r"embedding|rerank|moderation|^(?:SPAN|EVENT|TOOL|CHAIN|AGENT|RETRIEVER)$")
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
 _FAILED = ("error", "failed", "failure", "失败")
 _ABORTED = ("aborted", "cancelled", "canceled")
 
+# Columns by which a table's source is known.
+_OPENROUTER_COLUMN = "modelpermaslug"
+_LITELLM_COLUMN = "calltype"
+_GEMINI_COLUMN = "thoughtstokencount"
+_ANTHROPIC_CACHE_COLUMNS = (
+    "cachewriteinputtokens",
+    "cachereadinputtokens",
+    "cachecreationinputtokens",
+)
+
+_Counts = dict[str, int | None]  # By our names for the table's token columns; None for a blank.
+
+
+@dataclass
+class _FilledCells:
+    """The cells of a row that aren't blank, by our names for the columns."""
+
+    cells: dict[str, str]
+    header: Header
+    parser: CellParser
+
+    def text(self, name: str) -> str:
+        return self.cells.get(name, "")
+
+    def parse(self, name: str, parse_cell: Callable[[str], T]) -> T | None:
+        """Parses a cell, or returns None for a blank. An error names the file's own column."""
+        if name not in self.cells:
+            return None
+        try:
+            return parse_cell(self.cells[name])
+        except ValueError as error:
+            column = self.header.names[self.header.places[name]]
+            raise ValueError(f"{column}: {error}") from None
+
 
 def read_row(
-    row: dict[str, str], header: Header, spelling: Spelling, identities: Identities
+    cells: dict[str, str], header: Header, parser: CellParser, identities: Identities
 ) -> Entry | Skipped:
-    cells = {name: cell for name, cell in row.items() if not is_blank(cell)}
-
-    def read(name: str, reader: Callable[[str], Any]) -> Any:
-        try:
-            return reader(cells[name]) if name in cells else None
-        except ValueError as error:
-            raise ValueError(f"{header.names[header.places[name]]}: {error}") from None
-
-    if _NO_CHAT.search(cells.get("kind", "")):
+    """Reads a row as one call. Raises ValueError for a row that would be misread."""
+    filled = {name: cell for name, cell in cells.items() if not is_blank(cell)}
+    row = _FilledCells(filled, header, parser)
+    if _NOT_A_CHAT.search(row.text("kind")):
         return Skipped(gettext_noop("not a chat call"))
-    if cells.get("cache_hit", "").lower() == "true" and header.has("calltype"):
+    if row.text("cache_hit").lower() == "true" and header.has(_LITELLM_COLUMN):
         return Skipped(gettext_noop("served from LiteLLM's own cache"))
-    if {"timestamp", "model"} <= row.keys() and not {"timestamp", "model", "id"} & cells.keys():
-        raise ValueError("no time and no model; is this row a total?")
-    if _ROUNDED_ID.fullmatch(cells.get("id", "")):
-        raise ValueError(f"a spreadsheet has rounded the id to {cells['id']}; export it as text")
-    if (requests := read("requests", spelling.count)) and requests > 1:
-        raise ValueError(f"this row adds up {requests:,} requests; give a row a call")
-    if "cost_usd" in cells and cells.get("currency", "usd").lower() not in ("usd", "$"):
-        raise ValueError(
-            f"the cost is in {cells['currency'][:10]}, not US dollars; leave that column out"
-        )
-    counts = {name: read(name, spelling.count) for name in row if name.endswith("_tokens")}
-    status = _status(cells)
+    _check_is_one_call(row)
+    _check_currency(row)
+
+    counts = {name: row.parse(name, parser.count) for name in cells if name.endswith("_tokens")}
+    status = _status(row)
     if status == Status.OK and counts["input_tokens"] is None and counts["output_tokens"] is None:
         raise ValueError("no token counts")
-    usage = _usage(counts, header)
-    costs = [
-        read(name, spelling.dollars) for name in ("cost_usd", "own_key_cost_usd") if name in cells
-    ]
-    is_known = any(costs) or (costs and header.has("modelpermaslug"))  # Others write 0 for unknown.
-    if is_known and cells.get("cost_source", "reported") == "reported":
-        usage["cost"] = float(sum(costs))
-    time = read("timestamp", spelling.date) or ""
-    if (":" not in time and not time.isdecimal()) or len(time) == len("20260301"):
-        time = f"{time} {cells.get('time_of_day', '')}".strip()
-    record = {name: cells.get(name) for name in ("id", "conversation_id", "user", "provider")}
-    record |= {name: read(name, spelling.duration) for name in ("latency_ms", "ttft_ms")}
-    body: dict[str, Any] = {
-        "timestamp": time and time + header.offset,
-        "response": {
-            "model": cells.get("model"),
-            "choices": [{}] * (not usage),
-            "usage": usage or None,
-        },
-    }
-    entry = read_call_record(record | body, identities)
+
+    entry = read_call_record(_as_call_record(row, counts), identities)
     [call] = entry.calls
     call.status = status
-    if call.timestamp and not call.id:  # The same whatever other columns are taken.
-        main = [
-            str(call.timestamp),
-            call.model,
-            entry.user,
-            entry.conversation_id,
-            *(counts[n] for n in NEEDED),
-        ]
-        call.identity = identities.of_anonymous(main)
-    elif call.id and (status != Status.OK or call.id.isdecimal()):
-        # A retry shares its id with the failure, and each file numbers its rows anew.
-        call.identity = identity_of([call.identity.hex(), str(call.timestamp), status])
-    call.provider = "openrouter" if header.has("modelpermaslug") else call.provider.lower()
+    call.identity = _identity(entry, counts, identities)
+    call.provider = "openrouter" if header.has(_OPENROUTER_COLUMN) else call.provider.lower()
     return entry
 
 
-def _status(cells: dict[str, str]) -> Status:
-    said = {cells.get(name, "").lower() for name in ("status", "finish_reason")}
-    if any(
-        word in _FAILED or (len(word) == 3 and word.isdecimal() and word >= "400") for word in said
-    ):
+def _check_is_one_call(row: _FilledCells) -> None:
+    """Refuses a row that adds up several calls, or whose id no longer tells it from others."""
+    table_has_time_and_model = {"timestamp", "model"} <= row.header.places.keys()
+    if table_has_time_and_model and not {"timestamp", "model", "id"} & row.cells.keys():
+        raise ValueError("no time and no model; is this row a total?")
+    if _ROUNDED_ID.fullmatch(row.text("id")):
+        raise ValueError(f"a spreadsheet has rounded the id to {row.text('id')}; export it as text")
+    requests = row.parse("requests", row.parser.count)
+    if requests and requests > 1:
+        raise ValueError(f"this row adds up {requests:,} requests; give a row a call")
+
+
+def _check_currency(row: _FilledCells) -> None:
+    currency = row.text("currency")
+    if row.text("cost_usd") and currency.lower() not in ("", "usd", "$"):
+        raise ValueError(f"the cost is in {currency[:10]}, not US dollars; leave that column out")
+
+
+def _status(row: _FilledCells) -> Status:
+    words = [row.text("status").lower(), row.text("finish_reason").lower()]
+    if any(word in _FAILED or _is_http_error(word) for word in words):
         return Status.ERROR
-    is_cancelled = cells.get("cancelled", "").lower() in ("true", "1", "yes")
-    return Status.ABORTED if is_cancelled or said & {*_ABORTED} else Status.OK
+    is_cancelled = row.text("cancelled").lower() in ("true", "1", "yes")
+    if is_cancelled or any(word in _ABORTED for word in words):
+        return Status.ABORTED
+    return Status.OK
 
 
-def _usage(counts: dict[str, int | None], header: Header) -> dict[str, Any]:
-    """Under Anthropic's own names, input leaves the cache out."""
-    if (
-        header.has("thoughtstokencount") and counts["output_tokens"] is not None
-    ):  # Gemini's are apart.
-        counts = counts | {
-            "output_tokens": counts["output_tokens"] + (counts.get("reasoning_tokens") or 0)
-        }
-    is_anthropic = (
-        header.has("cachewriteinputtokens")
-        or header.has("cachereadinputtokens")
-        or header.has("cachecreationinputtokens")
-    )
-    sent, written = ("input_tokens", "output_tokens")
-    if not (is_anthropic and header.has("inputtokens")):
-        sent, written = ("prompt_tokens", "completion_tokens")
-    usage = {
-        sent: counts["input_tokens"],
-        written: counts["output_tokens"],
-        "cache_read_input_tokens": counts.get("cache_read_tokens"),
-        "cache_creation_input_tokens": counts.get("cache_write_tokens"),
-        "reasoning_tokens": counts.get("reasoning_tokens"),
+def _is_http_error(word: str) -> bool:
+    return len(word) == 3 and word.isdecimal() and word >= "400"
+
+
+def _as_call_record(row: _FilledCells, counts: _Counts) -> dict[str, Any]:
+    usage = _usage(counts, row.header)
+    cost = _reported_cost(row)
+    if cost is not None:
+        usage["cost"] = cost
+    return {
+        "id": row.cells.get("id"),
+        "conversation_id": row.cells.get("conversation_id"),
+        "user": row.cells.get("user"),
+        "provider": row.cells.get("provider"),
+        "timestamp": _timestamp(row),
+        "latency_ms": row.parse("latency_ms", row.parser.duration),
+        "ttft_ms": row.parse("ttft_ms", row.parser.duration),
+        "response": {
+            "model": row.cells.get("model"),
+            "choices": [] if usage else [{}],  # With neither, it wouldn't be taken for a response.
+            "usage": usage or None,
+        },
     }
+
+
+def _usage(counts: _Counts, header: Header) -> dict[str, Any]:
+    """Restates the counts as a usage object, in the convention that the column names imply."""
+    output_tokens = counts["output_tokens"]
+    if header.has(_GEMINI_COLUMN) and output_tokens is not None:  # Its output leaves thoughts out.
+        output_tokens += counts.get("reasoning_tokens") or 0
+
+    # Under Anthropic's own names, input leaves the cache out.
+    if any(map(header.has, _ANTHROPIC_CACHE_COLUMNS)) and header.has("inputtokens"):
+        usage = {"input_tokens": counts["input_tokens"], "output_tokens": output_tokens}
+    else:
+        usage = {"prompt_tokens": counts["input_tokens"], "completion_tokens": output_tokens}
+    usage["cache_read_input_tokens"] = counts.get("cache_read_tokens")
+    usage["cache_creation_input_tokens"] = counts.get("cache_write_tokens")
+    usage["reasoning_tokens"] = counts.get("reasoning_tokens")
     return {name: count for name, count in usage.items() if count is not None}
+
+
+def _reported_cost(row: _FilledCells) -> float | None:
+    parsed = [row.parse(name, row.parser.dollars) for name in ("cost_usd", "own_key_cost_usd")]
+    costs = [cost for cost in parsed if cost is not None]
+    if not costs or row.text("cost_source") not in ("", "reported"):
+        return None
+    if not any(costs) and not row.header.has(_OPENROUTER_COLUMN):
+        return None  # OpenRouter's 0 means free. Others write it for unknown.
+    return float(sum(costs))
+
+
+def _timestamp(row: _FilledCells) -> str:
+    """Joins the date, any column for the time of day, and the header's UTC offset."""
+    text = row.parse("timestamp", row.parser.date) or ""
+    is_date_alone = (":" not in text and not text.isdecimal()) or len(text) == len("20260301")
+    if is_date_alone:
+        text = f"{text} {row.text('time_of_day')}".strip()
+    return text + row.header.utc_offset if text else ""
+
+
+def _identity(entry: Entry, counts: _Counts, identities: Identities) -> bytes:
+    """Returns the call's identity as a row, where a call record's wouldn't serve."""
+    [call] = entry.calls
+    if call.timestamp and not call.id:  # The same whatever other columns are taken.
+        return identities.of_anonymous(
+            [
+                str(call.timestamp),
+                call.model,
+                entry.user,
+                entry.conversation_id,
+                counts["input_tokens"],
+                counts["output_tokens"],
+            ]
+        )
+    if call.id and (call.status != Status.OK or call.id.isdecimal()):
+        # A retry shares its id with the failure, and each file numbers its rows anew.
+        return identity_of([call.identity.hex(), str(call.timestamp), call.status])
+    return call.identity
