@@ -1,4 +1,4 @@
-"""A request's body, inflated, and within the limit."""
+"""Reads a request's body, gzipped or not, within the limit on its size."""
 
 import gzip
 import io
@@ -11,10 +11,8 @@ from ninja.errors import HttpError
 
 
 def inflated_body(request: HttpRequest) -> bytes:
-    encoding, limit = (
-        request.headers.get("Content-Encoding", "").lower(),
-        settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
-    )
+    encoding = request.headers.get("Content-Encoding", "").lower()
+    limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
     if encoding in ("", "identity"):
         return request.body
     if encoding != "gzip":

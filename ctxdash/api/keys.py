@@ -1,3 +1,5 @@
+"""Authenticates a request by its project's API key."""
+
 from django.db import connection
 from django.http import HttpRequest
 from ninja.security import HttpBearer
@@ -13,9 +15,13 @@ class ProjectKey(HttpBearer):
 
 
 def wait_briefly_for_locks() -> None:
-    """A 503 that is retried beats an answer after the client's timeout, often 10 seconds."""
-    sql = (
-        "PRAGMA busy_timeout = 8000" if connection.vendor == "sqlite" else "SET lock_timeout = 8000"
-    )
+    """Limits this connection's wait for a lock to 8 seconds.
+
+    A 503 that is retried beats an answer after the client's timeout, often 10 seconds.
+    """
+    if connection.vendor == "sqlite":
+        sql = "PRAGMA busy_timeout = 8000"
+    else:
+        sql = "SET lock_timeout = 8000"
     with connection.cursor() as cursor:
         cursor.execute(sql)

@@ -1,5 +1,9 @@
-"""What a key can read and erase of its own project."""
+"""What a key can read and erase of its own project.
 
+The routes' docstrings are published in the OpenAPI document, under a summary made of their names.
+"""
+
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -106,14 +110,14 @@ class Totals(Schema):
 def list_calls(request: Any, query: Query[CallPage]) -> dict[str, Any]:
     """In the order that they were stored."""
     where = {"model": query.model, "user": query.user, "conversation__name": query.conversation_id}
-    calls = _within(request.auth.calls.all(), "timestamp", query, where)
+    calls = _filtered(request.auth.calls.all(), "timestamp", query, where)
     return _page(exports.with_conversation(calls), query, exports.call_row)
 
 
 @router.get("/conversations", response=Conversations)
 def list_conversations(request: Any, query: Query[Page]) -> dict[str, Any]:
     """In the order that they were stored. The period is that of the last call."""
-    found = _within(request.auth.conversations.all(), "last_call_at", query, {"user": query.user})
+    found = _filtered(request.auth.conversations.all(), "last_call_at", query, {"user": query.user})
     return _page(found, query, exports.conversation_row)
 
 
@@ -126,11 +130,11 @@ def get_conversation(request: Any, conversation_id: str) -> dict[str, Any]:
 @router.delete("/conversations/{path:conversation_id}")
 def erase_conversation(request: Any, conversation_id: str) -> dict[str, int]:
     """With its text, summaries, hashes, embeddings and the scenarios made from it."""
-    if erased := erasure.erase(
-        request.auth, request.auth.conversations.filter(name=storable(conversation_id))
-    ):
-        return {"erased": erased}
-    raise Http404
+    project = request.auth
+    erased = erasure.erase(project, project.conversations.filter(name=storable(conversation_id)))
+    if not erased:
+        raise Http404
+    return {"erased": erased}
 
 
 @router.delete("/users/{path:user}")
@@ -144,10 +148,11 @@ def get_totals(
     request: Any, period: Query[Period], model: Text = "", user: Text = ""
 ) -> dict[str, Any]:
     """Without the calls of recall tests."""
-    chosen = Selection(request.auth, model, period.since, period.until, with_summaries=True)
-    sums = (
-        Sums.total(map(Sums.of, chosen.calls.filter(user=user).iterator())) if user else chosen.sums
-    )
+    selection = Selection(request.auth, model, period.since, period.until, with_summaries=True)
+    if user:  # The roll-ups aren't kept by user.
+        sums = Sums.total(map(Sums.of, selection.calls.filter(user=user).iterator()))
+    else:
+        sums = selection.sums
     return sums._asdict() | {
         "input_tokens": sums.input,
         "cache_read_tokens": sums.cache_reads,
@@ -157,17 +162,19 @@ def get_totals(
     }
 
 
-def _within(
-    rows: QuerySet[Any], column: str, period: Period, where: dict[str, Any]
+def _filtered(
+    rows: QuerySet[Any], time_column: str, period: Period, where: dict[str, Any]
 ) -> QuerySet[Any]:
-    where |= {f"{column}__gte": period.since, f"{column}__lt": period.until}
-    return rows.filter(**{name: value for name, value in where.items() if value})
+    """Filters the rows by the period and by each condition that isn't blank."""
+    conditions = {**where, f"{time_column}__gte": period.since, f"{time_column}__lt": period.until}
+    return rows.filter(**{name: value for name, value in conditions.items() if value})
 
 
-def _page(rows: QuerySet[Any], query: Page, row_of: Any) -> dict[str, Any]:
+def _page(
+    rows: QuerySet[Any], query: Page, as_json: Callable[[Any], dict[str, Any]]
+) -> dict[str, Any]:
+    """Returns one page of the rows, with the cursor of the next if there is one."""
     found = list(rows.filter(pk__gt=query.after).order_by("pk")[: query.limit + 1])
     shown = found[: query.limit]
-    return {
-        "results": [*map(row_of, shown)],
-        "next": shown[-1].pk if found[query.limit :] else None,
-    }
+    has_more = len(found) > query.limit
+    return {"results": [as_json(row) for row in shown], "next": shown[-1].pk if has_more else None}

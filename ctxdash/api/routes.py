@@ -1,3 +1,5 @@
+"""The API under /api/v1: its routes for ingest and policy, and its answers to faults."""
+
 import io
 import uuid
 from typing import Any
@@ -62,15 +64,20 @@ def post_calls(request: Any) -> HttpResponse:
     body = inflated_body(request)
     errors: list[dict[str, Any]] = []
 
-    def note(problem: Problem) -> None:
+    def list_problem(problem: Problem) -> None:
         if len(errors) < _ERRORS_LISTED:
             errors.append({"line": problem.line, "error": problem.cause})
 
     if not body.strip():
         return JsonResponse({"detail": "The body is empty."}, status=400)
     entries = read_entries(io.BytesIO(body), Identities(source=uuid.uuid4().hex))
-    tally = ingest(request.auth, entries, note)
-    status = 200 if not tally.rejected else 207 if tally.added or tally.duplicates else 400
+    tally = ingest(request.auth, entries, list_problem)
+    if not tally.rejected:
+        status = 200
+    elif tally.added or tally.duplicates:
+        status = 207
+    else:
+        status = 400
     counts = {"accepted": tally.added, "duplicates": tally.duplicates, "rejected": tally.rejected}
     return JsonResponse({**counts, "errors": errors}, status=status)
 
@@ -80,7 +87,8 @@ def get_policy(request: Any, conversation_id: str = "", model: str = "") -> dict
     """With a conversation's id, `side` says whether to trim it. With a model, `input_limit` and
     `correction` are the arguments of those names for `ctxdash.trim`.
     """
-    project, name = request.auth, storable(conversation_id).strip()
+    project = request.auth
+    name = storable(conversation_id).strip()
     active = project.active
     rollout = "shadow" if active.rollout_pct is None else active.rollout_pct
     answer = {**active.policy.as_dict(), "version": active.version, "rollout": rollout}

@@ -1,4 +1,4 @@
-"""OTLP over HTTP. An exporter retries a 503 but drops its batch on a 500."""
+"""Receives OTLP over HTTP. An exporter retries a 503 but drops its batch on a 500."""
 
 from typing import Any
 
@@ -18,7 +18,9 @@ from ctxdash.lib.json_depth import parse_json
 from ctxdash.services.ingest.batches import ingest
 from ctxdash.store.outages import RETRY_SOON, UNAVAILABLE
 
-_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_PROTOBUF = "application/x-protobuf"
+_JSON = "application/json"
+_PROBLEMS_LISTED = 5
 _CUT_OFF = (
     "{} span(s) lost their messages to a limit on attributes. Raise "
     "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT or OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
@@ -29,40 +31,45 @@ _CUT_OFF = (
 @require_POST
 def post_traces(request: HttpRequest) -> HttpResponse:
     try:
-        return _take(request)
+        return _ingest_traces(request)
     except HttpError as error:
-        return _status(request, error.status_code, str(error))
+        return _error_response(request, error.status_code, str(error))
     except RequestDataTooBig:
-        return _status(
+        return _error_response(
             request, 413, f"The body is over {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MiB."
         )
     except UNAVAILABLE:
-        return _status(request, 503, "The database is busy or full.", RETRY_SOON)
+        return _error_response(request, 503, "The database is busy or full.", RETRY_SOON)
 
 
-def _take(request: HttpRequest) -> HttpResponse:
+def _ingest_traces(request: HttpRequest) -> HttpResponse:
     if not (project := ProjectKey()(request)):
         raise HttpError(401, "Give a ctxdash API key as a bearer token.")
     if request.content_type not in (_PROTOBUF, _JSON):
         raise HttpError(415, f"Send {_PROTOBUF} or {_JSON}.")
     try:
-        batch = _read(request.content_type, inflated_body(request))
+        batch = _read_batch(request.content_type, inflated_body(request))
     except ValueError as error:
         raise HttpError(400, f"The body can't be read: {str(error)[:200]}") from None
     problems: list[Problem] = []
     tally = ingest(project, [(1, batch)], problems.append)
-    notices = [problem.cause for problem in problems[:5]]
-    notices += [_CUT_OFF.format(tally.lost_messages)] * bool(tally.lost_messages)
-    partial = {"rejectedSpans": str(tally.rejected), "errorMessage": "; ".join(notices)}
-    answer = {"partialSuccess": partial} if notices else {}
+    notices = [problem.cause for problem in problems[:_PROBLEMS_LISTED]]
+    if tally.lost_messages:
+        notices.append(_CUT_OFF.format(tally.lost_messages))
+    answer = {}
+    if notices:
+        answer["partialSuccess"] = {
+            "rejectedSpans": str(tally.rejected),
+            "errorMessage": "; ".join(notices),
+        }
     if request.content_type == _JSON:
         return JsonResponse(answer)
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-    return HttpResponse(_encoded(answer, ExportTraceServiceResponse()), _PROTOBUF)
+    return HttpResponse(_as_protobuf(answer, ExportTraceServiceResponse()), _PROTOBUF)
 
 
-def _read(content_type: str, body: bytes) -> SpanBatch:
+def _read_batch(content_type: str, body: bytes) -> SpanBatch:
     if content_type == _PROTOBUF:
         return otlp.read_protobuf(body)
     value = parse_json(body or b"{}")
@@ -71,19 +78,20 @@ def _read(content_type: str, body: bytes) -> SpanBatch:
     return otlp.read_json(value)
 
 
-def _status(
+def _error_response(
     request: HttpRequest, status: int, message: str, headers: dict[str, str] | None = None
 ) -> HttpResponse:
+    """Answers with an error, in the request's own encoding."""
     if request.content_type != _PROTOBUF:
         return JsonResponse({"message": message}, status=status, headers=headers)
     from google.rpc.status_pb2 import Status
 
     return HttpResponse(
-        _encoded({"message": message}, Status()), _PROTOBUF, status, headers=headers
+        _as_protobuf({"message": message}, Status()), _PROTOBUF, status, headers=headers
     )
 
 
-def _encoded(answer: dict[str, Any], message: Any) -> bytes:
+def _as_protobuf(answer: dict[str, Any], message: Any) -> bytes:
     from google.protobuf.json_format import ParseDict
 
     return bytes(ParseDict(answer, message).SerializeToString())

@@ -1,4 +1,10 @@
-"""Each provider's own bodies. Requests are restated as chat messages; responses, as an ParsedResponse."""
+"""Reads each provider's own bodies: a request as chat messages, a response as a ParsedResponse.
+
+An API is a module with three pairs of functions, one that recognises and one that reads:
+`is_request` and `as_chat` (unless its requests are chat messages already), `is_body` and
+`read_body`, `is_stream` and `read_events`. To add one, list it in the loops below. The first
+that recognises a body reads it, so OpenAI Chat, which many imitate loosely, comes last.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +14,7 @@ from ctxdash.formats.entry import ParsedResponse
 
 
 def as_chat(request: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Restates a request with `messages`, `system` and `tools`, if it has another shape."""
     for api in (gemini, openai_responses, bedrock):
         if api.is_request(request):
             return api.as_chat(request)
@@ -15,7 +22,7 @@ def as_chat(request: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def read_body(body: Mapping[str, Any]) -> ParsedResponse | None:
-    """None if it is of no API that we know."""
+    """Reads a response that was not streamed. Returns None if it is of no API that we know."""
     for api in (gemini, openai_responses, bedrock, anthropic, openai_chat):
         if api.is_body(body):
             return api.read_body(body)
@@ -23,6 +30,7 @@ def read_body(body: Mapping[str, Any]) -> ParsedResponse | None:
 
 
 def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
+    """Joins the events of a stream into one response."""
     for api in (gemini, openai_responses, bedrock, anthropic):
         if api.is_stream(events):
             return api.read_events(events)

@@ -1,7 +1,7 @@
 """Responses of Anthropic's Messages API."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxdash.formats.apis.streams import latest_usage
 from ctxdash.formats.entry import ParsedResponse
@@ -9,6 +9,11 @@ from ctxdash.formats.fields import mapping
 from ctxdash.lib.db_text import label
 from ctxdash.lib.json_depth import parse_json
 from ctxdash.providers.usage import Status
+
+
+class _StreamedBlock(NamedTuple):
+    start: Mapping[str, Any]
+    deltas: list[Mapping[str, Any]]
 
 
 def is_body(body: Mapping[str, Any]) -> bool:
@@ -31,26 +36,31 @@ def read_body(body: Mapping[str, Any]) -> ParsedResponse:
 
 def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
     start = next(event for event in events if event.get("type") == "message_start")
-    outcome = read_body(mapping(start.get("message")))
-    outcome.status = Status.ABORTED
-    blocks: dict[str, tuple[Mapping[str, Any], list[Mapping[str, Any]]]] = {}
+    response = read_body(mapping(start.get("message")))
+    response.status = Status.ABORTED
+    blocks: dict[str, _StreamedBlock] = {}
     for event in events:
-        kind, index = event.get("type"), str(event.get("index"))
+        kind = event.get("type")
+        index = str(event.get("index"))
         if kind == "content_block_start":
-            blocks[index] = (mapping(event.get("content_block")), [])
+            blocks[index] = _StreamedBlock(mapping(event.get("content_block")), deltas=[])
         elif kind == "content_block_delta" and index in blocks:
-            blocks[index][1].append(mapping(event.get("delta")))
+            blocks[index].deltas.append(mapping(event.get("delta")))
         elif kind in ("message_delta", "message_stop"):
-            outcome.raw_usage = latest_usage(outcome.raw_usage, event.get("usage"))
-            outcome.status = Status.OK
+            response.raw_usage = latest_usage(response.raw_usage, event.get("usage"))
+            response.status = Status.OK
         elif kind == "error":
-            outcome.status, outcome.error = Status.ERROR, event.get("error")
+            response.status = Status.ERROR
+            response.error = event.get("error")
             break
-    outcome.reply = {"role": "assistant", "content": [_join(*block) for block in blocks.values()]}
-    return outcome
+    response.reply = {
+        "role": "assistant",
+        "content": [_join_block(block.start, block.deltas) for block in blocks.values()],
+    }
+    return response
 
 
-def _join(start: Mapping[str, Any], deltas: list[Mapping[str, Any]]) -> dict[str, Any]:
+def _join_block(start: Mapping[str, Any], deltas: list[Mapping[str, Any]]) -> dict[str, Any]:
     block = dict(start)
     if "text" in block:
         block["text"] = "".join(str(part.get("text") or "") for part in [start, *deltas])

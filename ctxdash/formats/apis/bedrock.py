@@ -13,10 +13,11 @@ _EVENTS = {"messageStart", "contentBlockDelta", "messageStop"}
 
 
 def is_request(request: Mapping[str, Any]) -> bool:
-    """Its blocks have no `type`."""
+    """Knows a request by its own fields, or by content blocks that have no `type`."""
     if {"modelId", "inferenceConfig", "toolConfig"} & request.keys():
         return True
-    blocks = [b for m in objects(request.get("messages")) for b in objects(m.get("content"))]
+    messages = objects(request.get("messages"))
+    blocks = [block for message in messages for block in objects(message.get("content"))]
     return bool(blocks) and not any("type" in block for block in blocks)
 
 
@@ -25,14 +26,14 @@ def is_body(body: Mapping[str, Any]) -> bool:
 
 
 def is_stream(events: list[dict[str, Any]]) -> bool:
-    return any(_EVENTS & event.keys() or _exception(event) for event in events)
+    return any(_EVENTS & event.keys() or _exception_name(event) for event in events)
 
 
 def as_chat(request: Mapping[str, Any]) -> Mapping[str, Any]:
-    specs = (
-        mapping(t.get("toolSpec")) for t in objects(mapping(request.get("toolConfig")).get("tools"))
-    )
-    tools = [{**s, "parameters": mapping(s.get("inputSchema")).get("json")} for s in specs if s]
+    tools = []
+    for tool in objects(mapping(request.get("toolConfig")).get("tools")):
+        if spec := mapping(tool.get("toolSpec")):
+            tools.append({**spec, "parameters": mapping(spec.get("inputSchema")).get("json")})
     return {
         "model": request.get("modelId") or request.get("model"),
         "system": _blocks(request.get("system")),
@@ -52,32 +53,50 @@ def read_body(body: Mapping[str, Any]) -> ParsedResponse:
 
 
 def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
-    texts: defaultdict[str, list[str]] = defaultdict(list)
-    calls, closing, status, error = {}, dict[str, Any](), Status.ABORTED, None
+    status = Status.ABORTED
+    error = None
+    metadata: dict[str, Any] = {}
+    block_events = []
     for event in events:
-        block = mapping(event.get("contentBlockStart") or event.get("contentBlockDelta"))
-        index, delta = str(block.get("contentBlockIndex")), mapping(block.get("delta"))
-        if call := mapping(mapping(block.get("start")).get("toolUse")):
-            calls[index] = call
-        texts[index].append(
-            str(delta.get("text") or mapping(delta.get("toolUse")).get("input") or "")
+        block_events.append(
+            mapping(event.get("contentBlockStart") or event.get("contentBlockDelta"))
         )
-        closing |= mapping(event.get("metadata"))
-        status = Status.OK if "messageStop" in event else status
-        if name := _exception(event):
-            status, error = Status.ERROR, {"code": name, **mapping(event[name])}
+        metadata |= mapping(event.get("metadata"))
+        if "messageStop" in event:
+            status = Status.OK
+        if name := _exception_name(event):
+            status = Status.ERROR
+            error = {"code": name, **mapping(event[name])}
             break
-    joined = {index: "".join(pieces) for index, pieces in texts.items()}
-    content = [
-        {"toolUse": {**calls[i], "input": t}} if i in calls else {"text": t}
-        for i, t in joined.items()
-    ]
-    outcome = read_body({**closing, "output": {"message": {"content": content}}})
-    outcome.status, outcome.error = status, error
-    return outcome
+    content = _join_blocks(block_events)
+    response = read_body({**metadata, "output": {"message": {"content": content}}})
+    response.status = status
+    response.error = error
+    return response
 
 
-def _exception(event: Mapping[str, Any]) -> str:
+def _join_blocks(block_events: list[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Joins the starts and deltas of a stream into content blocks."""
+    pieces: defaultdict[str, list[str]] = defaultdict(list)
+    tool_calls = {}
+    for event in block_events:
+        index = str(event.get("contentBlockIndex"))
+        if tool_call := mapping(mapping(event.get("start")).get("toolUse")):
+            tool_calls[index] = tool_call
+        delta = mapping(event.get("delta"))
+        piece = delta.get("text") or mapping(delta.get("toolUse")).get("input") or ""
+        pieces[index].append(str(piece))
+    blocks: list[dict[str, Any]] = []
+    for index in pieces:
+        text = "".join(pieces[index])
+        if index in tool_calls:
+            blocks.append({"toolUse": {**tool_calls[index], "input": text}})
+        else:
+            blocks.append({"text": text})
+    return blocks
+
+
+def _exception_name(event: Mapping[str, Any]) -> str:
     return next((name for name in event if name.endswith("Exception")), "")
 
 
@@ -90,6 +109,7 @@ def _blocks(content: object) -> list[Any]:
 
 
 def _block(block: object) -> object:
+    """Restates a content block in Anthropic's form, or as plain text."""
     if not isinstance(block, Mapping) or "type" in block:
         return block
     if call := mapping(block.get("toolUse")):
@@ -101,11 +121,15 @@ def _block(block: object) -> object:
             "content": _blocks(result.get("content")),
         }
     if media := mapping(block.get("image") or block.get("document") or block.get("video")):
-        source = mapping(media.get("source"))
-        kind, data = "image" if "image" in block else "file", source.get("bytes") or str(source)
-        return source.get("text") or {"type": kind, "source": {"data": data}}
+        return _media_block("image" if "image" in block else "file", mapping(media.get("source")))
     if cited := mapping(block.get("citationsContent")):
         return "".join(str(part.get("text") or "") for part in objects(cited.get("content")))
     if "json" in block:
         return json_text(block["json"])
     return block.get("text") or mapping(mapping(block.get("guardContent")).get("text")).get("text")
+
+
+def _media_block(kind: str, source: Mapping[str, Any]) -> object:
+    if text := source.get("text"):
+        return text
+    return {"type": kind, "source": {"data": source.get("bytes") or str(source)}}

@@ -13,6 +13,7 @@ from ctxdash.providers.usage import Status
 
 
 def _get(holder: object, name: str) -> Any:
+    """Returns a field by its camel-case name, or by the same in snake case."""
     return mapping(holder).get(name) or mapping(holder).get(to_snake(name))
 
 
@@ -33,14 +34,11 @@ def as_chat(request: Mapping[str, Any]) -> Mapping[str, Any]:
     messages = [message_of(content) for content in listed(request["contents"])]
     if system := _get(options, "systemInstruction"):
         messages.insert(0, message_of(system) | {"role": "system"})
-    declared = (
-        objects(_get(tool, "functionDeclarations")) for tool in listed(options.get("tools"))
-    )
-    tools = [
-        {**each, "parameters": each.get("parameters") or _get(each, "parametersJsonSchema")}
-        for group in declared
-        for each in group
-    ]
+    tools = []
+    for tool in listed(options.get("tools")):
+        for function in objects(_get(tool, "functionDeclarations")):
+            parameters = function.get("parameters") or _get(function, "parametersJsonSchema")
+            tools.append({**function, "parameters": parameters})
     return {"model": request.get("model"), "messages": messages, "tools": tools}
 
 
@@ -51,6 +49,7 @@ def message_of(content: object) -> dict[str, Any]:
 
 
 def block_of(part: object) -> object:
+    """Restates a part as a block in Anthropic's form, or as plain text. A thought becomes None."""
     if not isinstance(part, Mapping):
         return part
     if call := mapping(_get(part, "functionCall")):
@@ -75,27 +74,40 @@ def block_of(part: object) -> object:
 
 
 def read_body(body: Mapping[str, Any]) -> ParsedResponse:
-    outcome = read_events([dict(body)])
-    outcome.status = Status.OK if outcome.status == Status.ABORTED else outcome.status
-    return outcome
+    response = read_events([dict(body)])
+    if response.status == Status.ABORTED:  # A whole body needs no finishReason.
+        response.status = Status.OK
+    return response
 
 
 def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
-    outcome, blocks = ParsedResponse(status=Status.ABORTED), list[Any]()
+    response = ParsedResponse(status=Status.ABORTED)
+    blocks: list[Any] = []
     for event in events:
-        outcome.raw_usage = latest_usage(outcome.raw_usage, _get(event, "usageMetadata"))
-        outcome.model = label(_get(event, "modelVersion")).removeprefix("models/") or outcome.model
-        outcome.response_id = label(_get(event, "responseId")) or outcome.response_id
-        outcome.created = outcome.created or _get(event, "createTime")
-        for candidate in objects(event.get("candidates"))[:1]:
-            for block in message_of({"parts": _get(candidate.get("content"), "parts")})["content"]:
-                joins = isinstance(block, str) and blocks and isinstance(blocks[-1], str)
-                blocks.append(blocks.pop() + block if joins else block)
-            outcome.status = Status.OK if _get(candidate, "finishReason") else outcome.status
+        response.raw_usage = latest_usage(response.raw_usage, _get(event, "usageMetadata"))
+        response.model = (
+            label(_get(event, "modelVersion")).removeprefix("models/") or response.model
+        )
+        response.response_id = label(_get(event, "responseId")) or response.response_id
+        response.created = response.created or _get(event, "createTime")
+        if candidates := objects(event.get("candidates")):
+            _append_parts(blocks, _get(candidates[0].get("content"), "parts"))
+            if _get(candidates[0], "finishReason"):
+                response.status = Status.OK
         blocked = _get(_get(event, "promptFeedback"), "blockReason")
         if event.get("error") or blocked:
-            outcome.status, outcome.error = Status.ERROR, event.get("error") or {"code": blocked}
+            response.status = Status.ERROR
+            response.error = event.get("error") or {"code": blocked}
             break
-    outcome.reply = {"role": "assistant", "content": blocks} if blocks else None
-    outcome.service_tier = label(_get(outcome.raw_usage, "serviceTier"))
-    return outcome
+    response.reply = {"role": "assistant", "content": blocks} if blocks else None
+    response.service_tier = label(_get(response.raw_usage, "serviceTier"))
+    return response
+
+
+def _append_parts(blocks: list[Any], parts: object) -> None:
+    """Adds an event's parts to the reply, joining text to the text before it."""
+    for block in message_of({"parts": parts})["content"]:
+        if isinstance(block, str) and blocks and isinstance(blocks[-1], str):
+            blocks[-1] += block
+        else:
+            blocks.append(block)

@@ -1,7 +1,9 @@
 """Responses of OpenAI's Chat Completions and of the APIs that imitate it."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from ctxdash.formats.apis.streams import latest_usage
@@ -11,87 +13,114 @@ from ctxdash.lib.db_text import clipped
 from ctxdash.providers.usage import Status
 
 
+@dataclass
+class _StreamedToolCall:
+    names: list[str] = field(default_factory=list)  # Some servers repeat it in each delta.
+    argument_pieces: list[str] = field(default_factory=list)
+
+    def add(self, function: Mapping[str, Any]) -> None:
+        self.names.append(str(function.get("name") or ""))
+        piece = function.get("arguments") or ""
+        self.argument_pieces.append(piece if isinstance(piece, str) else json.dumps(piece))
+
+    def joined(self) -> dict[str, Any]:
+        name = max(self.names, key=len)
+        return {"function": {"name": name, "arguments": "".join(self.argument_pieces)}}
+
+
 def is_body(body: Mapping[str, Any]) -> bool:
     return any(body.get(name) for name in ("choices", "usage", "error", "done"))
 
 
 def read_body(body: Mapping[str, Any]) -> ParsedResponse:
     body = _from_ollama(body, "message")
-    outcome = ParsedResponse(raw_usage=body.get("usage"))
-    _note_envelope(outcome, body)
-    for choice in objects(body.get("choices"))[:1]:
+    response = ParsedResponse(raw_usage=body.get("usage"))
+    _copy_envelope(response, body)
+    if choices := objects(body.get("choices")):
+        choice = choices[0]
         message = choice.get("message") or {"content": choice.get("text")}
-        outcome.reply = {**mapping(message), "role": "assistant"}
-        _note_error(outcome, choice)
-    return outcome
+        response.reply = {**mapping(message), "role": "assistant"}
+        _copy_error(response, choice)
+    return response
 
 
 def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
-    outcome = ParsedResponse(status=Status.ABORTED)
+    response = ParsedResponse(status=Status.ABORTED)
     deltas = []
     for event in (_from_ollama(each, "delta") for each in events):
-        _note_envelope(outcome, event)
+        _copy_envelope(response, event)
         for usage in (event.get("usage"), mapping(event.get("x_groq")).get("usage")):
-            outcome.raw_usage = latest_usage(outcome.raw_usage, usage)
+            response.raw_usage = latest_usage(response.raw_usage, usage)
         choices = objects(event.get("choices"))
         for choice in choices:
-            outcome.raw_usage = latest_usage(outcome.raw_usage, choice.get("usage"))  # Moonshot
-            _note_error(outcome, choice)
+            response.raw_usage = latest_usage(response.raw_usage, choice.get("usage"))  # Moonshot
+            _copy_error(response, choice)
             if not choice.get("index"):
                 deltas.append(mapping(choice.get("delta")))
-        is_last = any(c.get("finish_reason") for c in choices) or (
-            event.get("usage") and not choices
-        )
-        if is_last and outcome.status == Status.ABORTED:
-            outcome.status = Status.OK
-    outcome.reply = _join(deltas) if deltas else None
-    return outcome
+        if response.status == Status.ABORTED and _ends_the_reply(event, choices):
+            response.status = Status.OK
+    if deltas:
+        response.reply = {
+            "role": "assistant",
+            "content": _join_text(deltas),
+            "tool_calls": _join_tool_calls(deltas),
+        }
+    return response
 
 
-def _from_ollama(body: Mapping[str, Any], holder: str) -> Mapping[str, Any]:
-    """Its own API, restated."""
+def _ends_the_reply(event: Mapping[str, Any], choices: list[dict[str, Any]]) -> bool:
+    if choices:
+        return any(choice.get("finish_reason") for choice in choices)
+    return bool(event.get("usage"))
+
+
+def _from_ollama(body: Mapping[str, Any], message_field: str) -> Mapping[str, Any]:
+    """Restates a body or event of Ollama's own API. Any other is returned as it is."""
     if "done" not in body or "choices" in body:
         return body
     message = body.get("message") or {"content": body.get("response")}
-    choice = {holder: message, "finish_reason": "stop" if body["done"] else None}
+    choice = {message_field: message, "finish_reason": "stop" if body["done"] else None}
     usage = {name: body[name] for name in ("prompt_eval_count", "eval_count") if name in body}
     return {**body, "choices": [choice], "usage": usage or None, "created": body.get("created_at")}
 
 
-def _note_envelope(outcome: ParsedResponse, body: Mapping[str, Any]) -> None:
-    outcome.model = clipped(body.get("model")) or outcome.model
-    outcome.response_id = clipped(body.get("id")) or outcome.response_id
-    outcome.service_tier = clipped(body.get("service_tier")) or outcome.service_tier
-    outcome.created = outcome.created or body.get("created")
-    _note_error(outcome, body)
+def _copy_envelope(response: ParsedResponse, body: Mapping[str, Any]) -> None:
+    """Copies the fields that stand beside the choices into the response."""
+    response.model = clipped(body.get("model")) or response.model
+    response.response_id = clipped(body.get("id")) or response.response_id
+    response.service_tier = clipped(body.get("service_tier")) or response.service_tier
+    response.created = response.created or body.get("created")
+    _copy_error(response, body)
 
 
-def _note_error(outcome: ParsedResponse, holder: Mapping[str, Any]) -> None:
+def _copy_error(response: ParsedResponse, holder: Mapping[str, Any]) -> None:
     if holder.get("error") or holder.get("finish_reason") == "error":
-        outcome.status, outcome.error = Status.ERROR, holder.get("error") or outcome.error
+        response.status = Status.ERROR
+        response.error = holder.get("error") or response.error
 
 
-def _join(deltas: list[Mapping[str, Any]]) -> dict[str, Any]:
-    text: list[object] = []
-    calls: dict[str, tuple[list[str], list[str]]] = {}
-    key = ""
+def _join_text(deltas: list[Mapping[str, Any]]) -> str:
+    pieces: list[object] = []
     for delta in deltas:
         content = delta.get("content") or delta.get("refusal")
-        text += [content] if isinstance(content, str) else [b.get("text") for b in objects(content)]
-        legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else []
-        for call in objects(delta.get("tool_calls")) + legacy:
-            # Some servers leave out the index and send each call whole, with its id.
-            key = str(call["index"] if call.get("index") is not None else call.get("id") or key)
-            names, arguments = calls.setdefault(key, ([], []))
-            function = mapping(call.get("function"))
-            names.append(str(function.get("name") or ""))
-            given = function.get("arguments") or ""
-            arguments.append(given if isinstance(given, str) else json.dumps(given))
-    return {
-        "role": "assistant",
-        "content": "".join(part for part in text if isinstance(part, str)),
-        "tool_calls": [
-            {"function": {"name": max(names, key=len), "arguments": "".join(arguments)}}
-            for names, arguments in calls.values()
-        ],
-    }
+        if isinstance(content, str):
+            pieces.append(content)
+        else:
+            pieces += [block.get("text") for block in objects(content)]
+    return "".join(piece for piece in pieces if isinstance(piece, str))
+
+
+def _join_tool_calls(deltas: list[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    tool_calls: defaultdict[str, _StreamedToolCall] = defaultdict(_StreamedToolCall)
+    key = ""  # A piece with no index and no id continues the last tool call.
+    for delta in deltas:
+        pieces = objects(delta.get("tool_calls"))
+        if delta.get("function_call"):  # The older form.
+            pieces.append({"function": delta["function_call"]})
+        for piece in pieces:
+            if piece.get("index") is not None:
+                key = str(piece["index"])
+            elif piece.get("id"):  # Some servers leave out the index and send each one whole.
+                key = str(piece["id"])
+            tool_calls[key].add(mapping(piece.get("function")))
+    return [tool_call.joined() for tool_call in tool_calls.values()]

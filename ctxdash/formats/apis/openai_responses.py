@@ -8,7 +8,7 @@ from ctxdash.formats.fields import mapping, objects
 from ctxdash.lib.db_text import label
 from ctxdash.providers.usage import Status
 
-_CALLS = ("function_call", "custom_tool_call")
+_TOOL_CALLS = ("function_call", "custom_tool_call")
 _UNFINISHED = ("queued", "in_progress", "cancelled")
 
 
@@ -25,7 +25,8 @@ def is_stream(events: list[dict[str, Any]]) -> bool:
 
 
 def as_chat(request: Mapping[str, Any]) -> Mapping[str, Any]:
-    given, instructions = request.get("input"), request.get("instructions")
+    given = request.get("input")
+    instructions = request.get("instructions")
     items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
     # A role of its own, as a chained call doesn't inherit it.
     opening = [{"role": "instructions", "content": instructions}] if instructions else []
@@ -33,7 +34,10 @@ def as_chat(request: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def messages_of(items: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """The items of one reply become one assistant message, so that its resent copy is the same."""
+    """Restates items as chat messages.
+
+    The items of one reply become one assistant message, so that its resent copy is the same.
+    """
     messages: list[dict[str, Any]] = []
     for item in items:
         kind = str(item.get("type") or "message")
@@ -42,21 +46,27 @@ def messages_of(items: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
             messages.append(
                 {"role": "tool", "tool_call_id": item.get("call_id"), "content": result}
             )
-        elif kind in _CALLS or (kind == "message" and item.get("role") == "assistant"):
+        elif kind in _TOOL_CALLS or (kind == "message" and item.get("role") == "assistant"):
             if not messages or messages[-1].get("role") != "assistant":
                 messages.append({"role": "assistant", "content": [], "tool_calls": []})
-            content = item.get("content") or []
-            messages[-1]["content"] += content if isinstance(content, list) else [content]
-            messages[-1]["tool_calls"] += [{**item, "id": item.get("call_id")}] * (kind in _CALLS)
-            messages[-1]["tool_calls"] += objects(item.get("tool_calls"))
+            _add_to_reply(messages[-1], item, is_tool_call=kind in _TOOL_CALLS)
         elif kind == "message":
             messages.append(dict(item))
     return messages
 
 
+def _add_to_reply(reply: dict[str, Any], item: Mapping[str, Any], *, is_tool_call: bool) -> None:
+    content = item.get("content") or []
+    reply["content"] += content if isinstance(content, list) else [content]
+    if is_tool_call:
+        reply["tool_calls"].append({**item, "id": item.get("call_id")})
+    reply["tool_calls"] += objects(item.get("tool_calls"))
+
+
 def read_body(body: Mapping[str, Any]) -> ParsedResponse:
-    replies = (m for m in messages_of(objects(body.get("output"))) if m.get("role") == "assistant")
-    outcome = ParsedResponse(
+    messages = messages_of(objects(body.get("output")))
+    replies = (message for message in messages if message.get("role") == "assistant")
+    response = ParsedResponse(
         reply=next(replies, None),
         raw_usage=body.get("usage"),
         model=label(body.get("model")),
@@ -66,22 +76,28 @@ def read_body(body: Mapping[str, Any]) -> ParsedResponse:
         is_chainable=True,
     )
     if body.get("error") or body.get("status") == "failed":
-        outcome.status, outcome.error = Status.ERROR, body.get("error")
+        response.status = Status.ERROR
+        response.error = body.get("error")
     elif body.get("status") in _UNFINISHED:
-        outcome.status, outcome.error = Status.ABORTED, {"code": body["status"]}
-    return outcome
+        response.status = Status.ABORTED
+        response.error = {"code": body["status"]}
+    return response
 
 
 def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
     snapshots = [event["response"] for event in events if isinstance(event.get("response"), dict)]
     body = snapshots[-1] if snapshots else {"status": "in_progress"}
-    items = [e.get("item") for e in events if e.get("type") == "response.output_item.done"]
-    outcome = read_body({**body, "output": body.get("output") or items})
-    if outcome.reply is None:
-        deltas = (e for e in events if e.get("type") == "response.output_text.delta")
-        text = "".join(str(event.get("delta") or "") for event in deltas)
-        outcome.reply = {"role": "assistant", "content": text} if text else None
-    for event in events:
-        if event.get("type") == "error":
-            outcome.status, outcome.error = Status.ERROR, mapping(event.get("error")) or event
-    return outcome
+    items = [event.get("item") for event in _of_type(events, "response.output_item.done")]
+    response = read_body({**body, "output": body.get("output") or items})
+    if response.reply is None:  # It was cut off before any item was done.
+        deltas = _of_type(events, "response.output_text.delta")
+        if text := "".join(str(event.get("delta") or "") for event in deltas):
+            response.reply = {"role": "assistant", "content": text}
+    for event in _of_type(events, "error"):
+        response.status = Status.ERROR
+        response.error = mapping(event.get("error")) or event
+    return response
+
+
+def _of_type(events: list[dict[str, Any]], kind: str) -> list[dict[str, Any]]:
+    return [event for event in events if event.get("type") == kind]

@@ -10,6 +10,7 @@ _DATA_LINE = re.compile(r"^\ufeff?(?:data:[ \t]*|(?=\{))([^\r\n]+)", re.MULTILIN
 
 
 def sse_events(text: str) -> Iterator[dict[str, Any]]:
+    """Yields the JSON objects in the text of a stream."""
     for match in _DATA_LINE.finditer(text):
         try:
             event = parse_json(match[1])
@@ -20,7 +21,10 @@ def sse_events(text: str) -> Iterator[dict[str, Any]]:
 
 
 def latest_usage(earlier: Any, snapshot: object) -> Any:
-    """Counters in a stream are running totals: overwrite, never add, and never with nothing."""
+    """Merges a stream's latest usage into the earlier one.
+
+    The counters are running totals: overwrite, never add, and never with nothing.
+    """
     if not isinstance(snapshot, Mapping):
         return earlier
     merged = dict(earlier) if isinstance(earlier, Mapping) else {}
