@@ -10,11 +10,14 @@ PARTS = ("system", "tools", "summary", "history", "tool_results", "retrieved", "
 
 # Other vendors' tokenizers count 15 to 20% more than ours, and more on code. A gap past
 # these bounds is something that the log doesn't show, not a longer spelling of it.
-_LOWEST_SCALE, _HIGHEST_SCALE = 0.5, 1.6
+_LOWEST_SCALE = 0.5
+_HIGHEST_SCALE = 1.6
 _PRIOR_TOKENS = 200  # Pulls the scale toward 1 while a conversation has hardly grown.
 
 
 class Sized(Protocol):
+    """What a breakdown needs of a message, parsed or stored."""
+
     @property
     def kind(self) -> Kind: ...
     @property
@@ -48,44 +51,61 @@ class Breakdown(NamedTuple):
 
 
 def breakdowns(messages: Iterable[Sized], tool_tokens: int) -> Iterator[Breakdown]:
-    """The breakdown of each prefix of `messages`, starting with the empty one."""
+    """Yields the breakdown of each prefix of `messages`, starting with the empty one."""
     yield Breakdown()
-    system = summary = history = results = retrieved = new = fresh = said = 0
+    system = summary = history = tool_results = retrieved = new = fresh = 0
+    conversation = 0  # All but the system prompt: what is resent, and what is fresh.
     for message in messages:
-        chunks = 0 if message.is_summary else min(message.tokens, sum(message.chunks))
-        rest = message.tokens - chunks
-        retrieved += chunks
-        said += message.tokens if message.is_summary or message.kind != Kind.SYSTEM else 0
+        tokens = message.tokens
         if message.is_summary:
-            summary += rest
-        elif message.kind == Kind.SYSTEM:
-            system += rest
-        elif message.kind == Kind.ASSISTANT:
-            history += new + rest
-            new = fresh = 0
+            summary += tokens
+            conversation += tokens
         else:
-            fresh += message.tokens
-            results += rest if message.kind == Kind.TOOL else 0
-            new += rest if message.kind == Kind.USER else 0
+            in_chunks = min(tokens, sum(message.chunks))
+            outside_chunks = tokens - in_chunks
+            retrieved += in_chunks
+            if message.kind == Kind.SYSTEM:
+                system += outside_chunks
+            elif message.kind == Kind.ASSISTANT:  # A reply turns what was new into history.
+                conversation += tokens
+                history += new + outside_chunks
+                new = fresh = 0
+            else:
+                conversation += tokens
+                fresh += tokens
+                if message.kind == Kind.TOOL:
+                    tool_results += outside_chunks
+                else:
+                    new += outside_chunks
         yield Breakdown(
-            system, tool_tokens, summary, history, results, retrieved,
-            new + REQUEST_OVERHEAD, said - fresh, fresh + REQUEST_OVERHEAD,
-        )  # fmt: skip
+            system=system,
+            tools=tool_tokens,
+            summary=summary,
+            history=history,
+            tool_results=tool_results,
+            retrieved=retrieved,
+            new=new + REQUEST_OVERHEAD,
+            resent=conversation - fresh,
+            fresh=fresh + REQUEST_OVERHEAD,
+        )
 
 
 def breakdown_of(messages: Iterable[Sized], tool_tokens: int) -> Breakdown:
+    """Returns the breakdown of the whole prompt."""
     return deque(breakdowns(messages, tool_tokens), maxlen=1)[0]
 
 
 def scale_to_bill(estimated: int, billed: int, first: tuple[int, int]) -> float:
-    """Billed tokens for each estimated one. What that leaves over is unattributed.
+    """Returns the billed tokens for each estimated one. What that leaves over is unattributed.
 
     `first` is the estimated and billed size of the conversation's first call. Growth
     since then shows the tokenizer's ratio, apart from any prompt that wasn't logged.
     """
     if not estimated:
         return 1.0
-    grown_estimated, grown_billed = estimated - first[0], billed - first[1]
+    first_estimated, first_billed = first
+    grown_estimated = estimated - first_estimated
+    grown_billed = billed - first_billed
     slope = 1.0
     if grown_estimated > 0:
         slope = (grown_billed + _PRIOR_TOKENS) / (grown_estimated + _PRIOR_TOKENS)

@@ -1,6 +1,6 @@
 """A call's messages, as ranges of positions in its conversation.
 
-A run is `[start, stop]`, without `stop`. A history that only grows is a single run, so a
+A range is `[start, stop]`, without `stop`. A history that only grows is a single range, so a
 call takes the same space at turn 500 as at turn 1.
 """
 
@@ -32,7 +32,7 @@ def length_of(ranges: Ranges) -> int:
 
 
 def first(ranges: Ranges, count: int) -> Ranges:
-    """The ranges of the first `count` messages."""
+    """Returns the ranges of the first `count` messages."""
     clipped = []
     for start, stop in ranges:
         if count <= 0:
@@ -43,7 +43,7 @@ def first(ranges: Ranges, count: int) -> Ranges:
 
 
 def common_prefix(these: Ranges, those: Ranges) -> int:
-    """How many messages two lists share from their beginning."""
+    """Counts the messages that two lists share from their beginning."""
     count = 0
     for (start, stop), (other_start, other_stop) in zip(these, those, strict=False):
         if start != other_start:
@@ -55,38 +55,42 @@ def common_prefix(these: Ranges, those: Ranges) -> int:
 
 
 def align(stored: Sequence[str], incoming: Sequence[str], fresh_from: int) -> list[int]:
-    """A position for each incoming digest: a stored one if it fits, or else the next free one.
+    """Gives each incoming digest a position: a stored one if it fits, or else the next free one.
 
     From `fresh_from` on, messages are the call's new input and its reply. A second "yes"
     there is a second message, so those match only what was stored after their predecessor.
     """
-    places = defaultdict(list)
+    stored_at = defaultdict(list)
     for position, digest in enumerate(stored):
-        places[digest].append(position)
+        stored_at[digest].append(position)
 
-    def run_length(position: int, at: int) -> int:
-        pairs = zip(range(position, len(stored)), range(at, len(incoming)), strict=False)
-        return next(
-            (n for n, (p, i) in enumerate(pairs) if stored[p] != incoming[i]),
-            len(stored) - position,
-        )
+    def match_length(position: int, at: int) -> int:
+        """Counts the stored messages from `position` on, up to one that differs from the call's."""
+        for offset in range(min(len(stored) - position, len(incoming) - at)):
+            if stored[position + offset] != incoming[at + offset]:
+                return offset
+        return len(stored) - position
 
     positions: list[int] = []
     used: set[int] = set()
-    free, previous, floor = len(stored), -1, -1
+    next_free = len(stored)
+    previous = -1
+    floor = -1  # A match must lie after this position.
     for at, digest in enumerate(incoming):
         following = previous + 1
         if at and following < len(stored) and stored[following] == digest and following not in used:
             position = following
         else:
-            options = [p for p in places.get(digest, ())[-_CANDIDATES:] if p not in used]
+            unused = [p for p in stored_at.get(digest, ())[-_CANDIDATES:] if p not in used]
             # Out of order, a later call has already brought this question with its reply.
-            is_early = previous >= len(stored)
-            options = [p for p in options if p > floor or (is_early and run_length(p, at) > 1)]
-            position = max(options, key=lambda p: (run_length(p, at), p), default=free)
-        free += position == free
+            follows_new = previous >= len(stored)
+            options = [p for p in unused if p > floor or (follows_new and match_length(p, at) > 1)]
+            position = max(options, key=lambda p: (match_length(p, at), p), default=next_free)
+        if position == next_free:
+            next_free += 1
+        if at + 1 >= fresh_from:
+            floor = position
         previous = position
-        floor = position if at + 1 >= fresh_from else -1
         used.add(position)
         positions.append(position)
     return positions

@@ -21,11 +21,11 @@ PATTERN = (
 )
 
 # A million spaces in one piece make the tokenizer panic. A cut between words changes nothing.
-_SLICE = 10_000
+_SLICE_CHARACTERS = 10_000
 _WORD_GAP = re.compile(r"(?<=\w) (?=\w)")
-_REMEMBERED = 50_000
 
-_counted: dict[int, int] = {}
+_MOST_CACHED_COUNTS = 50_000
+_counts_by_hash: dict[int, int] = {}
 
 
 @cache
@@ -38,28 +38,31 @@ def _encoding() -> tiktoken.Encoding:
 
 
 def count_text(text: str) -> int:
+    """Counts a text's tokens, a slice at a time."""
     tokens = start = 0
     while start < len(text):
-        stop = start + _SLICE
-        if stop < len(text) and (gap := _WORD_GAP.search(text, stop - _SLICE // 10, stop)):
-            stop = gap.start()
+        stop = start + _SLICE_CHARACTERS
+        if stop < len(text):
+            gap = _WORD_GAP.search(text, stop - _SLICE_CHARACTERS // 10, stop)
+            if gap:
+                stop = gap.start()
         tokens += len(_encoding().encode_ordinary(text[start:stop]))
         start = stop
     return tokens
 
 
 def count_resent(text: str) -> int:
-    """`count_text`, remembered by hash alone, so that no text stays in memory."""
+    """Counts a text that is likely to come again. The cache holds its hash, and no text."""
     key = hash(text)
-    if (tokens := _counted.get(key)) is None:
-        if len(_counted) >= _REMEMBERED:
-            _counted.clear()
-        tokens = _counted[key] = count_text(text)
+    if (tokens := _counts_by_hash.get(key)) is None:
+        if len(_counts_by_hash) >= _MOST_CACHED_COUNTS:
+            _counts_by_hash.clear()
+        tokens = _counts_by_hash[key] = count_text(text)
     return tokens
 
 
 def truncate(text: str, max_tokens: int) -> str:
-    """The start of `text` that fits in `max_tokens`, never ending in half a character."""
+    """Returns the start of `text` that fits in `max_tokens`, never ending in half a character."""
     while (tokens := count_text(text)) > max_tokens:
         text = text[: len(text) * max_tokens // tokens]
     return text

@@ -17,6 +17,8 @@ _MAX_DEPTH = 20
 
 
 class Tools(NamedTuple):
+    """The size and identity of a request's tool schemas."""
+
     tokens: int = 0
     sizes: tuple[tuple[str, int], ...] = ()  # Each one's name and tokens.
     fingerprint: bytes = b""
@@ -26,13 +28,17 @@ NO_TOOLS = Tools()
 
 
 def read_tools(tools: Sequence[Any] | None) -> Tools:
-    functions = [
-        t["function"] if isinstance(t.get("function"), Mapping) else t
-        for t in tools or ()
-        if isinstance(t, Mapping)
-    ]
-    named = ((str(f.get("name") or f.get("type") or ""), _declaration(f)) for f in functions)
-    return _counted(tuple(named)) if functions else NO_TOOLS
+    """Measures a request's tools, in OpenAI's form or Anthropic's."""
+    declarations = []
+    for tool in tools or ():
+        if not isinstance(tool, Mapping):
+            continue
+        function = tool["function"] if isinstance(tool.get("function"), Mapping) else tool
+        name = str(function.get("name") or function.get("type") or "")
+        declarations.append((name, _declaration(function)))
+    if not declarations:
+        return NO_TOOLS
+    return _measure(tuple(declarations))
 
 
 def count_tools(tools: Sequence[Any] | None) -> int:
@@ -40,19 +46,19 @@ def count_tools(tools: Sequence[Any] | None) -> int:
 
 
 @lru_cache(maxsize=32)  # An app sends the same tools on every call.
-def _counted(declarations: tuple[tuple[str, str], ...]) -> Tools:
-    body = "".join(text for _, text in declarations)
+def _measure(declarations: tuple[tuple[str, str], ...]) -> Tools:
+    body = "".join(text for _name, text in declarations)
     tokens = count_text(f"namespace functions {{\n\n{body}}} // namespace functions")
     sizes = tuple((storable(name)[:100], count_text(text)) for name, text in declarations)
-    return Tools(
-        tokens + _PREAMBLE_TOKENS, sizes, hashlib.blake2b(storable(body).encode()).digest()
-    )
+    fingerprint = hashlib.blake2b(storable(body).encode()).digest()
+    return Tools(tokens=tokens + _PREAMBLE_TOKENS, sizes=sizes, fingerprint=fingerprint)
 
 
 def _declaration(tool: Mapping[str, Any]) -> str:
+    """Writes a tool as the TypeScript type of a function."""
     schema = tool.get("parameters") or tool.get("input_schema")
     has_fields = isinstance(schema, Mapping) and schema.get("properties")
-    arguments = f"_: {_type(schema, 0)}" if has_fields else ""
+    arguments = f"_: {_typescript(schema, 0)}" if has_fields else ""
     return f"{_comment(tool)}type {tool.get('name', '')} = ({arguments}) => any;\n\n"
 
 
@@ -61,20 +67,25 @@ def _comment(schema: object) -> str:
     return f"// {description}\n" if description else ""
 
 
-def _type(schema: object, depth: int) -> str:
+def _typescript(schema: object, depth: int) -> str:
+    """Writes a JSON Schema as a TypeScript type."""
     if not isinstance(schema, Mapping) or depth > _MAX_DEPTH:
         return "any"
     if isinstance(values := schema.get("enum"), list):
         return " | ".join(json.dumps(value, ensure_ascii=False, default=str) for value in values)
     if isinstance(options := schema.get("anyOf") or schema.get("oneOf"), list):
-        return " | ".join(_type(option, depth + 1) for option in options)
+        return " | ".join(_typescript(option, depth + 1) for option in options)
     if isinstance(properties := schema.get("properties"), Mapping):
-        required = schema["required"] if isinstance(schema.get("required"), list) else []
-        fields = (
-            f"{_comment(field)}{name}{'?' * (name not in required)}: {_type(field, depth + 1)},\n"
-            for name, field in properties.items()
-        )
-        return "{\n" + "".join(fields) + "}"
+        return _object_type(properties, schema.get("required"), depth)
     if "items" in schema:
-        return _type(schema["items"], depth + 1) + "[]"
+        return _typescript(schema["items"], depth + 1) + "[]"
     return str(schema.get("type", "any"))
+
+
+def _object_type(properties: Mapping[str, Any], required: object, depth: int) -> str:
+    required_names = required if isinstance(required, list) else []
+    lines = []
+    for name, field in properties.items():
+        optional = "" if name in required_names else "?"
+        lines.append(f"{_comment(field)}{name}{optional}: {_typescript(field, depth + 1)},\n")
+    return "{\n" + "".join(lines) + "}"

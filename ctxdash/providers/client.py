@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl
 from ctxdash.lib.json_depth import parse_json
 
 _TIMEOUT_SECONDS = 300  # A local model on a CPU takes minutes over a long prompt.
+_SHORTEST_SECRET = 8  # Characters. A shorter value may be an ordinary word.
 _ERROR_CODE = re.compile(r"[a-z_]{1,60}")
 _ADVICE = {
     401: "the key was refused",
@@ -29,9 +30,11 @@ class Endpoint:
         return f"{base.rstrip('/')}/{path}{mark}{query}"
 
     def masked(self, data: bytes) -> bytes:
-        """Providers quote the key in their errors."""
-        for secret in (self.key, *dict(parse_qsl(self.url.partition("?")[2])).values()):
-            data = data.replace(secret.encode(), b"[key]") if len(secret) >= 8 else data
+        """Hides the key and the URL's query values, which providers quote in their errors."""
+        query = dict(parse_qsl(self.url.partition("?")[2]))
+        for secret in (self.key, *query.values()):
+            if len(secret) >= _SHORTEST_SECRET:
+                data = data.replace(secret.encode(), b"[key]")
         return data
 
 
@@ -41,22 +44,27 @@ class Answer(NamedTuple):
 
 
 class CallFailed(Exception):
-    """Its message never quotes the provider's, which can hold a key or the prompt."""
+    """A call gave no answer.
+
+    The message never quotes the provider's, which can hold a key or the prompt.
+    """
 
     def __init__(
         self, reason: str, status: int = 0, code: str = "", retry_after: float = 0
     ) -> None:
         super().__init__(reason)
-        self.status, self.code, self.retry_after = status, code, retry_after
+        self.status = status
+        self.code = code
+        self.retry_after = retry_after
 
     @property
     def may_pass(self) -> bool:
-        """Waiting may help, and the call wasn't billed."""
+        """Whether waiting may help, and the call wasn't billed."""
         return self.status in (429, 502, 503, 529) and self.code != "insufficient_quota"
 
 
 def ask(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> Answer:
-    """One try. Raises CallFailed."""
+    """Requests a chat completion, without retrying a failure. Raises CallFailed."""
     import openai  # Takes a second to import, and most runs never need it.
 
     create = _client(endpoint).chat.completions.with_raw_response.create
@@ -72,7 +80,7 @@ def ask(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> Answer:
             response = create(**request, max_completion_tokens=max_tokens)
         body = parse_json(response.content)
     except openai.APIStatusError as error:
-        raise _refusal(error.status_code, error.code, error.response.headers) from None
+        raise _http_failure(error.status_code, error.code, error.response.headers) from None
     except openai.APITimeoutError:
         raise CallFailed(f"no answer in {_TIMEOUT_SECONDS} seconds") from None
     except openai.APIConnectionError:
@@ -84,19 +92,21 @@ def ask(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> Answer:
     return Answer(body, round(1000 * (time.monotonic() - start)))
 
 
-def _refusal(status: int, code: object, headers: Any) -> CallFailed:
+def _http_failure(status: int, code: object, headers: Any) -> CallFailed:
     code = code if isinstance(code, str) and _ERROR_CODE.fullmatch(code) else ""
-    why = code or _ADVICE.get(status, "")
+    reason = f"HTTP {status}"
+    if detail := code or _ADVICE.get(status):
+        reason += f" ({detail})"
     wait = headers.get("retry-after", "")
     seconds = float(wait) if re.fullmatch(r"\d{1,6}(\.\d+)?", wait) else 0
-    return CallFailed(f"HTTP {status}" + f" ({why})" * bool(why), status, code, seconds)
+    return CallFailed(reason, status=status, code=code, retry_after=seconds)
 
 
 @lru_cache(maxsize=8)
 def _client(endpoint: Endpoint) -> Any:
     from openai import OpenAI
 
-    base, _, query = endpoint.url.partition("?")
+    base, _mark, query = endpoint.url.partition("?")
     return OpenAI(
         base_url=base,
         default_query=dict(parse_qsl(query)),

@@ -43,7 +43,7 @@ class Rates:
         cache_write_1h: Decimal | None = None,
         per_call: Decimal = Decimal(0),
     ) -> "Rates":
-        """A cache bucket with no price of its own is charged as plain input."""
+        """Makes rates in which a cache bucket with no price of its own costs as plain input."""
         read = input if cache_read is None else cache_read
         write = input if cache_write is None else cache_write
         write_1h = write if cache_write_1h is None else cache_write_1h
@@ -51,8 +51,14 @@ class Rates:
 
     @cached_property
     def per_token(self) -> TokenPrices:
-        rates = (self.input, self.output, self.cache_read, self.cache_write, self.cache_write_1h)
-        return TokenPrices._make([*(float(rate / MILLION) for rate in rates), float(self.per_call)])
+        return TokenPrices(
+            input=float(self.input / MILLION),
+            output=float(self.output / MILLION),
+            cache_read=float(self.cache_read / MILLION),
+            cache_write=float(self.cache_write / MILLION),
+            cache_write_1h=float(self.cache_write_1h / MILLION),
+            per_call=float(self.per_call),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,13 +83,22 @@ class Tariff:
     def quick_cost(
         self, tokens: int, output: int, read: int, written: int, for_an_hour: int
     ) -> float:
-        """`cost`, in floats, for a replay's inner loop."""
-        plain, out, reading, writing, writing_1h, per_call = self.rates_for(tokens).per_token
-        cached = read * reading + (written - for_an_hour) * writing + for_an_hour * writing_1h
-        return (tokens - read - written) * plain + cached + output * out + per_call
+        """Works out `cost` in floats, for a replay's inner loop.
+
+        Of the prompt's `tokens`, some are `read` from the cache and some `written` to it.
+        `for_an_hour` is a part of those written.
+        """
+        prices = self.rates_for(tokens).per_token
+        uncached = (tokens - read - written) * prices.input
+        cached = (
+            read * prices.cache_read
+            + (written - for_an_hour) * prices.cache_write
+            + for_an_hour * prices.cache_write_1h
+        )
+        return uncached + cached + output * prices.output + prices.per_call
 
     def input_cost(self, usage: Usage, start: int, stop: int) -> Decimal:
-        """What the prompt's tokens from `start` to `stop` cost.
+        """Prices the prompt's tokens from `start` to `stop`.
 
         Caches match on a prefix, so reads come first, then writes, then plain input.
         """

@@ -7,6 +7,8 @@ from ctxdash.lib.i18n import gettext_noop
 
 
 class Status(StrEnum):
+    """How a call ended."""
+
     OK = "ok"
     ERROR = "error"
     ABORTED = "aborted"
@@ -14,7 +16,7 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Input includes cache reads and writes; output includes reasoning."""
+    """A call's token counts. Input includes cache reads and writes; output includes reasoning."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -25,6 +27,7 @@ class Usage:
 
     @property
     def contradiction(self) -> str:
+        """Why these counts can't all be true, or an empty string if they can."""
         if self.cache_read_tokens + self.cache_write_tokens > self.input_tokens:
             return gettext_noop("more cached tokens than input tokens")
         if self.reasoning_tokens > self.output_tokens:

@@ -1,0 +1,69 @@
+"""The typed blocks that make up a message's content: text, images, thinking and so on."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Block = Mapping[str, Any]
+
+REASONING_TYPES = {"thinking", "redacted_thinking", "reasoning"}
+IMAGE_TYPES = {"image", "image_url", "input_image"}
+_FILE_TYPES = {
+    "file",
+    "input_file",
+    "document",
+    "document_url",
+    "audio_url",
+    "input_audio",
+    "video_url",
+}
+ATTACHMENT_TYPES = IMAGE_TYPES | _FILE_TYPES
+
+_OPAQUE_FIELDS = {"cache_control", "data", "signature", "encrypted_content", "encrypted_index"}
+
+
+def blocks_of(content: object) -> Iterator[Block]:
+    """Yields content as blocks, whether it is a string, one block or a list."""
+    parts = content if isinstance(content, list | tuple) else [content]
+    for part in parts:
+        if hasattr(part, "model_dump"):
+            yield part.model_dump()
+        elif isinstance(part, Mapping):
+            yield part
+        elif part is not None and part != "":
+            yield {"type": "text", "text": str(part)}
+
+
+def is_signed_block(block: Any) -> bool:
+    """Tells whether a block is Claude's thinking: in Anthropic's form, LiteLLM's or OpenRouter's."""
+    fields = block if isinstance(block, Mapping) else getattr(block, "__dict__", {})
+    if str(fields.get("format")).startswith("anthropic"):
+        return True
+    if fields.get("type") == "redacted_thinking":
+        return True
+    return fields.get("type") == "thinking" and bool(fields.get("signature"))
+
+
+def without_cache_mark(block: Block) -> Block:
+    return {key: value for key, value in block.items() if key != "cache_control"}
+
+
+def readable_json(block: Block) -> str:
+    """Writes a block as JSON, without its signatures and encoded data."""
+    return compact_json(_without_opaque_fields(block))
+
+
+def compact_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+
+
+def _without_opaque_fields(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {
+            key: _without_opaque_fields(item)
+            for key, item in value.items()
+            if key not in _OPAQUE_FIELDS
+        }
+    if isinstance(value, list):
+        return [_without_opaque_fields(item) for item in value]
+    return value
