@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from ctxdash.prompts.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING, is_signed_block
+from ctxdash.prompts.blocks import is_signed_block
+from ctxdash.prompts.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING
 from ctxdash.trim.outline import CLEARED_RESULT, between
 from ctxdash.trim.plan import Notes, Plan, Reason
 
