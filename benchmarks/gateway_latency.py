@@ -19,22 +19,29 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import httpx2
 from gateway_peers import STREAMS
 
-CHATS, TIMED_TURNS, PAUSE = 4, range(35, 45), 0.06
+CHATS = 4
+TIMED_TURNS = range(35, 45)
+PAUSE_SECONDS = 0.06  # Before a timed call.
 QUESTION = "Chat {}, turn {}: order TH-{} came with a torn strap. What can you do about it? "
 
 
+class Route(NamedTuple):
+    url: str
+    sends_conversation_id: bool = False
+
+
 @contextmanager
-def serving(*command: str, **environment: str) -> Iterator[str]:
+def serving(*command: str) -> Iterator[str]:
+    """Runs a Python module as a server on a free port, and gives its base URL."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with subprocess.Popen(
         [sys.executable, "-m", *command, "--port", str(port)],
-        env=os.environ | environment,
         cwd=Path(__file__).parent,
         stderr=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -48,54 +55,74 @@ def serving(*command: str, **environment: str) -> Iterator[str]:
 
 
 def ctxdash(*arguments: str) -> str:
+    """Runs a ctxdash command, and gives its output."""
     command = [sys.executable, "-m", "ctxdash", *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
 
 
 def text_of(stream: str) -> str:
+    """Joins a streamed reply's text."""
     events = (json.loads(line[6:]) for line in stream.splitlines() if line.startswith("data: {"))
     return "".join(choice["delta"]["content"] for event in events for choice in event["choices"])
 
 
-def first_bytes(client: httpx2.Client, routes: dict[str, Any], name: str) -> dict[str, float]:
-    times: dict[str, list[float]] = {route: [] for route in routes}
+def play_turn(
+    client: httpx2.Client, route: Route, chat_id: str, history: list[dict[str, str]]
+) -> float:
+    """Sends the history, appends the reply to it, and gives the seconds to the first byte."""
+    body = json.dumps({"model": "gpt-4o", "stream": True, "messages": history})
+    headers = {"X-Conversation-Id": chat_id} if route.sends_conversation_id else {}
+    url = f"{route.url}/chat/completions"
+    start = time.perf_counter()
+    with client.stream("POST", url, content=body, headers=headers) as response:
+        pieces = response.iter_text()
+        first = next(pieces)
+        seconds = time.perf_counter() - start
+        history.append({"role": "assistant", "content": text_of(first + "".join(pieces))})
+    return seconds
+
+
+def first_byte_ms(client: httpx2.Client, routes: dict[str, Route], label: str) -> dict[str, float]:
+    """Plays the chats through every route, and gives each route's median time to first byte."""
+    times: dict[str, list[float]] = {name: [] for name in routes}
+    system_message = {"role": "system", "content": "You help a shop. " * 40}
     for chat in range(CHATS):
-        histories = {r: [{"role": "system", "content": "You help a shop. " * 40}] for r in routes}
+        histories = {name: [system_message] for name in routes}
         for turn in range(TIMED_TURNS.stop):
-            for route, (url, has_id) in routes.items():
-                chat_id, history = f"{name} {route} {chat}", histories[route]
-                history.append(
-                    {"role": "user", "content": QUESTION.format(chat_id, turn, 10000 + turn)}
-                )
-                body = json.dumps({"model": "gpt-4o", "stream": True, "messages": history})
-                headers = {"X-Conversation-Id": chat_id} if has_id else {}
-                time.sleep(PAUSE if turn in TIMED_TURNS else 0.01)
-                start = time.perf_counter()
-                with client.stream(
-                    "POST", f"{url}/chat/completions", content=body, headers=headers
-                ) as r:
-                    pieces = r.iter_text()
-                    first = next(pieces)
-                    times[route] += [time.perf_counter() - start] * (turn in TIMED_TURNS)
-                    history.append(
-                        {"role": "assistant", "content": text_of(first + "".join(pieces))}
-                    )
-    return {route: 1000 * statistics.median(each) for route, each in times.items()}
+            for name, route in routes.items():
+                chat_id = f"{label} {name} {chat}"
+                question = QUESTION.format(chat_id, turn, 10000 + turn)
+                histories[name].append({"role": "user", "content": question})
+                time.sleep(PAUSE_SECONDS if turn in TIMED_TURNS else 0.01)
+                seconds = play_turn(client, route, chat_id, histories[name])
+                if turn in TIMED_TURNS:
+                    times[name].append(seconds)
+    return {name: 1000 * statistics.median(seconds) for name, seconds in times.items()}
 
 
-async def whole_streams(url: str, headers: dict[str, str]) -> int:
-    async def one(number: int) -> bool:
+async def count_whole_streams(url: str, headers: dict[str, str]) -> int:
+    """Opens all the streams at once, and counts those that got exactly their own words."""
+
+    async def is_whole(number: int) -> bool:
         said = f"stream {number} " * 20
         body = {
             "model": "together",
             "stream": True,
             "messages": [{"role": "user", "content": said}],
         }
-        return text_of((await client.post(f"{url}/chat/completions", json=body)).text) == said * 2
+        response = await client.post(f"{url}/chat/completions", json=body)
+        return text_of(response.text) == said * 2
 
     limits = httpx2.Limits(max_connections=None)
     async with httpx2.AsyncClient(headers=headers, limits=limits, timeout=120) as client:
-        return sum(await asyncio.gather(*map(one, range(STREAMS))))
+        return sum(await asyncio.gather(*map(is_whole, range(STREAMS))))
+
+
+def print_added_times(strategy: str, times_ms: dict[str, float]) -> None:
+    bare = times_ms["bare"] - times_ms["direct"]
+    for name in ("with an id", "with no id"):
+        added = times_ms[name] - times_ms["direct"]
+        print(f"{strategy}, {name}: adds {added:.1f} ms, {added / bare:.1f} times {bare:.1f} ms")
 
 
 def main() -> None:
@@ -109,18 +136,16 @@ def main() -> None:
             serving("ctxdash", "serve") as gateway,
             httpx2.Client(headers=headers, timeout=60) as client,
         ):
-            routes = {"direct": (upstream, False), "bare": (bare, False)}
-            routes |= {"with an id": (gateway, True), "with no id": (gateway, False)}
+            routes = {
+                "direct": Route(upstream),
+                "bare": Route(bare),
+                "with an id": Route(gateway, sends_conversation_id=True),
+                "with no id": Route(gateway),
+            }
             for strategy in ("summary", "layered"):
                 ctxdash("policy", "set", "--strategy", strategy)
-                times = first_bytes(client, routes, strategy)
-                added = {route: ms - times["direct"] for route, ms in times.items()}
-                for route in list(routes)[2:]:
-                    ratio, floor = added[route] / added["bare"], added["bare"]
-                    print(
-                        f"{strategy}, {route}: adds {added[route]:.1f} ms, {ratio:.1f} times {floor:.1f} ms"
-                    )
-            whole = asyncio.run(whole_streams(gateway, headers))
+                print_added_times(strategy, first_byte_ms(client, routes, strategy))
+            whole = asyncio.run(count_whole_streams(gateway, headers))
         rows = sum(json.loads(row)["model"] == "together" for row in ctxdash("export").splitlines())
         print(f"{STREAMS} streams at once: {whole} whole and unmixed, {rows} rows")
 

@@ -19,10 +19,11 @@ _client = httpx2.AsyncClient()
 
 
 async def upstream(scope: dict[str, Any], receive: Any, send: Any) -> None:
-    """Says the last message twice."""
+    """Streams the last message back twice. The model "together" waits midway for all streams."""
     if scope["type"] != "http":
         return
-    body, part = b"", {"more_body": True}
+    body = b""
+    part: dict[str, Any] = {"more_body": True}
     while part.get("more_body"):
         part = await receive()
         body += part["body"]
@@ -34,8 +35,12 @@ async def upstream(scope: dict[str, Any], receive: Any, send: Any) -> None:
         event = {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
         data = f"data: {json.dumps(event)}\n\n".encode()
         await send({"type": "http.response.body", "body": data, "more_body": True})
-        if not finish:
-            await (_all_open.wait() if request["model"] == "together" else asyncio.sleep(0.005))
+        if finish:
+            break
+        if request["model"] == "together":
+            await _all_open.wait()
+        else:
+            await asyncio.sleep(0.005)
     await send({"type": "http.response.body", "body": b"data: [DONE]\n\n"})
 
 
@@ -53,5 +58,6 @@ urlpatterns = [path("v1/chat/completions", _forward)]
 
 
 def pass_through() -> Any:
+    """Makes a Django application with no middleware, which only forwards."""
     settings.configure(ROOT_URLCONF=__name__, ALLOWED_HOSTS=["127.0.0.1"], MIDDLEWARE=[])
     return get_asgi_application()
