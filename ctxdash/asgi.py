@@ -1,69 +1,92 @@
+"""The ASGI application: Django's, with a limit on bodies, and the gateway's log flushed at exit."""
+
 import asyncio
 import gc
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from asgiref.sync import ThreadSensitiveContext
 from django.conf import settings
 from django.core.asgi import get_asgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxdash.settings")
-_site = get_asgi_application()
+_django = get_asgi_application()
 
-from ctxdash.gateway.handler import ROUTES, GatewayHandler  # noqa: E402 - Django comes first
+# These import models, so Django must be set up first.
 from ctxdash.gateway.log_queue import log_queue  # noqa: E402
+from ctxdash.gateway.urls import gateway_route  # noqa: E402
 
-_gateway = GatewayHandler()
 gc.set_threshold(50_000)  # By default, a tenth of an ingest's time goes to collecting.
+
+# Django starts a thread for each request's synchronous code, and keeps it until the response ends.
+# For a gateway call that code is only the request signals, so all of them share this thread.
+_gateway_signals = ThreadPoolExecutor(max_workers=1, thread_name_prefix="signals")
+
+
+class _BodyTooLarge(Exception):
+    """Stops the reading of a body. Django would write it all to disk before looking at its size."""
 
 
 async def application(scope: Any, receive: Any, send: Any) -> None:
     if scope["type"] == "lifespan":
-        await _lifespan(receive, send)
+        await _run_lifespan(receive, send)
         return
-    limit = (
-        settings.LARGEST_UPLOAD
-        if scope["path"] == "/uploads/"
-        else settings.DATA_UPLOAD_MAX_MEMORY_SIZE
-    )
-    handle = _gateway.handle if scope["path"].rstrip("/") in ROUTES else _site
-    stated = dict(scope["headers"]).get(b"content-length", b"0")
+    limit = _body_limit(scope["path"])
     try:
-        if stated.isdigit() and int(stated[:20]) > limit:
-            raise _TooLarge
-        await handle(scope, _counting(receive, limit), send)
-    except _TooLarge:
-        message = f"The body is over the limit of {limit >> 20} MiB."
-        body = json.dumps(
-            {"detail": message, "error": {"message": message, "code": "request_too_large"}}
-        )
-        await send(
-            {
-                "type": "http.response.start",
-                "status": 413,
-                "headers": [(b"content-type", b"application/json")],
-            }
-        )
-        await send({"type": "http.response.body", "body": body.encode()})
+        _check_content_length(scope, limit)
+        await _call_django(scope, _limited(receive, limit), send)
+    except _BodyTooLarge:
+        await _send_too_large(send, limit)
 
 
-class _TooLarge(Exception):
-    """Django would write the whole body to disk before looking at its size."""
+async def _call_django(scope: Any, receive: Any, send: Any) -> None:
+    if gateway_route(scope["path"]):
+        async with ThreadSensitiveContext(executor=_gateway_signals):
+            await _django(scope, receive, send)
+    else:
+        await _django(scope, receive, send)
 
 
-def _counting(receive: Any, limit: int) -> Any:
+def _body_limit(path: str) -> int:
+    if path == "/uploads/":
+        return settings.LARGEST_UPLOAD
+    return settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+
+
+def _check_content_length(scope: Any, limit: int) -> None:
+    stated = dict(scope["headers"]).get(b"content-length", b"0")
+    if stated.isdigit() and int(stated[:20]) > limit:  # int() refuses thousands of digits.
+        raise _BodyTooLarge
+
+
+def _limited(receive: Any, limit: int) -> Any:
+    """Wraps `receive` so that it raises once the body has passed the limit."""
+    received = 0
+
     async def receive_within_limit() -> Any:
-        nonlocal limit
+        nonlocal received
         message = await receive()
-        limit -= len(message.get("body", b""))
-        if limit < 0:
-            raise _TooLarge
+        received += len(message.get("body", b""))
+        if received > limit:
+            raise _BodyTooLarge
         return message
 
     return receive_within_limit
 
 
-async def _lifespan(receive: Any, send: Any) -> None:
+async def _send_too_large(send: Any, limit: int) -> None:
+    """Answers 413, in JSON that clients of both the API and the gateway can read."""
+    message = f"The body is over the limit of {limit >> 20} MiB."
+    body = {"detail": message, "error": {"message": message, "code": "request_too_large"}}
+    headers = [(b"content-type", b"application/json")]
+    await send({"type": "http.response.start", "status": 413, "headers": headers})
+    await send({"type": "http.response.body", "body": json.dumps(body).encode()})
+
+
+async def _run_lifespan(receive: Any, send: Any) -> None:
+    """Waits for the server to stop, and then for the calls that are still to be logged."""
     await receive()
     await send({"type": "lifespan.startup.complete"})
     await receive()

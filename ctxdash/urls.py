@@ -1,3 +1,5 @@
+"""The URL table: pages, admin, API, gateway and OpenTelemetry."""
+
 from django.contrib import admin
 from django.urls import include, path
 
@@ -8,6 +10,7 @@ urlpatterns = [
     path("", include("ctxdash.dashboard.urls")),
     path("admin/", admin.site.urls),
     path("api/v1/", api.urls),
+    path("", include("ctxdash.gateway.urls")),
     path("v1/traces", post_traces),
     path("healthz", healthz),
 ]

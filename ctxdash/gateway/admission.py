@@ -1,129 +1,115 @@
-"""All that happens before a request goes upstream, on a thread that keeps its connection."""
+"""All that happens before a request goes upstream: its key, its upstream and its trimming."""
 
 import asyncio
 import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 from django.db import Error
 from django.http import HttpRequest
 
 from ctxdash.gateway.log_queue import log_queue
+from ctxdash.gateway.own_headers import read_flag, read_header
+from ctxdash.gateway.protocols.protocol import Protocol
 from ctxdash.gateway.recent_replies import recent_replies
-from ctxdash.lib.db_text import MAX_LABEL, label, storable
+from ctxdash.gateway.refusal import Refusal
+from ctxdash.lib.db_text import MAX_LABEL, storable
 from ctxdash.providers.client import Endpoint
-from ctxdash.services.live.calls import ConversationRef, LiveCall
-from ctxdash.services.live.key_config import Setup, setup_of_key
+from ctxdash.services.live.calls import MAX_MODEL_NAME, ConversationRef, LiveCall
+from ctxdash.services.live.key_config import KeyConfig, config_of_key
+from ctxdash.services.live.request import LiveRequest
 from ctxdash.services.upstreams import NoUpstream, endpoint_of
-from ctxdash.store.models import Project
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
-_threads = ThreadPoolExecutor(8, "admission")
-
-
-class Refusal(Exception):
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(message)
-        self.status, self.code = status, code
+_threads = ThreadPoolExecutor(max_workers=8, thread_name_prefix="admission")
 
 
 @dataclass
 class Admitted:
+    """A call that is ready to go upstream."""
+
     call: LiveCall
     endpoint: Endpoint
     body: bytes
-    hides_usage: bool
+    hides_usage: bool  # The gateway asked for the stream's usage, and the app didn't.
 
 
-async def on_a_thread(step: Callable[[HttpRequest], T], request: HttpRequest) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_threads, step, request)
+async def run_in_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Runs blocking code on a thread that keeps its database connection between requests."""
+    return await asyncio.get_running_loop().run_in_executor(_threads, function, *arguments)
 
 
-def authenticate(request: HttpRequest) -> Setup:
+def authenticate(request: HttpRequest) -> KeyConfig:
+    """Gives the config of the request's API key. Raises a Refusal."""
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
     try:
-        setup = setup_of_key(secret.strip()) if scheme.lower() == "bearer" else None
+        config = config_of_key(secret.strip()) if scheme.lower() == "bearer" else None
     except Error:
         raise Refusal(503, "database_unavailable", "The key can't be checked now.") from None
-    if setup is None:
+    if config is None:
         raise Refusal(401, "invalid_api_key", "Give a ctxdash API key: `ctxdash key create`.")
-    return setup
+    return config
 
 
-def admit(request: HttpRequest) -> Admitted:
-    setup = authenticate(request)
-    body = _json_body(request)
+def admit(request: HttpRequest, protocol: Protocol) -> Admitted:
+    """Checks a request, trims it, and writes the body to send upstream. Raises a Refusal."""
+    config = authenticate(request)
+    body = _parse_body(request)
+    live_request = protocol.read_request(body)
     try:
-        upstream = setup.upstreams.serving(str(body.get("model") or ""))
+        upstream = config.upstreams.serving(live_request.model)
         endpoint = endpoint_of(upstream)
     except NoUpstream as error:
         raise Refusal(404, "no_upstream", str(error)) from None
-    call = _described(setup.project, body, request)
-    call.limit = setup.input_limit(str(body.get("model") or "")[:200])
+    call = _new_call(request, live_request, config)
     _trim(call)
 
-    changes: dict[str, Any] = {}
-    if call.trim and call.trim.result.messages != body["messages"]:
-        changes["messages"] = call.trim.result.messages
-    options = body.get("stream_options") or {}
-    lacks_usage = isinstance(options, dict) and not options.get("include_usage")
-    if body.get("stream") and lacks_usage and upstream.asks_for_usage:
-        changes["stream_options"] = options | {"include_usage": True}
-    sent = json.dumps(body | changes).encode() if changes else request.body
-    return Admitted(call, endpoint, sent, "stream_options" in changes)
+    trimmed_fields = protocol.trimmed_fields(body, call.trim.result) if call.trim else {}
+    usage_fields = protocol.usage_fields(body) if upstream.asks_for_usage else {}
+    changes = trimmed_fields | usage_fields
+    return Admitted(
+        call=call,
+        endpoint=endpoint,
+        body=json.dumps(body | changes).encode() if changes else request.body,
+        hides_usage=bool(usage_fields),
+    )
 
 
-def _json_body(request: HttpRequest) -> dict[str, Any]:
+def _parse_body(request: HttpRequest) -> Any:
     try:
-        body = json.loads(request.body)
+        return json.loads(request.body)
     except (ValueError, RecursionError):
-        raise Refusal(
-            400, "invalid_json", "The body is not valid JSON, or is compressed."
-        ) from None
-    if not isinstance(body, dict) or not isinstance(body.get("messages"), list):
-        raise Refusal(400, "invalid_request", "The body needs a list of messages.")
-    return body
+        message = "The body is not valid JSON, or is compressed."
+        raise Refusal(400, "invalid_json", message) from None
 
 
-def _described(project: Project, body: dict[str, Any], request: HttpRequest) -> LiveCall:
-    name, user, tags = (
-        _header(request, n) for n in ("Conversation-Id", "Ctxdash-User", "Ctxdash-Tags")
-    )
-    user = user or storable(str(body.get("user") or body.get("safety_identifier") or ""))
+def _new_call(request: HttpRequest, live_request: LiveRequest, config: KeyConfig) -> LiveCall:
+    name = read_header(request, "X-Conversation-Id")
+    user = read_header(request, "X-Ctxdash-User") or storable(live_request.user)
+    tags = read_header(request, "X-Ctxdash-Tags").split(",")
     return LiveCall(
-        project,
-        body,
-        ConversationRef(name) if name else None,
-        user.strip()[:MAX_LABEL],
-        [tag.strip() for tag in tags.split(",") if tag.strip()],
-        skips_trimming=_is_set(request, "Ctxdash-Skip-Trim"),
-        task_finished=_is_set(request, "Ctxdash-Task-Finished"),
+        project=config.project,
+        request=live_request,
+        conversation=ConversationRef(name) if name else None,
+        user=user.strip()[:MAX_LABEL],
+        tags=[tag.strip() for tag in tags if tag.strip()],
+        skips_trimming=read_flag(request, "X-Ctxdash-Skip-Trim"),
+        task_finished=read_flag(request, "X-Ctxdash-Task-Finished"),
+        limit=config.input_limit(live_request.model[:MAX_MODEL_NAME]),
     )
-
-
-def _header(request: HttpRequest, name: str) -> str:
-    value = request.META.get(f"HTTP_X_{name.upper().replace('-', '_')}", "")
-    try:
-        return label(value.encode("latin-1").decode(errors="replace"))
-    except ValueError as error:
-        raise Refusal(400, "invalid_header", f"X-{name}: {error}.") from None
-
-
-def _is_set(request: HttpRequest, name: str) -> bool:
-    value = _header(request, name).lower()
-    if value not in ("", "0", "false", "no", "1", "true", "yes"):
-        raise Refusal(400, "invalid_header", f"X-{name} must be true or false.")
-    return value in ("1", "true", "yes")
 
 
 def _trim(call: LiveCall) -> None:
+    """Finds the call's conversation and applies the policy. No failure here fails the request."""
     try:
-        history = call.read()
-        call.thread = call.thread or recent_replies.take(call) or call.find_thread()
+        history = call.read_history()
+        if call.conversation is None:
+            call.conversation = recent_replies.take(call) or call.find_conversation()
         log_queue.wait_for_state(call)
-        call.apply_policy(history, call.thread.name)
+        call.apply_policy(history, call.conversation.name)
     except Exception as error:
         call.give_up_trimming(error)

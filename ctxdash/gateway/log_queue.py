@@ -5,84 +5,106 @@ import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db import IntegrityError, connection
 
-from ctxdash.providers.usage import Status
-from ctxdash.services.live.calls import LiveCall
-from ctxdash.services.live.faults import cause_of_fault, note_fault
+from ctxdash.services.live.calls import CallEnding, LiveCall
+from ctxdash.services.live.faults import log_error, record_fault
 from ctxdash.store.models import Project
 from ctxdash.store.outages import UNAVAILABLE
 from ctxdash.tasks import send
 
-WAITS = (0, 0.5, 2, 10, 30)  # Seconds before each try, while the database is away.
-_LONGEST_BACKLOG = 2000
-_STATE_SECONDS = 0.25
+SECONDS_BEFORE_TRIES = (0, 0.5, 2, 10, 30)  # While the database is away.
+_MAX_BACKLOG = 2000
+_STATE_WAIT_SECONDS = 0.25
 
 
-class Ending(NamedTuple):
-    record: dict[str, Any]
-    status: Status | None = None
-    code: str = ""
+class _ConversationKey(NamedTuple):
+    project_id: int
+    name: str
+
+
+class _Loss(NamedTuple):
+    """Why calls of a project weren't fully logged."""
+
+    project: Project
+    cause: str
 
 
 class LogQueue:
     def __init__(self) -> None:
-        self._writer, self._sender = ThreadPoolExecutor(1, "log"), ThreadPoolExecutor(1, "send")
-        self._room = threading.Semaphore(_LONGEST_BACKLOG)
-        self._states: dict[tuple[int, str], Future[None]] = {}
-        self._lost: Counter[tuple[Project, str]] = Counter()
+        self._writer = ThreadPoolExecutor(max_workers=1, thread_name_prefix="log")
+        # Jobs are sent from another thread, as a broker that is down takes its time to say so.
+        self._job_sender = ThreadPoolExecutor(max_workers=1, thread_name_prefix="send")
+        self._free_slots = threading.Semaphore(_MAX_BACKLOG)
+        self._state_writes: dict[_ConversationKey, Future[None]] = {}
+        self._losses: Counter[_Loss] = Counter()
 
-    def submit(self, call: LiveCall, ending: Ending) -> None:
-        if not self._room.acquire(blocking=False):
-            self._lost[call.project, "too many calls were waiting"] += 1
+    def submit(self, call: LiveCall, ending: CallEnding) -> None:
+        """Queues a call to be logged, or counts it as lost if the queue is full. Never blocks."""
+        if not self._free_slots.acquire(blocking=False):
+            self._losses[_Loss(call.project, "too many calls were waiting")] += 1
             return
-        written = self._writer.submit(self._write, call, ending)
-        if call.thread and call.trim and call.trim.has_new_state:
-            key = (call.project.pk, call.thread.name)
-            self._states[key] = written
-            written.add_done_callback(lambda _: self._states.pop(key, None))
+        write = self._writer.submit(self._write, call, ending)
+        if call.conversation and call.trim and call.trim.has_new_state:
+            key = _ConversationKey(call.project.pk, call.conversation.name)
+            self._state_writes[key] = write
+            write.add_done_callback(lambda _: self._state_writes.pop(key, None))
 
     def wait_for_state(self, call: LiveCall) -> None:
-        """Without the last cut, this call would make another, and lose the provider's cache."""
-        if written := call.thread and self._states.get((call.project.pk, call.thread.name)):
-            wait([written], _STATE_SECONDS)
+        """Waits briefly for the state of the conversation's last call, if that is still queued.
+
+        Without the last cut, this call would make another, and lose the provider's cache.
+        """
+        if call.conversation is None:
+            return
+        key = _ConversationKey(call.project.pk, call.conversation.name)
+        if write := self._state_writes.get(key):
+            wait([write], _STATE_WAIT_SECONDS)
 
     def flush(self, seconds: float = 30) -> None:
+        """Waits for the calls queued so far, and closes the writer's database connection."""
+        # In a lambda, so that `connection` is looked up on the writer's thread.
         wait([self._writer.submit(lambda: connection.close())], seconds)
 
-    def _write(self, call: LiveCall, ending: Ending) -> None:
+    def _write(self, call: LiveCall, ending: CallEnding) -> None:
         try:
-            self._persist(call, ending)
+            self._log_with_retries(call, ending)
         except UNAVAILABLE:
-            self._lost[call.project, "the database was busy, full or away"] += 1
+            self._losses[_Loss(call.project, "the database was busy, full or away")] += 1
         except Exception as error:
-            self._lost[call.project, cause_of_fault(error)] += 1
-            call.history = call.trim = None
+            self._losses[_Loss(call.project, log_error(error))] += 1
+            call.history = None
+            call.trim = None
             with suppress(Exception):  # The bill is worth having even without the messages.
-                self._persist(call, ending)
+                self._log_with_retries(call, ending)
         finally:
-            self._room.release()
-        for key in list(self._lost):
-            with suppress(*UNAVAILABLE):
-                with suppress(IntegrityError):  # Its project has been deleted.
-                    note_fault(key[0], "logging", key[1], self._lost[key])
-                del self._lost[key]
+            self._free_slots.release()
+        self._record_losses()
 
-    def _persist(self, call: LiveCall, ending: Ending) -> None:
-        for seconds in WAITS:
+    def _log_with_retries(self, call: LiveCall, ending: CallEnding) -> None:
+        for seconds in SECONDS_BEFORE_TRIES:
             time.sleep(seconds)
             try:
-                if job := call.log(*ending):
-                    self._sender.submit(
-                        send, job
-                    )  # A broker that is down takes its time to say so.
+                if summary_job := call.log(ending):
+                    self._job_sender.submit(send, summary_job)
                 return
             except UNAVAILABLE:
                 connection.close()
-                if seconds == WAITS[-1]:
+                if seconds == SECONDS_BEFORE_TRIES[-1]:
                     raise
+
+    def _record_losses(self) -> None:
+        """Stores the counts of lost calls as faults. While the database is away, they are kept."""
+        for loss in list(self._losses):
+            try:
+                record_fault(loss.project, "logging", loss.cause, self._losses[loss])
+            except IntegrityError:
+                pass  # Its project has been deleted.
+            except UNAVAILABLE:
+                continue
+            del self._losses[loss]
 
 
 log_queue = LogQueue()

@@ -2,48 +2,67 @@
 
 import threading
 from collections import OrderedDict
+from typing import NamedTuple
 
 from ctxdash.prompts.messages import Kind, Message
 from ctxdash.services.live.calls import ConversationRef, LiveCall
 from ctxdash.trim.outline import history_digests
 
-_REMEMBERED = 20_000
+_MAX_HISTORIES = 20_000
+_MAX_EARLIER_CONVERSATIONS = 100  # With one and the same history.
+
+
+class _HistoryKey(NamedTuple):
+    project_salt: str
+    user: str
+    digest: str
 
 
 class RecentReplies:
-    """Each is taken once, so two people who were given the same greeting stay apart."""
+    """Remembers which conversations ended with which history, for their next calls.
+
+    Each is taken once, so two people who were given the same greeting stay apart.
+    """
 
     def __init__(self) -> None:
-        self._waiting: OrderedDict[tuple[str, str, str], list[ConversationRef]] = OrderedDict()
+        self._waiting: OrderedDict[_HistoryKey, list[ConversationRef]] = OrderedDict()
         self._lock = threading.Lock()
 
     def add(self, call: LiveCall, reply: Message | None) -> None:
-        """With no reply, it waits for the retry."""
-        if call.history is None or call.thread is None:
+        """Remembers the call's history and reply. With no reply, a retry will match it."""
+        if call.history is None or call.conversation is None:
             return
-        digest = (
-            history_digests([*call.history.parsed, reply])[-1]
-            if reply
-            else call.history.digests[-1]
-        )
-        key = (call.project.salt, call.user, digest)
+        if reply:
+            digest = history_digests([*call.history.parsed, reply])[-1]
+        else:
+            digest = call.history.digests[-1]
+        key = _HistoryKey(call.project.salt, call.user, digest)
         with self._lock:
-            self._waiting[key] = [*self._waiting.pop(key, [])[-100:], call.thread]
-            if len(self._waiting) > _REMEMBERED:
+            earlier = self._waiting.pop(key, [])[-_MAX_EARLIER_CONVERSATIONS:]
+            self._waiting[key] = [*earlier, call.conversation]
+            if len(self._waiting) > _MAX_HISTORIES:
                 self._waiting.popitem(last=False)
 
     def take(self, call: LiveCall) -> ConversationRef | None:
+        """Removes and gives the conversation that this call retries or continues."""
         if call.history is None:
             return None
-        kinds = [message.kind for message in call.history.parsed if message.kind != Kind.SYSTEM]
-        replied = max(
-            (at + 1 for at, kind in enumerate(kinds) if kind == Kind.ASSISTANT), default=0
-        )
+        as_retry = call.history.digests[-1]
+        as_next_call = call.history.digests[_count_through_last_reply(call.history.parsed)]
         with self._lock:
-            for digest in (call.history.digests[-1], call.history.digests[replied]):
-                if waiting := self._waiting.get((call.project.salt, call.user, digest)):
+            for digest in (as_retry, as_next_call):
+                if waiting := self._waiting.get(_HistoryKey(call.project.salt, call.user, digest)):
                     return waiting.pop()
         return None
+
+
+def _count_through_last_reply(messages: list[Message]) -> int:
+    """Counts the messages up to and with the last reply. Like digests, it skips system messages."""
+    kinds = [message.kind for message in messages if message.kind != Kind.SYSTEM]
+    for count in range(len(kinds), 0, -1):
+        if kinds[count - 1] == Kind.ASSISTANT:
+            return count
+    return 0
 
 
 recent_replies = RecentReplies()

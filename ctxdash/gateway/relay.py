@@ -1,173 +1,187 @@
 """Carries one call upstream and its answer back, and has it logged however it ends."""
 
 import asyncio
-import json
 import re
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote
 
 import httpx2
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 
-from ctxdash.formats.apis import openai_chat
 from ctxdash.formats.apis.streams import sse_events
 from ctxdash.formats.entry import ParsedResponse
-from ctxdash.formats.fields import mapping, objects
+from ctxdash.formats.fields import mapping
 from ctxdash.formats.overflow import read_overflow
-from ctxdash.gateway.admission import Admitted, Refusal
-from ctxdash.gateway.log_queue import Ending, log_queue
+from ctxdash.gateway.admission import Admitted
+from ctxdash.gateway.log_queue import log_queue
+from ctxdash.gateway.own_headers import response_headers
+from ctxdash.gateway.protocols.protocol import EventKind, Protocol
 from ctxdash.gateway.recent_replies import recent_replies
-from ctxdash.gateway.upstream import open_response, passed_back
+from ctxdash.gateway.refusal import Refusal
+from ctxdash.gateway.upstream import close_in_background, headers_to_pass_back, open_response
 from ctxdash.lib.json_depth import parse_json
 from ctxdash.prompts.messages import read_messages
 from ctxdash.providers.usage import Status
+from ctxdash.services.live.calls import CallEnding
 
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\n\r\n)")
-_DONE = re.compile(rb"^data: ?\[DONE\]", re.MULTILINE)
-_BROKE_OFF = {"message": "The upstream's stream broke off.", "code": "upstream_broke_off"}
-_LONGEST_NOTICE = 1000
-
-_closing: set[asyncio.Task[None]] = set()
+_UNBUFFERED = {"x-accel-buffering": "no", "cache-control": "no-cache"}
 
 
 class Relay:
-    def __init__(self, admitted: Admitted, started: float) -> None:
-        self._admitted, self._call, self._started = admitted, admitted.call, started
-        self._record: dict[str, Any] = {"url": admitted.endpoint.url}
+    """One call's exchange with its upstream. The call is logged exactly once."""
+
+    def __init__(self, protocol: Protocol, admitted: Admitted, started: float) -> None:
+        """`started` is the `time.monotonic()` at which the request came in."""
+        self._protocol = protocol
+        self._admitted = admitted
+        self._call = admitted.call
+        self._endpoint = admitted.endpoint
+        self._started = started
+        self._record: dict[str, Any] = {"url": self._endpoint.url}  # A call record, so far.
         self._events: list[dict[str, Any]] = []
-        self._upstream: httpx2.Response | None = None
+        self._response: httpx2.Response | None = None
         self._is_logged = False
 
-    async def respond(self, headers: Mapping[str, str]) -> HttpResponseBase:
+    async def respond(self, request_headers: Mapping[str, str]) -> HttpResponseBase:
+        """Sends the call upstream, and gives the response for the client. Raises a Refusal."""
         # A hang-up cancels this task wherever it is, even before a stream's first read.
         if task := asyncio.current_task():
             task.add_done_callback(self._clean_up)
-        endpoint, body = self._admitted.endpoint, self._admitted.body
         try:
-            upstream = self._upstream = await open_response(
-                endpoint, "chat/completions", headers, body
+            response = await open_response(
+                self._endpoint,
+                self._protocol,
+                self._protocol.upstream_path,
+                request_headers,
+                self._admitted.body,
             )
-            self._record["status"] = upstream.status_code
-            if upstream.is_success and "event-stream" in upstream.headers.get("content-type", ""):
-                unbuffered = {"x-accel-buffering": "no", "cache-control": "no-cache"}
-                sent = (
-                    passed_back(upstream, self._admitted.endpoint)
-                    | unbuffered
-                    | self._own_headers()
-                )
-                return StreamingHttpResponse(self._stream(upstream), headers=sent)
-            return self._whole(upstream, await upstream.aread())
+            self._response = response
+            self._record["status"] = response.status_code
+            if response.is_success and "event-stream" in response.headers.get("content-type", ""):
+                return self._streamed_response(response)
+            return self._whole_response(response, await response.aread())
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            refusal = Refusal(
-                502, "upstream_unreachable", "The upstream can't be reached, or hung up."
-            )
-            if isinstance(error, httpx2.TimeoutException):
-                refusal = Refusal(504, "upstream_timeout", "The upstream didn't answer in time.")
+            refusal = _refusal_for(error)
             self._record["status"] = refusal.status
             self._log(Status.ERROR, refusal.code)
             raise refusal from None
 
-    def _whole(self, upstream: httpx2.Response, content: bytes) -> HttpResponse:
-        body: Any = content.decode(errors="replace")
-        with suppress(ValueError, RecursionError):
-            body = parse_json(content)
-        is_answer = upstream.is_success and mapping(body).get("choices")
-        if is_answer or upstream.is_error or mapping(body).get("error"):
+    def _whole_response(self, response: httpx2.Response, content: bytes) -> HttpResponse:
+        """Logs and passes on a response that isn't a stream."""
+        body = _json_or_text(content)
+        is_answer = response.is_success and self._protocol.is_answer(mapping(body))
+        if is_answer or response.is_error or mapping(body).get("error"):
             self._record["response"] = body
             self._log()
         else:
             self._log(Status.ERROR, "not_a_completion")
-        overflow = None if is_answer else read_overflow(body)
-        own = self._own_headers(*[overflow.advice] if overflow else [])
-        content = content if is_answer else self._admitted.endpoint.masked(content)
-        return HttpResponse(
-            content,
-            status=upstream.status_code,
-            headers=passed_back(upstream, self._admitted.endpoint) | own,
-        )
 
-    async def _stream(self, upstream: httpx2.Response) -> AsyncIterator[bytes]:
-        rest = b""
-        try:
-            async for chunk in upstream.aiter_bytes():
-                *events, rest = _EVENT_END.split(rest + chunk)
-                if shown := b"".join(map(self._shown, events)):
+        advice = None
+        if not is_answer:
+            content = self._endpoint.masked(content)
+            if overflow := read_overflow(body):
+                advice = overflow.advice
+        headers = headers_to_pass_back(response, self._endpoint)
+        headers |= response_headers(self._call, advice)
+        return HttpResponse(content, status=response.status_code, headers=headers)
+
+    def _streamed_response(self, response: httpx2.Response) -> StreamingHttpResponse:
+        headers = headers_to_pass_back(response, self._endpoint)
+        headers |= _UNBUFFERED | response_headers(self._call)
+        return StreamingHttpResponse(self._stream(response), headers=headers)
+
+    async def _stream(self, response: httpx2.Response) -> AsyncIterator[bytes]:
+        """Yields the upstream's events as each becomes whole, and then logs the call."""
+        unfinished = b""
+        with suppress(httpx2.HTTPError):
+            async for chunk in response.aiter_bytes():
+                *raw_events, unfinished = _EVENT_END.split(unfinished + chunk)
+                if shown := b"".join(map(self._filter_event, raw_events)):
                     yield shown
-            if _DONE.search(rest) or any(sse_events(rest.decode(errors="replace"))):
-                yield self._shown(rest) + b"\n\n"
-        except httpx2.HTTPError:
-            pass
+            if self._is_whole_event(unfinished):  # The last may lack its blank line.
+                yield self._filter_event(unfinished) + b"\n\n"
         # A client takes a stream that merely stops for a whole reply.
-        if not self._is_logged and self._outcome().status == Status.ABORTED:
-            self._log(Status.ERROR, _BROKE_OFF["code"])
-            yield f"data: {json.dumps({'error': _BROKE_OFF})}\n\n".encode()
+        if not self._is_logged and self._is_incomplete():
+            code = "upstream_broke_off"
+            self._log(Status.ERROR, code)
+            yield self._protocol.error_event(code, "The upstream's stream broke off.")
         self._log()
 
-    def _shown(self, raw: bytes) -> bytes:
-        """Notes one event, and gives what the client is to see of it."""
+    def _is_whole_event(self, raw: bytes) -> bool:
+        return self._protocol.is_end_of_stream(raw) or any(sse_events(raw.decode(errors="replace")))
+
+    def _filter_event(self, raw: bytes) -> bytes:
+        """Keeps one event for the log, and gives what the client is to see of it."""
         for event in sse_events(raw.decode(errors="replace")):
             self._events.append(event)
-            choices = objects(event.get("choices"))
-            if event.get("error") or any(choice.get("error") for choice in choices):
-                return self._admitted.endpoint.masked(raw)
-            if self._admitted.hides_usage and event.get("usage") and not choices:
+            kind = self._protocol.event_kind(event)
+            if kind is EventKind.ERROR:
+                return self._endpoint.masked(raw)
+            if kind is EventKind.USAGE_ONLY and self._admitted.hides_usage:
                 return b""
-            if "ttft_ms" not in self._record and any(map(_has_output, choices)):
+            if kind is EventKind.OUTPUT and "ttft_ms" not in self._record:
                 self._record["ttft_ms"] = self._elapsed_ms()
-        if _DONE.search(raw):  # Clients hang up here. Some servers give no finish_reason before it.
-            self._log(Status.OK if self._outcome().status == Status.ABORTED else None)
+        if self._protocol.is_end_of_stream(raw):
+            # Clients hang up here. Some servers never say before it that the reply is whole.
+            self._log(Status.OK if self._is_incomplete() else None)
         return raw
 
-    def _outcome(self) -> ParsedResponse:
-        if self._events or "response" not in self._record:
-            return openai_chat.read_events(self._events)
-        return openai_chat.read_body(mapping(self._record["response"]))
+    def _parsed_response(self) -> ParsedResponse:
+        """Reads as much of the response as has come."""
+        if "response" in self._record:
+            return self._protocol.read_body(mapping(self._record["response"]))
+        return self._protocol.read_events(self._events)
+
+    def _is_incomplete(self) -> bool:
+        return self._parsed_response().status == Status.ABORTED
 
     def _clean_up(self, task: object) -> None:
+        """Logs the call if a hang-up came first, and closes the upstream's response."""
         if not self._is_logged:
-            was_whole = self._outcome().status != Status.ABORTED
-            self._log(*() if was_whole else (Status.ABORTED, "client_hung_up"))
-        if self._upstream and not self._upstream.is_closed:  # Or it would write on, at a price.
-            closing = asyncio.create_task(self._upstream.aclose())
-            _closing.add(closing)
-            closing.add_done_callback(_closing.discard)
+            if self._is_incomplete():
+                self._log(Status.ABORTED, "client_hung_up")
+            else:
+                self._log()
+        if self._response and not self._response.is_closed:
+            close_in_background(self._response)  # Or the model would write on, at a price.
 
-    def _log(self, status: Status | None = None, code: str = "") -> None:
+    def _log(self, status: Status | None = None, error_code: str = "") -> None:
+        """Queues the call to be logged, unless it has been. A status overrules the response's."""
         if self._is_logged:
             return
         self._is_logged = True
         with suppress(ValueError, RecursionError):
-            outcome = self._outcome()
-            has_failed = (status or outcome.status) != Status.OK or not outcome.reply
-            recent_replies.add(
-                self._call, None if has_failed else read_messages([outcome.reply])[0]
-            )
-        bodies = (
-            {"response_events": self._events}
-            if self._events
-            else {"response": {"error": code or "empty"}}
-        )
-        record = bodies | self._record | {"latency_ms": self._elapsed_ms()}
-        log_queue.submit(self._call, Ending(record, status, code))
+            self._remember_reply(status)
+        record = self._record | {"latency_ms": self._elapsed_ms()}
+        if self._events:
+            record["response_events"] = self._events
+        elif "response" not in record:
+            record["response"] = {"error": error_code or "empty"}
+        log_queue.submit(self._call, CallEnding(record, status, error_code))
+
+    def _remember_reply(self, status: Status | None) -> None:
+        """Lets the conversation's next call find it, even before this one is logged."""
+        parsed = self._parsed_response()
+        reply = None
+        if (status or parsed.status) == Status.OK and parsed.reply:
+            reply = read_messages([parsed.reply])[0]
+        recent_replies.add(self._call, reply)
 
     def _elapsed_ms(self) -> float:
         return 1000 * (time.monotonic() - self._started)
 
-    def _own_headers(self, *notices: str) -> dict[str, str]:
-        call = self._call
-        values = {
-            "x-conversation-id": quote(call.thread.name, safe=":/@ ") if call.thread else "",
-            "x-ctxdash-tokens-before": call.tokens_before,
-            "x-ctxdash-tokens-after": call.tokens_after,
-            "x-ctxdash-side": call.side,
-            "x-ctxdash-policy-version": call.project.active.version,
-            "x-ctxdash-notice": " ".join([*notices, *call.notices])[:_LONGEST_NOTICE],
-        }
-        return {name: re.sub("[^ -~]", "?", str(v)).strip() for name, v in values.items() if v}
+
+def _refusal_for(error: Exception) -> Refusal:
+    if isinstance(error, httpx2.TimeoutException):
+        return Refusal(504, "upstream_timeout", "The upstream didn't answer in time.")
+    return Refusal(502, "upstream_unreachable", "The upstream can't be reached, or hung up.")
 
 
-def _has_output(choice: Mapping[str, Any]) -> bool:
-    return any(value for name, value in mapping(choice.get("delta")).items() if name != "role")
+def _json_or_text(content: bytes) -> Any:
+    try:
+        return parse_json(content)
+    except (ValueError, RecursionError):
+        return content.decode(errors="replace")

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import httpx2
 
+from ctxdash.gateway.protocols.protocol import Protocol
 from ctxdash.providers.client import Endpoint
 
 _TIMEOUT = httpx2.Timeout(600, connect=10)
@@ -17,26 +18,44 @@ _NOT_PASSED_BACK = {
 }  # fmt: skip
 
 _clients: WeakKeyDictionary[asyncio.AbstractEventLoop, httpx2.AsyncClient] = WeakKeyDictionary()
+_closing_tasks: set[asyncio.Task[None]] = set()  # The event loop holds its tasks only weakly.
 
 
 async def open_response(
-    endpoint: Endpoint, path: str, headers: Mapping[str, str], body: bytes | None = None
+    endpoint: Endpoint,
+    protocol: Protocol,
+    path: str,
+    app_headers: Mapping[str, str],
+    body: bytes | None = None,
 ) -> httpx2.Response:
-    """One try. The caller reads the body and closes it."""
-    sent = {name: headers[name] for name in _SENT_ON if headers.get(name, "\xff").isascii()}
-    sent["content-type"] = "application/json"
+    """Sends a request once: a POST if it has a body. The caller reads and closes the response."""
+    headers = {"user-agent": "ctxdash"}
+    for name in _SENT_ON:
+        value = app_headers.get(name)
+        if value is not None and value.isascii():
+            headers[name] = value
+    headers["content-type"] = "application/json"
     if endpoint.key:
-        sent["authorization"] = f"Bearer {endpoint.key}"
-    method, client = "GET" if body is None else "POST", _client()
+        headers |= protocol.auth_headers(endpoint.key)
     # Not built by the client, which would add the cookies of other people's calls.
     request = httpx2.Request(
-        method, endpoint.url_of(path), headers={"user-agent": "ctxdash", **sent}, content=body,
+        method="GET" if body is None else "POST",
+        url=endpoint.url_of(path),
+        headers=headers,
+        content=body,
         extensions={"timeout": _TIMEOUT.as_dict()},
-    )  # fmt: skip
-    return await client.send(request, stream=True)
+    )
+    return await _client().send(request, stream=True)
 
 
-def passed_back(response: httpx2.Response, endpoint: Endpoint) -> dict[str, str]:
+def close_in_background(response: httpx2.Response) -> None:
+    task = asyncio.create_task(response.aclose())
+    _closing_tasks.add(task)
+    task.add_done_callback(_closing_tasks.discard)
+
+
+def headers_to_pass_back(response: httpx2.Response, endpoint: Endpoint) -> dict[str, str]:
+    """Gives the upstream's headers that the app may see, with the upstream's key masked."""
     return {
         name: endpoint.masked(value.encode()).decode()
         for name, value in response.headers.items()
@@ -45,6 +64,7 @@ def passed_back(response: httpx2.Response, endpoint: Endpoint) -> dict[str, str]
 
 
 def _client() -> httpx2.AsyncClient:
+    """Gives the running event loop's client, whose connections all of its calls share."""
     loop = asyncio.get_running_loop()
     if loop not in _clients:
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=50)

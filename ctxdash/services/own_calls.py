@@ -7,6 +7,7 @@ from typing import Any
 from django.utils import timezone
 
 from ctxdash.formats import Entry, Identities, read_entry
+from ctxdash.formats.entry import LoggedCall
 from ctxdash.formats.fields import objects
 from ctxdash.lib.db_text import storable
 from ctxdash.providers.client import CallFailed, Endpoint, ask
@@ -21,17 +22,20 @@ THINKING_TOKENS = 1500
 
 @dataclass
 class OwnCall:
+    """A finished call: its entry for the log, and either the reply's text or a failure."""
+
     entry: Entry
     text: str = ""
     failure: CallFailed | None = None
     was_cut_short: bool = False
 
     def log(self, conversation: Conversation, purpose: str) -> Call:
-        """In a transaction, with whatever else is kept of the reply."""
+        """Stores the call. Do it in one transaction with whatever else is kept of the reply."""
         return Recorder(conversation.project).record_aside(conversation, self.entry, purpose)
 
 
 def make_call(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> OwnCall:
+    """Calls the model once. A failure is given in the result, so that it can be logged too."""
     record = {
         "id": f"ctxdash-{uuid.uuid4().hex}",
         "timestamp": timezone.now().isoformat(),
@@ -40,23 +44,42 @@ def make_call(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> O
     }
     try:
         body, latency_ms = ask(endpoint, request, max_tokens)
-        entry = _read(record | {"response": body, "latency_ms": latency_ms})
+        entry = _read_record(record | {"response": body, "latency_ms": latency_ms})
     except CallFailed as failure:
-        error = {"error": {"code": failure.code or "failed"}}
-        refused = {"status": failure.status if 400 <= failure.status < 600 else None}
-        return OwnCall(_read(record | refused | {"response": error}), failure=failure)
+        return _failed_call(record, failure)
     [call] = entry.calls
-    said = "\n".join(call.reply.texts) if call.reply and call.status == Status.OK else ""
-    book, now = PriceBook(), timezone.now()
-    if not book.quote(call.model, call.provider, now).tariff:  # Or else a cap couldn't count it.
-        call.model = request["model"]
-    if text := storable(said.rpartition("</think>")[2].partition("<think>")[0]).strip():
-        endings = {str(choice.get("finish_reason")) for choice in objects(body.get("choices"))}
-        return OwnCall(entry, text, was_cut_short=bool(endings & {"length", "content_filter"}))
-    return OwnCall(entry, failure=CallFailed("the model gave no text"))
+    if not PriceBook().quote(call.model, call.provider, timezone.now()).tariff:
+        call.model = request["model"]  # A spending cap can't count a call without a price.
+    text = _reply_text(call)
+    if not text:
+        return OwnCall(entry, failure=CallFailed("the model gave no text"))
+    return OwnCall(entry, text, was_cut_short=_was_cut_short(body))
 
 
-def _read(record: dict[str, Any]) -> Entry:
+def _failed_call(record: dict[str, Any], failure: CallFailed) -> OwnCall:
+    response_fields = {
+        "status": failure.status if 400 <= failure.status < 600 else None,
+        "response": {"error": {"code": failure.code or "failed"}},
+    }
+    return OwnCall(_read_record(record | response_fields), failure=failure)
+
+
+def _reply_text(call: LoggedCall) -> str:
+    """Gives the reply's text, without the thinking that some models put in <think> tags."""
+    if not call.reply or call.status != Status.OK:
+        return ""
+    text = "\n".join(call.reply.texts)
+    after_thinking = text.rpartition("</think>")[2]
+    before_unfinished_thinking = after_thinking.partition("<think>")[0]
+    return storable(before_unfinished_thinking).strip()
+
+
+def _was_cut_short(body: dict[str, Any]) -> bool:
+    choices = objects(body.get("choices"))
+    return any(choice.get("finish_reason") in ("length", "content_filter") for choice in choices)
+
+
+def _read_record(record: dict[str, Any]) -> Entry:
     try:
         return read_entry(record, Identities())
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Which provider serves a model."""
+"""Finds the upstream that serves a model, with its address and key."""
 
 import os
 
@@ -9,11 +9,15 @@ from ctxdash.store.models import Project, Upstream
 
 
 class NoUpstream(Exception):
-    """Its message says how to set one."""
+    """No usable upstream serves the model. The message says how to set one."""
 
 
 class Upstreams:
-    """A snapshot of those open to a project: the most particular first, the environment's last."""
+    """A snapshot of the upstreams open to a project, in the order in which they are tried.
+
+    Those that name their models come first, and among equals the project's own. The one that the
+    environment sets comes last.
+    """
 
     def __init__(self, project: Project) -> None:
         rows = Upstream.objects.filter(Q(project=project) | Q(project=None))
@@ -26,9 +30,11 @@ class Upstreams:
             self.all.append(Upstream(name="default", base_url=url, key_variable=key_variable))
 
     def endpoint(self, model: str) -> Endpoint:
+        """Gives the address and key to call for the model. Raises NoUpstream."""
         return endpoint_of(self.serving(model))
 
     def serving(self, model: str) -> Upstream:
+        """Gives the first upstream that serves the model. Raises NoUpstream."""
         for upstream in self.all:
             if upstream.serves(model):
                 return upstream
@@ -38,8 +44,13 @@ class Upstreams:
 
 
 def endpoint_of(upstream: Upstream) -> Endpoint:
+    """Gives the upstream's address, with its key from the environment. Raises NoUpstream."""
     variable = upstream.key_variable
-    key = os.environ.get(variable, "").strip() if variable.endswith("_API_KEY") else ""
-    if variable and not (key and key.isascii() and key.isprintable()):
+    if not variable:
+        return Endpoint(upstream.base_url)
+    key = ""
+    if variable.endswith("_API_KEY"):  # Or an admin could have any of the server's secrets sent.
+        key = os.environ.get(variable, "").strip()
+    if not (key and key.isascii() and key.isprintable()):
         raise NoUpstream(f"The upstream {upstream.name!r} needs a key in the variable {variable}.")
     return Endpoint(upstream.base_url, key)

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import close_old_connections
 
 from ctxdash.services.ingest.uploads import run_upload
-from ctxdash.services.live.summaries import run_summary
+from ctxdash.services.live.summary_worker import run_summary
 from ctxdash.services.recall.runs import run_recall
 from ctxdash.services.tune.sweeps import run_sweep
 from ctxdash.services.upkeep import run_upkeep

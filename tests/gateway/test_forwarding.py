@@ -184,7 +184,7 @@ def test_an_overflow_gives_both_numbers_and_advice(gateway, provider, admin_clie
 
 def test_the_reply_survives_a_fault_in_trimming(gateway, provider, monkeypatch, admin_client):
     gateway.use("window", 1)
-    monkeypatch.setattr(calls, "LiveTrim", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(calls, "LiveTrim", lambda **arguments: 1 / 0)
     response = gateway.ask(chat(5))
     assert provider.requests[0]["messages"] == chat(5)
     assert "Trimming failed (ZeroDivisionError)" in response.headers["x-ctxdash-notice"]
@@ -199,7 +199,7 @@ def test_the_reply_survives_a_fault_in_logging(gateway, monkeypatch, admin_clien
     def fail(*arguments):
         raise OperationalError
 
-    monkeypatch.setattr(log_queue, "WAITS", (0,))
+    monkeypatch.setattr(log_queue, "SECONDS_BEFORE_TRIES", (0,))
     monkeypatch.setattr(calls.LiveCall, "log", fail)
     assert gateway.talk("Hi")[-1] == assistant("You never told me.")
     assert "couldn't fully log 1 call" in admin_client.get("/").text
@@ -209,7 +209,7 @@ def test_a_key_that_cannot_be_checked_gets_a_503_to_retry(gateway, provider, mon
     def fail(secret):
         raise OperationalError
 
-    monkeypatch.setattr(admission, "setup_of_key", fail)
+    monkeypatch.setattr(admission, "config_of_key", fail)
     with pytest.raises(openai.InternalServerError) as refusal:
         gateway.ask(chat(1))
     assert (refusal.value.status_code, refusal.value.response.headers["Retry-After"]) == (503, "5")

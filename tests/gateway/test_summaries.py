@@ -5,7 +5,7 @@ import pytest
 from django.utils import timezone
 
 from ctxdash.services.erasure import erase
-from ctxdash.services.live.summaries import run_summary
+from ctxdash.services.live.summary_worker import run_summary
 from ctxdash.store.models import Call, Conversation, Message, SummaryJob, SummaryVersion, TrimState
 from ctxdash.trim import Policy, trim
 from tests.builders import user

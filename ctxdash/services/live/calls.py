@@ -3,7 +3,7 @@
 import uuid
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.utils import timezone
@@ -20,15 +20,17 @@ from ctxdash.providers.usage import Status
 from ctxdash.services.erasure import ErasureGuard
 from ctxdash.services.ingest import conversation_lookup
 from ctxdash.services.ingest.recording import Recorder
-from ctxdash.services.live import summaries
-from ctxdash.services.live.faults import cause_of_fault, note_fault
+from ctxdash.services.live.faults import log_error, record_fault
+from ctxdash.services.live.request import LiveRequest
 from ctxdash.services.live.sides import side_of
+from ctxdash.services.live.summaries import save_built_in_summary
+from ctxdash.services.live.summary_scheduling import schedule_summary
 from ctxdash.services.live.trimming import LiveTrim, StoredConversation
 from ctxdash.services.projects import locked
 from ctxdash.store.models import Conversation, Project, SummaryJob
 from ctxdash.trim.history import History
 
-_SKIPPED = "The request asked not to be trimmed."
+MAX_MODEL_NAME = 200  # Characters.
 
 
 @dataclass
@@ -39,11 +41,21 @@ class ConversationRef:
     is_guess: bool = False  # Another process may not have logged its earlier calls yet.
 
 
+class CallEnding(NamedTuple):
+    """How a call ended. `status` and `error_code` say what the response itself can't."""
+
+    record: dict[str, Any]  # The fields of a call record that describe the response.
+    status: Status | None = None
+    error_code: str = ""
+
+
 @dataclass
 class LiveCall:
+    """One call through the gateway, from its request to its row in the log."""
+
     project: Project
-    request: dict[str, Any]
-    thread: ConversationRef | None = None
+    request: LiveRequest
+    conversation: ConversationRef | None = None
     user: str = ""
     tags: list[str] = field(default_factory=list)
     skips_trimming: bool = False
@@ -51,39 +63,42 @@ class LiveCall:
     limit: InputLimit = UNKNOWN_LIMIT
 
     def __post_init__(self) -> None:
-        self.id, self.started_at = f"gw-{uuid.uuid4().hex}", timezone.now()
+        self.id = f"gw-{uuid.uuid4().hex}"
+        self.started_at = timezone.now()
         self.history: History | None = None
         self.trim: LiveTrim | None = None
-        self.side, self.fault = "", ""
+        self.side = ""
+        self.fault = ""  # Why trimming failed, if it did.
         self.tokens_before: int | None = None
 
-    def read(self) -> History:
-        messages = self.request["messages"]
-        if len(messages) > MAX_MESSAGES:
+    def read_history(self) -> History:
+        """Parses the request's messages, and keeps them in `history`. Raises ValueError."""
+        if len(self.request.messages) > MAX_MESSAGES:
             raise ValueError(f"more than {MAX_MESSAGES:,} messages")
-        self.history = History.read(messages, self.project.active.pin_patterns)
+        self.history = History.read(self.request.messages, self.project.active.pin_patterns)
         return self.history
 
-    def find_thread(self) -> ConversationRef:
-        found = self._conversation_by_overlap()
-        return (
-            ConversationRef(found.name)
-            if found
-            else ConversationRef(f"thread-{self.id[-12:]}", is_guess=True)
-        )
+    def find_conversation(self) -> ConversationRef:
+        """Gives the logged conversation that this history continues, or else a new name."""
+        if found := self._conversation_by_overlap():
+            return ConversationRef(found.name)
+        return ConversationRef(self._new_conversation_name(), is_guess=True)
 
-    def apply_policy(self, history: History, name: str) -> None:
-        saved = StoredConversation.load(self.project, name)
-        self.side = side_of(self.project, name, saved.side)
+    def apply_policy(self, history: History, conversation_name: str) -> None:
+        """Finds the conversation's side, and trims the history if that is the policy's."""
+        stored = StoredConversation.load(self.project, conversation_name)
+        self.side = side_of(self.project, conversation_name, stored.side)
         if self.side == Side.POLICY and not self.skips_trimming:
-            self.trim = self._trimmed(history, saved, is_applied=True)
+            self.trim = self._run_trimmer(history, stored, is_applied=True)
             self.tokens_before = self.trim.result.tokens_before
         else:
-            sizes = (message.tokens for message in history.parsed)
-            self.tokens_before = REQUEST_OVERHEAD + self._tools.tokens + sum(sizes)
+            message_tokens = sum(message.tokens for message in history.parsed)
+            self.tokens_before = REQUEST_OVERHEAD + self._tools.tokens + message_tokens
 
     def give_up_trimming(self, error: Exception) -> None:
-        self.trim, self.fault = None, cause_of_fault(error)
+        """Lets the request go out as it came, and notes why."""
+        self.trim = None
+        self.fault = log_error(error)
         if self.history is None and isinstance(error, ValueError):
             self.fault = "its messages can't be read"
 
@@ -93,88 +108,130 @@ class LiveCall:
 
     @property
     def notices(self) -> list[str]:
+        """What the app is told about the trimming."""
         if self.fault:
             return [f"Trimming failed ({self.fault}), so the request went out as it came."]
-        return self.trim.result.reasons if self.trim else [_SKIPPED] * self.skips_trimming
+        if self.trim:
+            return self.trim.result.reasons
+        if self.skips_trimming:
+            return ["The request asked not to be trimmed."]
+        return []
 
-    def log(self, outcome: dict[str, Any], status: Status | None, code: str) -> SummaryJob | None:
-        """`outcome` holds a call record's fields. `status` and `code` say what its bodies can't."""
-        entry = self._entry(outcome)
+    def log(self, ending: CallEnding) -> SummaryJob | None:
+        """Stores the call and the trimmer's state, and gives any summary job to send to a worker."""
+        entry = self._entry(ending.record)
         [logged] = entry.calls
-        logged.status, logged.error_code = status or logged.status, code or logged.error_code
+        logged.status = ending.status or logged.status
+        logged.error_code = ending.error_code or logged.error_code
         trim = self.trim or self._trim_in_shadow()
-        logged.trimming = self._trimming(trim)
+        logged.trimming = self._trimming_record(trim)
         with transaction.atomic():
             recorder = Recorder(locked(self.project))
-            entry.conversation_id = self._settled_name()
+            entry.conversation_id = self._settle_conversation_name()
             if ErasureGuard(recorder.project, self.started_at).reason_for(entry):
                 return None
-            for call in recorder.record(entry):
-                conversation = call.conversation
-                recorder.finish()
-                if self.fault:
-                    note_fault(self.project, "trimming", self.fault)
-                if trim:
-                    summaries.keep_state(conversation, trim)
-                if trim and trim.summary_model:
-                    reply = logged.reply if logged.status == Status.OK else None
-                    is_over = bool(reply and not reply.tool_calls)
-                    return summaries.ask_for_summary(conversation, trim, turn_is_over=is_over)
-        return None
+            new_calls = recorder.record(entry)
+            if not new_calls:
+                return None
+            conversation = new_calls[0].conversation
+            recorder.finish()
+            if self.fault:
+                record_fault(self.project, "trimming", self.fault)
+            if trim is None:
+                return None
+            save_built_in_summary(conversation, trim)
+            if trim.has_new_state:
+                trim.save_state(conversation)
+            return schedule_summary(conversation, trim, turn_is_over=_ends_turn(logged))
 
     @cached_property
     def _tools(self) -> Tools:
-        return read_tools(self.request.get("tools") or self.request.get("functions"))
+        return read_tools(self.request.tools)
 
-    def _entry(self, outcome: dict[str, Any]) -> Entry:
-        """Its messages are the app's full history, as already read."""
-        record = {"id": self.id, "timestamp": self.started_at.isoformat(), **outcome}
-        record["request"] = {"model": str(self.request.get("model") or "")[:200]}
+    def _entry(self, response_fields: dict[str, Any]) -> Entry:
+        """Reads the call as a call record, whose messages are the full history as already parsed."""
+        record = {
+            "id": self.id,
+            "timestamp": self.started_at.isoformat(),
+            **response_fields,
+            "request": {"model": self.request.model[:MAX_MODEL_NAME]},
+        }
         entry = read_entry(record, Identities())
-        entry.user, entry.tags = self.user, self.tags
+        entry.user = self.user
+        entry.tags = self.tags
         if self.history:
             entry.messages = [*self.history.parsed, *entry.messages]
-            entry.calls[0].sent, entry.tools = len(self.history.parsed), self._tools
+            entry.calls[0].sent = len(self.history.parsed)
+            entry.tools = self._tools
         return entry
 
-    def _trimmed(
-        self, history: History, saved: StoredConversation, *, is_applied: bool
+    def _run_trimmer(
+        self, history: History, stored: StoredConversation, *, is_applied: bool
     ) -> LiveTrim:
-        options = (is_applied, self.task_finished, self.limit)
-        return LiveTrim(self.project, history, self.request, saved, *options)
+        return LiveTrim(
+            project=self.project,
+            history=history,
+            tools=self.request.tools,
+            stored=stored,
+            is_applied=is_applied,
+            task_finished=self.task_finished,
+            limit=self.limit,
+        )
 
     def _trim_in_shadow(self) -> LiveTrim | None:
+        """Finds what the policy would have sent, for a call in shadow."""
         if self.side != Side.SHADOW or self.skips_trimming or self.fault or not self.history:
             return None
-        saved = StoredConversation.load(self.project, self.thread.name if self.thread else "")
+        name = self.conversation.name if self.conversation else ""
+        stored = StoredConversation.load(self.project, name)
         try:
-            return self._trimmed(self.history, saved, is_applied=False)
+            return self._run_trimmer(self.history, stored, is_applied=False)
         except Exception as error:
             self.give_up_trimming(error)
             return None
 
-    def _trimming(self, trim: LiveTrim | None) -> Trimming | None:
+    def _trimming_record(self, trim: LiveTrim | None) -> Trimming | None:
+        """Describes for the log what the policy did, or would have done."""
         if not self.side:
             return None
-        version, before = self.project.active.version, self.tokens_before
         if trim is None:
-            return Trimming(self.side, version, before, before, self.notices)
+            return Trimming(
+                side=self.side,
+                version=self.project.active.version,
+                tokens_before=self.tokens_before,
+                tokens_after=self.tokens_before,
+                reasons=self.notices,
+            )
         result = trim.result
         sent = breakdown_of(trim.history.parsed_as(result.messages), self._tools.tokens)
-        sizes = (result.tokens_before, result.tokens_after)
         return Trimming(
-            self.side, version, *sizes, result.reasons, sent if trim.is_applied else None
+            side=self.side,
+            version=self.project.active.version,
+            tokens_before=result.tokens_before,
+            tokens_after=result.tokens_after,
+            reasons=result.reasons,
+            sent=sent if trim.is_applied else None,
         )
 
-    def _settled_name(self) -> str:
-        thread = self.thread or ConversationRef(f"thread-{self.id[-12:]}")
-        if thread.is_guess and (found := self._conversation_by_overlap()):
-            thread.name = found.name
-        thread.is_guess = False
-        return thread.name
+    def _settle_conversation_name(self) -> str:
+        """Gives the name to log under, after checking a guessed one against the log once more."""
+        conversation = self.conversation or ConversationRef(self._new_conversation_name())
+        if conversation.is_guess and (found := self._conversation_by_overlap()):
+            conversation.name = found.name
+        conversation.is_guess = False
+        return conversation.name
+
+    def _new_conversation_name(self) -> str:
+        return f"thread-{self.id[-12:]}"
 
     def _conversation_by_overlap(self) -> Conversation | None:
-        parsed = self.history.parsed if self.history else []
-        entry = Entry(parsed, [LoggedCall(b"", len(parsed), None)], user=self.user)
-        digests = [self.project.digest(message.fingerprint) for message in parsed]
+        messages = self.history.parsed if self.history else []
+        call = LoggedCall(identity=b"", sent=len(messages), reply=None)
+        entry = Entry(messages, [call], user=self.user)
+        digests = [self.project.digest(message.fingerprint) for message in messages]
         return conversation_lookup.find_conversation(self.project, entry, digests, self.started_at)
+
+
+def _ends_turn(call: LoggedCall) -> bool:
+    """Whether the call got a whole reply that calls no tool."""
+    return call.status == Status.OK and call.reply is not None and not call.reply.tool_calls

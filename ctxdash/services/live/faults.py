@@ -11,14 +11,19 @@ from ctxdash.store.models import Fault, Project
 logger = logging.getLogger(__name__)
 
 
-def cause_of_fault(error: BaseException) -> str:
-    """Logs where it arose, but not its message, which can quote a prompt or a key."""
+def log_error(error: BaseException) -> str:
+    """Logs where the error arose, and gives the name of its type, which is safe to show.
+
+    Its message is left out of both, as it can quote a prompt or a key.
+    """
+    cause = type(error).__name__
     frames = "".join(traceback.format_tb(error.__traceback__))
-    logger.error("%s in the gateway:\n%s", type(error).__name__, frames)
-    return type(error).__name__
+    logger.error("%s in the gateway:\n%s", cause, frames)
+    return cause
 
 
-def note_fault(project: Project, stage: str, cause: str, times: int = 1) -> None:
+def record_fault(project: Project, stage: str, cause: str, times: int = 1) -> None:
+    """Adds to the project's count of faults at this stage, and keeps the latest cause."""
     fault, _ = Fault.objects.get_or_create(project=project, stage=stage)
     Fault.objects.filter(pk=fault.pk).update(
         cause=cause[:300], count=F("count") + times, last_at=timezone.now()

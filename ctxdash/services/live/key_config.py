@@ -1,4 +1,4 @@
-"""A key's project, with the settings that each of its calls needs."""
+"""Finds an API key's project and settings, and keeps them in memory until they change."""
 
 from typing import NamedTuple
 
@@ -13,41 +13,56 @@ from ctxdash.store.config_version import config_version_of_key
 from ctxdash.store.models import Project
 
 
-class Setup(NamedTuple):
+class KeyConfig(NamedTuple):
+    """A key's project, with the settings that each of its calls needs."""
+
     project: Project
     upstreams: Upstreams
-    book: PriceBook
-    corrections: dict[str, float]
+    price_book: PriceBook
+    corrections: dict[str, float]  # To our token counts, by model.
 
     def input_limit(self, model: str) -> InputLimit:
-        return InputLimit(self.book.input_limit(model), self.corrections.get(model, 1))
+        return InputLimit(self.price_book.input_limit(model), self.corrections.get(model, 1))
 
 
-_known: dict[str, Setup] = {}
+_by_key_digest: dict[str, KeyConfig] = {}
 
 
-def setup_of_key(secret: str) -> Setup | None:
-    """While the database is away, a key that has worked here goes on working."""
+def config_of_key(secret: str) -> KeyConfig | None:
+    """Gives the key's config, or None for an unknown key.
+
+    While the database is away, a key that has worked in this process goes on working.
+    Any other raises the database's error.
+    """
     digest = key_digest(secret)
     try:
-        return _current(secret, digest)
+        return _refresh(secret, digest)
     except Error:
-        connection.close()  # It may only have gone stale.
+        connection.close()  # It may only have gone stale, so try a new one.
     try:
-        return _current(secret, digest)
+        return _refresh(secret, digest)
     except Error:
         connection.close()
-        if digest not in _known:
+        if digest not in _by_key_digest:
             raise
-        return _known[digest]
+        return _by_key_digest[digest]
 
 
-def _current(secret: str, digest: str) -> Setup | None:
-    stamp, setup = config_version_of_key(digest), _known.get(digest)
-    if setup and setup.project.config_version == stamp:
-        return setup
-    if stamp and (project := project_of_key(secret)):
-        _known[digest] = Setup(project, Upstreams(project), PriceBook(), corrections_of(project.pk))
-        return _known[digest]
-    _known.pop(digest, None)
-    return None
+def _refresh(secret: str, digest: str) -> KeyConfig | None:
+    """Gives the config in memory, after loading it anew if its version has changed."""
+    version = config_version_of_key(digest)
+    config = _by_key_digest.get(digest)
+    if config and config.project.config_version == version:
+        return config
+    project = project_of_key(secret) if version else None
+    if project is None:
+        _by_key_digest.pop(digest, None)
+        return None
+    config = KeyConfig(
+        project=project,
+        upstreams=Upstreams(project),
+        price_book=PriceBook(),
+        corrections=corrections_of(project.pk),
+    )
+    _by_key_digest[digest] = config
+    return config

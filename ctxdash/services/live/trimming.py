@@ -10,7 +10,8 @@ from ctxdash.embeddings import Embed, configured_embedder
 from ctxdash.privacy.placeholders import Placeholders
 from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.services.live.state_encryption import seal, unseal
-from ctxdash.store.models import Project, SummaryJob, SummaryVersion
+from ctxdash.services.live.thresholds import thresholds_digest
+from ctxdash.store.models import Conversation, Project, SummaryJob, SummaryVersion, TrimState
 from ctxdash.store.saved_state import saved_state
 from ctxdash.trim import Result
 from ctxdash.trim.apply import Trimmer
@@ -21,7 +22,7 @@ _VERSIONS_TRIED = 10  # Newest first. Older ones matter only after the history w
 
 
 class StoredConversation(NamedTuple):
-    """A conversation as it is stored; all empty for a new one."""
+    """A conversation's side and TrimState, as they are stored; all empty for a new one."""
 
     pk: int | None = None
     side: str = ""
@@ -34,14 +35,25 @@ class StoredConversation(NamedTuple):
         return cls(*saved_state(project, name))
 
 
+class _Envelope(NamedTuple):
+    """What is sealed in a TrimState, as JSON under these names."""
+
+    thresholds: str  # The digest of those that it was made under.
+    summary: int  # The number of the SummaryVersion in use, or 0.
+    state: dict[str, Any]  # The trimmer's.
+
+
 @dataclass
 class LiveTrim:
-    """With `is_applied` off, it only finds what the policy would send, and calls no model."""
+    """Trims a history as it is constructed, and holds the outcome in `result`.
+
+    With `is_applied` off, it only finds what the policy would send, and calls no model.
+    """
 
     project: Project
     history: History
-    request: dict[str, Any]
-    saved: StoredConversation
+    tools: Any
+    stored: StoredConversation
     is_applied: bool
     task_finished: bool = False
     limit: InputLimit = UNKNOWN_LIMIT
@@ -50,26 +62,26 @@ class LiveTrim:
         self.policy = self.project.active.policy
         self.summarises = self.is_applied and self.policy.spec.summarises
         self.summary_model: str = settings.SUMMARY_MODEL if self.summarises else ""
-        # A state made under other thresholds would hide the change.
-        made_under = repr((self.policy, self.is_applied, self.summary_model))
-        self.thresholds = self.project.digest(made_under.encode(errors="replace"))
-        self._opened = self._open()
-        self.summary_number: int = self._opened.get("summary", 0)
+        self.thresholds = thresholds_digest(
+            self.project, self.policy, is_applied=self.is_applied, summary_model=self.summary_model
+        )
+        self._opened = self._open_envelope()
+        self.summary_number = self._opened.summary if self._opened else 0
         self.trimmer = Trimmer(
             self.history,
             self.policy,
-            self._opened.get("state"),
-            tools=self.request.get("tools") or self.request.get("functions"),
+            self._opened.state if self._opened else None,
+            tools=self.tools,
             embed=self._embedder(),
             limit=self.limit,
             task_finished=self.task_finished,
         )
-        if self.summarises and (self.saved.newest_summary or 0) != self.summary_number:
+        if self.summarises and (self.stored.newest_summary or 0) != self.summary_number:
             self._adopt_newest_summary()
         self.folded_before = self.trimmer.state.folded_turns
-        self.result = self._with_job_notice(self.trimmer.result(defer=bool(self.summary_model)))
+        self.result = self._with_job_notices(self.trimmer.result(defer=bool(self.summary_model)))
         if self.trimmer.state.folded_turns != self.folded_before:
-            self.summary_number = 0
+            self.summary_number = 0  # The summary in use is no stored version.
 
     @cached_property
     def placeholders(self) -> Placeholders:
@@ -78,68 +90,81 @@ class LiveTrim:
 
     @property
     def has_new_state(self) -> bool:
-        """A side call under the same id, as for a title, has none, and leaves the saved one alone."""
+        """Whether there is a state to save, other than the one that was loaded.
+
+        A side call under the same id, as for a title, has none, and leaves the saved one alone.
+        """
         state = self.result.state
-        has_any = state["horizon"] or state["seen"] or state["vectors"]
-        return bool(has_any) and self._envelope != self._opened
+        has_state = bool(state["horizon"] or state["seen"] or state["vectors"])
+        return has_state and self._envelope() != self._opened
 
-    def sealed(self) -> dict[str, Any]:
+    def save_state(self, conversation: Conversation) -> None:
         horizon = self.trimmer.state.horizon
-        sealed = seal(self.project, self.history.digests[horizon], self._envelope)
-        return {"horizon": horizon, "sealed": sealed}
+        sealed = seal(self.project, self.history.digests[horizon], self._envelope()._asdict())
+        TrimState.objects.update_or_create(
+            conversation=conversation, defaults={"horizon": horizon, "sealed": sealed}
+        )
 
-    def digest_of(self, turns: int) -> str:
+    def digest_of_turns(self, turns: int) -> str:
+        """Gives the keyed digest of the messages in the first `turns` turns."""
         outline = self.trimmer.request.outline
         count = outline.history_count_before[outline.turn_start(turns)]
         return self.project.digest(self.history.digests[count].encode())
 
-    def covers(self, version: SummaryVersion) -> bool:
+    def starts_with_turns_of(self, version: SummaryVersion) -> bool:
+        """Whether this history begins with the very turns that the summary stands for."""
         is_within = version.turns <= self.trimmer.request.turn
-        return is_within and version.digest == self.digest_of(version.turns)
+        return is_within and version.digest == self.digest_of_turns(version.turns)
 
-    @property
-    def _envelope(self) -> dict[str, Any]:
-        return {
-            "thresholds": self.thresholds,
-            "summary": self.summary_number,
-            "state": self.result.state,
-        }
+    def _envelope(self) -> _Envelope:
+        return _Envelope(self.thresholds, self.summary_number, self.result.state)
 
-    def _open(self) -> dict[str, Any]:
-        horizon, digests = self.saved.horizon or 0, self.history.digests
-        if not self.saved.sealed or horizon >= len(digests) - 1:
-            return {}
-        opened = unseal(self.project, digests[horizon], bytes(self.saved.sealed)) or {}
-        return opened if opened.get("thresholds") == self.thresholds else {}
+    def _open_envelope(self) -> _Envelope | None:
+        """Unseals the stored state, if it was made from this history under these thresholds."""
+        horizon = self.stored.horizon or 0
+        digests = self.history.digests
+        if not self.stored.sealed or horizon >= len(digests) - 1:
+            return None
+        opened = unseal(self.project, digests[horizon], bytes(self.stored.sealed))
+        if not opened or opened["thresholds"] != self.thresholds:
+            return None
+        return _Envelope(opened["thresholds"], opened["summary"], opened["state"])
 
     def _adopt_newest_summary(self) -> None:
         request = self.trimmer.request
         if between(request.outline.signed, request.opening, request.end):
             return  # A tool loop's signed thinking is bound to the prompt as it was.
         newer = SummaryVersion.objects.filter(
-            conversation=self.saved.pk, number__gt=self.summary_number
+            conversation=self.stored.pk, number__gt=self.summary_number
         )
         for version in newer[:_VERSIONS_TRIED]:
-            if self.covers(version) and self._is_due(version):
+            if self.starts_with_turns_of(version) and self._is_due(version):
                 self.trimmer.adopt(version.turns, self.placeholders.reveal(version.text))
                 self.summary_number = version.number
                 return
 
     def _is_due(self, version: SummaryVersion) -> bool:
+        """Whether this call may use the summary. One made under other thresholds must fit these."""
         turn = self.trimmer.request.turn
         if version.thresholds == self.thresholds:
             return turn >= version.due_turn
         return turn > self.policy.summary_at and version.turns <= turn - self.policy.max_turns
 
-    def _with_job_notice(self, result: Result) -> Result:
+    def _with_job_notices(self, result: Result) -> Result:
+        """Adds the summary job's notices to the reasons, while a summary is awaited."""
         if not self.trimmer.wanted_turns:
             return result
-        jobs = SummaryJob.objects.filter(conversation=self.saved.pk)
+        jobs = SummaryJob.objects.filter(conversation=self.stored.pk)
         notices = jobs.values_list("notices", flat=True).first()
-        return replace(result, reasons=[*result.reasons, *notices]) if notices else result
+        if not notices:
+            return result
+        return replace(result, reasons=[*result.reasons, *notices])
 
     def _embedder(self) -> Embed | None:
-        is_used = self.is_applied and self.policy.spec.needs_text
-        if not is_used or (embed := configured_embedder()) is None:
+        """Gives the configured embedder, made to see only redacted text, if the policy needs it."""
+        if not (self.is_applied and self.policy.spec.needs_text):
+            return None
+        embed = configured_embedder()
+        if embed is None:
             return None
         return lambda texts: embed([self.placeholders.hide(text) for text in texts])

@@ -35,6 +35,12 @@ def bearer(project):
     return {"Authorization": f"Bearer {issue_key(ApiKey(project=project))}"}
 
 
+def test_the_gateway_is_among_the_routes_and_wants_a_key_not_a_login(admin_client):
+    assert {"/v1/chat/completions", "/v1/models"} <= set(PRIVATE)
+    assert admin_client.post("/v1/chat/completions").status_code == 401
+    assert admin_client.get("/v1/models").status_code == 401
+
+
 @pytest.mark.parametrize("has_key", [False, True])
 def test_strangers_reach_no_route_and_a_key_opens_no_page(client, project, record, has_key):
     record(textbook_chat(2))

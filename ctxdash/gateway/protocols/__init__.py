@@ -1,0 +1,1 @@
+"""The APIs that the gateway speaks. To add one, subclass `Protocol` and route it in urls.py."""

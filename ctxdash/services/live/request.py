@@ -1,0 +1,14 @@
+"""What trimming and logging need to know of a request, whichever protocol it came in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class LiveRequest:
+    """Its messages and tools are the app's own objects, unchanged and not yet checked."""
+
+    model: str
+    messages: list[Any]
+    tools: Any = None
+    user: str = ""
