@@ -4,10 +4,12 @@
   const cookie = `ctxdash_zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}`;
   const wasKnown = document.cookie.split("; ").includes(cookie);
   document.cookie = `${cookie}; path=/; max-age=31536000; samesite=lax`;
-  const isStale = !wasKnown && document.cookie.includes(cookie) && !cookie.endsWith(`=${encodeURIComponent(document.body.dataset.zone)}`);
+  const isStale =
+    !wasKnown &&
+    document.cookie.includes(cookie) &&
+    !cookie.endsWith(`=${encodeURIComponent(document.body.dataset.zone)}`);
   if (isStale && document.querySelector("nav")) location.reload();
 }
-
 
 // A control marked data-submits applies as soon as it changes.
 document.addEventListener("change", ({ target }) => {
@@ -16,7 +18,8 @@ document.addEventListener("change", ({ target }) => {
     // Another project has other models, and its data may lie in another period.
     target.form.model.value = "";
     if (target.form.period.hasAttribute("data-automatic")) {
-      for (const field of target.form.querySelectorAll("#period, [type=date]")) field.disabled = true;
+      for (const field of target.form.querySelectorAll("#period, [type=date]"))
+        field.disabled = true;
     }
   }
   target.form.requestSubmit();
@@ -25,9 +28,11 @@ document.addEventListener("change", ({ target }) => {
 // Keeps URLs short enough to share.
 document.addEventListener("htmx:configRequest", ({ detail: { parameters } }) => {
   const isCustom = parameters.period === "custom";
-  for (const unused of document.querySelectorAll(".control[hidden] input")) delete parameters[unused.name];
+  for (const unused of document.querySelectorAll(".control[hidden] input"))
+    delete parameters[unused.name];
   for (const name of Object.keys(parameters)) {
-    if (parameters[name] === "" || (!isCustom && ["since", "until"].includes(name))) delete parameters[name];
+    if (parameters[name] === "" || (!isCustom && ["since", "until"].includes(name)))
+      delete parameters[name];
   }
 });
 
@@ -40,7 +45,10 @@ for (const name of ["htmx:sendError", "htmx:responseError", "htmx:afterSwap"]) {
 // Selecting works where the clipboard doesn't: on a plain-HTTP address other than localhost.
 document.addEventListener("DOMContentLoaded", () => {
   for (const snippet of document.querySelectorAll("pre[data-copy]")) {
-    const button = Object.assign(document.createElement("button"), { className: "copy", textContent: snippet.dataset.copy });
+    const button = Object.assign(document.createElement("button"), {
+      className: "copy",
+      textContent: snippet.dataset.copy,
+    });
     button.addEventListener("click", () => {
       getSelection().selectAllChildren(snippet);
       navigator.clipboard?.writeText(snippet.textContent);

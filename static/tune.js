@@ -5,16 +5,17 @@
 document.addEventListener("input", ({ target }) => {
   const form = target.closest("#sliders");
   if (!form) return;
-  const { max_turns: turns, summary_at: at, strategy } = form.elements;
+  const { max_turns: maxTurns, summary_at: summaryAt, strategy } = form.elements;
   for (const control of form.querySelectorAll(".control")) {
     control.hidden = !control.dataset.for.split(" ").includes(strategy.value);
   }
   // SUMMARY_AT must stay above MAX_TURNS, so each pushes the other along.
-  if (!at.closest(".control").hidden && Number(at.value) <= Number(turns.value)) {
-    if (target === at) turns.value = at.value - 1;
-    else at.value = Number(turns.value) + 1;
+  if (!summaryAt.closest(".control").hidden && Number(summaryAt.value) <= Number(maxTurns.value)) {
+    if (target === summaryAt) maxTurns.value = summaryAt.value - 1;
+    else summaryAt.value = Number(maxTurns.value) + 1;
   }
-  for (const slider of form.querySelectorAll("[type=range]")) slider.previousElementSibling.value = slider.value;
+  for (const slider of form.querySelectorAll("[type=range]"))
+    slider.previousElementSibling.value = slider.value;
 });
 
 // A policy that is being tried stays in hand when the traffic or the floor changes.
@@ -31,38 +32,115 @@ const share = (value) => `${Math.floor(1000 * value + 1e-9) / 10}%`;
 const height = (recall) => -Math.log10(1.002 - recall);
 
 function dots(name, points, marker) {
-  const said = (p) => say(gettext("{0} of the cost, {1} of the facts"), share(p.x), share(p.y));
-  const text = points.map((p) => `${p.name}<br>${said(p)}${p.objection && "<br>" + p.objection}`);
-  const [x, y, customdata] = [(p) => p.x, (p) => height(p.y), (p) => p.link].map((read) => points.map(read));
-  return { name, x, y, customdata, text, marker, type: "scatter", mode: "markers", hovertemplate: "%{text}<extra></extra>", cliponaxis: false };
+  const text = points.map((point) => {
+    const figures = fillIn(
+      gettext("{0} of the cost, {1} of the facts"),
+      share(point.x),
+      share(point.y),
+    );
+    return [point.name, figures, point.objection].filter(Boolean).join("<br>");
+  });
+  const x = points.map((point) => point.x);
+  const y = points.map((point) => height(point.y));
+  const customdata = points.map((point) => point.link);
+  return {
+    name,
+    x,
+    y,
+    customdata,
+    text,
+    marker,
+    type: "scatter",
+    mode: "markers",
+    hovertemplate: "%{text}<extra></extra>",
+    cliponaxis: false,
+  };
 }
 
 function callout(point, text, ax, ay) {
-  return { x: point.x, y: height(point.y), text, ax, ay, arrowhead: 0, arrowwidth: 1, standoff: 7, arrowcolor: colour("muted"), font: { color: colour("ink") } };
+  return {
+    x: point.x,
+    y: height(point.y),
+    text,
+    ax,
+    ay,
+    arrowhead: 0,
+    arrowwidth: 1,
+    standoff: 7,
+    arrowcolor: colour("muted"),
+    font: { color: colour("ink") },
+  };
 }
 
 FIGURES.frontier = (data) => {
-  const edge = { ...dots(gettext("Frontier"), data.frontier, {}), mode: "lines", hovertemplate: undefined, hoverinfo: "skip", line: { color: colour("ink"), width: 1.5, shape: "hv" } };
-  const groups = Object.entries(STRATEGY_LOOKS).map(([strategy, [tint, symbol]]) => {
+  const edge = {
+    ...dots(gettext("Frontier"), data.frontier, {}),
+    mode: "lines",
+    hovertemplate: undefined,
+    hoverinfo: "skip",
+    line: { color: colour("ink"), width: 1.5, shape: "hv" },
+  };
+  const groups = Object.entries(STRATEGY_MARKERS).map(([strategy, [tint, symbol]]) => {
     const points = data.dots.filter((point) => point.strategy === strategy);
-    return dots(strategy, points, { color: colour(tint), size: 8, opacity: 0.85, symbol: points.map((p) => symbol + (p.objection && "-open")) });
+    return dots(strategy, points, {
+      color: colour(tint),
+      size: 8,
+      opacity: 0.85,
+      symbol: points.map((point) => (point.objection ? `${symbol}-open` : symbol)),
+    });
   });
-  const ring = (points) => ({ ...dots("", points, { symbol: "circle-open", size: 16, color: colour("ink"), line: { width: 1.5 } }), showlegend: false });
-  const floor = { type: "line", xref: "paper", x0: 0, x1: 1, y0: height(data.floor), y1: height(data.floor), layer: "below", line: { color: colour("muted"), width: 1, dash: "dot" } };
+  const ring = (points) => ({
+    ...dots("", points, {
+      symbol: "circle-open",
+      size: 16,
+      color: colour("ink"),
+      line: { width: 1.5 },
+    }),
+    showlegend: false,
+  });
+  const floor = {
+    type: "line",
+    xref: "paper",
+    x0: 0,
+    x1: 1,
+    y0: height(data.floor),
+    y1: height(data.floor),
+    layer: "below",
+    line: { color: colour("muted"), width: 1, dash: "dot" },
+  };
   const lowest = Math.min(data.floor, 0.95, ...data.dots.map((point) => point.y));
   const ticks = [0, 0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 1];
-  const axis = (text) => ({ title: { text, standoff: 6, font: { size: 12 } }, tickformat: ".0%", rangemode: "normal" });
+  const axis = (text) => ({
+    title: { text, standoff: 6, font: { size: 12 } },
+    tickformat: ".0%",
+    rangemode: "normal",
+  });
   const layout = {
     hovermode: "closest",
     shapes: [floor],
-    annotations: [...data.recommended.map((p) => callout(p, gettext("Recommended"), -52, -22)), ...data.active.map((p) => callout(p, gettext("Active"), 34, -22))],
+    annotations: [
+      ...data.recommended.map((point) => callout(point, gettext("Recommended"), -52, -22)),
+      ...data.active.map((point) => callout(point, gettext("Active"), 34, -22)),
+    ],
     xaxis: axis(data.measure),
-    yaxis: { ...axis(gettext("Reused facts kept")), range: [height(lowest) - 0.15, height(1) + 0.35], tickvals: ticks.map(height), ticktext: ticks.map(share) },
+    yaxis: {
+      ...axis(gettext("Reused facts kept")),
+      range: [height(lowest) - 0.15, height(1) + 0.35],
+      tickvals: ticks.map(height),
+      ticktext: ticks.map(share),
+    },
   };
-  return [[edge, ...groups.filter((group) => group.x.length), ring(data.recommended), ring(data.active)], layout, (point) => location.assign(point.customdata)];
+  return [
+    [edge, ...groups.filter((group) => group.x.length), ring(data.recommended), ring(data.active)],
+    layout,
+    (point) => location.assign(point.customdata),
+  ];
 };
 
 FIGURES.trial = ({ calls, before, after, is_rebuilt }) => {
-  const xaxis = { ...countingAxis(gettext("Call"), calls), unifiedhovertitle: { text: `${gettext("Call")} %{x}` } };
-  return [beforeAndAfter(calls, before, after, whole, is_rebuilt), { xaxis }];
+  const xaxis = {
+    ...countingAxis(gettext("Call"), calls),
+    unifiedhovertitle: { text: `${gettext("Call")} %{x}` },
+  };
+  return [beforeAndAfter(calls, before, after, wholeNumber, is_rebuilt), { xaxis }];
 };

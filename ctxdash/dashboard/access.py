@@ -1,3 +1,5 @@
+"""Who may see a page, and who may change something."""
+
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -12,7 +14,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 
 def private_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """A read-only view for people who are logged in."""
+    """Makes a view read-only, and open only to people who are logged in."""
 
     @require_safe
     @never_cache
@@ -28,17 +30,22 @@ def private_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespons
 
 
 def action(permission: str) -> Callable[[Callable[..., HttpResponse]], Callable[..., HttpResponse]]:
-    """A change, for people who have that permission."""
+    """Makes a view take only POST requests, from people who have that permission."""
     allowed = permission_required(permission, raise_exception=True)
     return lambda view: require_POST(login_required(allowed(view)))
 
 
-def back(request: HttpRequest) -> HttpResponse:
-    """To the page of ours that the form names."""
+def redirect_back(request: HttpRequest) -> HttpResponse:
+    """Redirects to the page that the form names as `next`, if it is one of ours."""
     page = request.POST.get("next", "")
-    is_ours = page.startswith("/") and url_has_allowed_host_and_scheme(page, None)
-    return HttpResponseRedirect(page if is_ours else "/")
+    return HttpResponseRedirect(page if is_our_page(page) else "/")
+
+
+def is_our_page(url: str) -> bool:
+    """Tells whether a URL is a path on this server, and so safe to redirect to."""
+    return url.startswith("/") and url_has_allowed_host_and_scheme(url, allowed_hosts=None)
 
 
 def is_fragment(request: Any) -> bool:
+    """Tells whether htmx is asking for a part of a page."""
     return bool(request.htmx)

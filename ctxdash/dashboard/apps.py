@@ -1,3 +1,5 @@
+"""Registers the dashboard with Django."""
+
 from django.apps import AppConfig
 
 

@@ -1,4 +1,4 @@
-"""plotly.js, straight from its wheel, so that no page loads anything from another host."""
+"""Serves plotly.js straight from its wheel, so that no page loads anything from another host."""
 
 import gzip
 from functools import cache
@@ -14,7 +14,7 @@ PLOTLY_VERSION = version("plotly")
 
 
 @cache
-def _compressed() -> bytes:
+def _gzipped_plotly() -> bytes:
     return gzip.compress((files("plotly") / "package_data" / "plotly.min.js").read_bytes(), 6)
 
 
@@ -24,5 +24,5 @@ def _compressed() -> bytes:
 def plotly(request: HttpRequest) -> HttpResponse:
     content_type = "text/javascript; charset=utf-8"
     if "gzip" in request.headers.get("Accept-Encoding", ""):
-        return HttpResponse(_compressed(), content_type, headers={"Content-Encoding": "gzip"})
-    return HttpResponse(gzip.decompress(_compressed()), content_type)
+        return HttpResponse(_gzipped_plotly(), content_type, headers={"Content-Encoding": "gzip"})
+    return HttpResponse(gzip.decompress(_gzipped_plotly()), content_type)

@@ -1,6 +1,6 @@
-"""How do my calls get here, and has one arrived?"""
+"""The Connect page: how do my calls get here, and has one arrived?"""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.contrib import messages
 from django.db.models import F, Max
@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django_htmx.http import HttpResponseClientRefresh
 
-from ctxdash.dashboard.access import action, back, is_fragment, private_page
+from ctxdash.dashboard.access import action, is_fragment, private_page, redirect_back
 from ctxdash.dashboard.filters import named_project, read_filters
 from ctxdash.formats.tables.columns import MAPPABLE, NEEDED
 from ctxdash.lib.db_text import storable
@@ -24,14 +24,23 @@ from ctxdash.tasks import send
 
 _MAY_UPLOAD = "store.add_upload"
 _UPLOADS_LISTED = 8
+_LONGEST_ID = 18  # Digits that fit in a 64-bit integer.
+
+
+class ColumnChoice(NamedTuple):
+    """A field of a call, which the user matches with a column of an uploaded table."""
+
+    name: str
+    is_required: bool
+    guessed_index: int | None
 
 
 @private_page
 def page(request: HttpRequest) -> HttpResponse:
-    return _page(request)
+    return _render_page(request)
 
 
-def _page(request: HttpRequest, key: str = "") -> HttpResponse:
+def _render_page(request: HttpRequest, key: str = "") -> HttpResponse:
     filters = read_filters(request)
     real = [project for project in filters.projects if not project.synthetic]
     project = filters.project if filters.project in real else next(iter(real), None)
@@ -50,9 +59,10 @@ def _page(request: HttpRequest, key: str = "") -> HttpResponse:
 
 @private_page
 def arrival(request: HttpRequest) -> HttpResponse:
-    """Polled until a call comes."""
+    """Shows the first call after the id `since`. The page polls this until one comes."""
     since = request.GET.get("since", "")
-    project, after = named_project(request), int(since[:18]) if since.isdecimal() else 0
+    project = named_project(request)
+    after = int(since[:_LONGEST_ID]) if since.isdecimal() else 0
     # Adding 0 keeps the database from reading the project's every call by its index.
     newer = Call.objects.alias(owner=F("project") + 0).filter(
         PRODUCTION, owner=project.pk, pk__gt=after
@@ -65,15 +75,17 @@ def arrival(request: HttpRequest) -> HttpResponse:
 @never_cache
 @action("store.add_apikey")
 def make_key(request: HttpRequest) -> HttpResponse:
-    return _page(request, issue_key(ApiKey(project=_real_project(request), name="Connect page")))
+    key = issue_key(ApiKey(project=_real_project(request), name="Connect page"))
+    return _render_page(request, key)
 
 
 @action(_MAY_UPLOAD)
 def upload(request: HttpRequest) -> HttpResponse:
-    project, file = _real_project(request), request.FILES.get("file")
+    project = _real_project(request)
+    file = request.FILES.get("file")
     if file is None or file.file is None:
         messages.error(request, _("Choose a file first."))
-        return back(request)
+        return redirect_back(request)
     job = Upload(
         project=project,
         name=storable(file.name or "")[:200],
@@ -94,21 +106,22 @@ def upload_page(request: HttpRequest, pk: int) -> HttpResponse:
         "has_no_worker": jobs.has_no_worker(job),
     }
     if is_fragment(request):
-        return (
-            render(request, "connect/progress.html", context)
-            if job.is_unfinished
-            else HttpResponseClientRefresh()
-        )
+        if job.is_unfinished:
+            return render(request, "connect/progress.html", context)
+        return HttpResponseClientRefresh()
     if job.report:
-        tally = ImportCounts(**job.report["tally"])
+        counts = ImportCounts(**job.report["tally"])
         context |= {
-            "tally": tally,
-            "headline": import_report.headline(tally),
-            "remarks": list(import_report.remarks(tally)),
+            "counts": counts,
+            "headline": import_report.headline(counts),
+            "remarks": list(import_report.remarks(counts)),
         }
     if job.header:
         context["columns"] = [
-            (name, name in NEEDED, job.header["places"].get(name)) for name in MAPPABLE
+            ColumnChoice(
+                name, is_required=name in NEEDED, guessed_index=job.header["places"].get(name)
+            )
+            for name in MAPPABLE
         ]
     return render(request, "connect/upload.html", context)
 
@@ -130,9 +143,11 @@ def cancel_upload(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _real_project(request: HttpRequest) -> Project:
-    project = (
-        named_project(request) if request.GET.get("project") else ensure_project(DEFAULT_PROJECT)
-    )
+    """Returns the project that the URL names, or the default. The demo's takes no real calls."""
+    if request.GET.get("project"):
+        project = named_project(request)
+    else:
+        project = ensure_project(DEFAULT_PROJECT)
     if project.synthetic:
         raise Http404
     return project

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from django import forms
@@ -23,7 +23,14 @@ from ctxdash.store.selection import Selection
 _PLAUSIBLE_DATES = [MinValueValidator(date(1999, 1, 1)), MaxValueValidator(date(2101, 1, 1))]
 
 
-class _Query(forms.Form):
+class _Extent(NamedTuple):
+    """The days of the first and the last call."""
+
+    first_day: date
+    last_day: date
+
+
+class _FilterForm(forms.Form):
     project = forms.CharField(required=False)
     period = forms.ChoiceField(choices=periods.CHOICES, required=False)
     since = forms.DateField(required=False, validators=_PLAUSIBLE_DATES)
@@ -50,78 +57,126 @@ class Filters:
     def selection(self) -> Selection:
         if self.project is None:
             raise Http404
-        bounds = (None, None) if self.period.key == "all" else self.period.bounds
-        return Selection(self.project, self.model, *bounds)
+        if self.period.key == "all":
+            return Selection(self.project, self.model)
+        since, until = self.period.bounds
+        return Selection(self.project, self.model, since=since, until=until)
 
     @cached_property
     def spending(self) -> Selection:
-        """With the summary calls, which are part of the bill."""
+        """The selection with the summary calls, which are part of the bill."""
         return replace(self.selection, with_summaries=True)
 
     @property
     def query(self) -> str:
-        """Carries the filters to another page."""
+        """The query string that carries the filters to another page."""
         values: dict[str, Any] = {"project": self.project.name} if self.project else {}
         if self.period_is_chosen:
             values["period"] = self.period.key
             if self.period.key == "custom":
                 values |= {"since": self.period.first_day, "until": self.period.last_day}
-        return urlencode(values | ({"model": self.model} if self.model else {}))
+        if self.model:
+            values["model"] = self.model
+        return urlencode(values)
 
 
 def read_filters(request: HttpRequest, default_period: str = "") -> Filters:
-    form = _Query(request.GET)
+    """Reads the filters from the URL. A bad one falls back to its default, noted in `problems`."""
+    form = _FilterForm(request.GET)
     problems = [f"{name}: {errors[0]}" for name, errors in form.errors.items()]
     asked = form.cleaned_data
-    quarters = Rollup.objects.filter(project=OuterRef("pk"), quarters=QUARTER).order_by("-slot")
-    projects = list(Project.objects.annotate(last_slot=Subquery(quarters.values("slot")[:1])))
-    project = next((p for p in projects if p.name == asked.get("project")), None)
-    if asked.get("project") and project is None:
-        problems.append(_("There is no project named “{0}”.", asked["project"]))
-    project = project or max(projects, key=_interest, default=None)
-    days = Rollup.objects.filter(project=project, quarters=DAY).exclude(model="")
-    models = list(days.order_by("model").values_list("model", flat=True).distinct())
-    if (model := asked.get("model", "")) and model not in models:
+
+    projects = _projects_with_last_slot()
+    project = next((each for each in projects if each.name == asked.get("project")), None)
+    if project is None:
+        if asked.get("project"):
+            problems.append(_("There is no project named “{0}”.", asked["project"]))
+        project = max(projects, key=_rank_as_default, default=None)
+
+    models = _models_called(project)
+    model = asked.get("model", "")
+    if model and model not in models:
         problems.append(_("This project has no calls to “{0}”, so all models are shown.", model))
         model = ""
-    key = asked.get("period") or ("custom" if asked.get("since") or asked.get("until") else "")
+
+    period_key = asked.get("period", "")
+    if not period_key and (asked.get("since") or asked.get("until")):
+        period_key = "custom"
     traffic = Selection(project or Project(pk=0), model, with_summaries=True)
-    extent = traffic.extent()
-    period = _period(key or default_period, asked, traffic, extent)
-    search = asked.get("q", "")
+    extent = _extent(traffic)
     return Filters(
-        projects, project, period, bool(key), models, model, search, problems, bool(extent)
+        projects=projects,
+        project=project,
+        period=_period(period_key or default_period, asked, traffic, extent),
+        period_is_chosen=bool(period_key),
+        models=models,
+        model=model,
+        search=asked.get("q", ""),
+        problems=problems,
+        has_calls=extent is not None,
     )
 
 
-def _interest(project: Any) -> tuple[bool, bool, int, int]:
-    """Real traffic comes before the demo's, and the demo's before none."""
+def _projects_with_last_slot() -> list[Project]:
+    """Lists the projects, each with the quarter of an hour of its latest call as `last_slot`."""
+    quarters = Rollup.objects.filter(project=OuterRef("pk"), quarters=QUARTER).order_by("-slot")
+    return list(Project.objects.annotate(last_slot=Subquery(quarters.values("slot")[:1])))
+
+
+def _rank_as_default(project: Any) -> tuple[bool, bool, int, int]:
+    """Ranks real traffic above the demo's, and the demo's above none; then the latest first."""
     return bool(project.last_slot), not project.synthetic, project.last_slot or 0, project.pk
 
 
-def _period(
-    key: str, asked: dict[str, Any], traffic: Selection, extent: tuple[datetime, datetime] | None
-) -> Period:
+def _models_called(project: Project | None) -> list[str]:
+    days = Rollup.objects.filter(project=project, quarters=DAY).exclude(model="")
+    return list(days.order_by("model").values_list("model", flat=True).distinct())
+
+
+def _period(key: str, asked: dict[str, Any], traffic: Selection, extent: _Extent | None) -> Period:
     if key in periods.PRESETS:
         return Period.preset(key)
-    first, last = map(timezone.localdate, extent or (None, None))
+    today = timezone.localdate()
+    first, last = extent or _Extent(today, today)
     if key == "all":
         return Period(key, first, last)
     if key == "custom":
-        return Period(key, *sorted((asked.get("since") or first, asked.get("until") or last)))
+        since = asked.get("since") or first
+        until = asked.get("until") or last
+        return Period(key, min(since, until), max(since, until))
+    return _automatic_period(traffic, extent)
+
+
+def _automatic_period(traffic: Selection, extent: _Extent | None) -> Period:
+    """Chooses the last 30 days or, if they are empty, up to 30 that end with the last call."""
     recent = Period.preset("30d")
-    if not extent or recent.first_day <= last <= recent.last_day or _within(traffic, recent):
+    if extent is None or recent.first_day <= extent.last_day <= recent.last_day:
         return recent
-    latest = _within(traffic, Period("custom", last - timedelta(days=recent.days - 1), last))
-    return Period("custom", timezone.localdate((latest or extent)[0]), last)
+    if _extent_within(traffic, recent):
+        return recent
+    first_day = extent.last_day - timedelta(days=recent.days - 1)
+    latest = _extent_within(traffic, Period("custom", first_day, extent.last_day)) or extent
+    return Period("custom", latest.first_day, extent.last_day)
 
 
-def _within(traffic: Selection, period: Period) -> tuple[datetime, datetime] | None:
-    return replace(traffic, since=period.bounds[0], until=period.bounds[1]).extent()
+def _extent(traffic: Selection) -> _Extent | None:
+    times = traffic.extent()
+    if not times:
+        return None
+    first, last = times
+    return _Extent(timezone.localdate(first), timezone.localdate(last))
+
+
+def _extent_within(traffic: Selection, period: Period) -> _Extent | None:
+    since, until = period.bounds
+    return _extent(replace(traffic, since=since, until=until))
 
 
 def named_project(request: HttpRequest) -> Project:
-    """For a change, which must never fall on another project than was meant."""
+    """Returns the project that the URL names, or raises Http404.
+
+    A change must never fall back on another project than was meant, as a page does.
+    """
     project = read_filters(request).project
     if project is None or request.GET.get("project", project.name) != project.name:
         raise Http404

@@ -28,23 +28,29 @@ _CONTENT_POLICY = (
 
 
 class Availability(MiddlewareMixin):
+    """Answers 503 when a view can't reach the database."""
+
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         return _unavailable() if isinstance(error, UNAVAILABLE) else None
 
 
 def _unavailable() -> HttpResponse:
     text = _("The database is busy, full or away. Try again in a moment.")
-    return HttpResponse(text, "text/plain; charset=utf-8", 503, headers=RETRY_SOON)
+    return HttpResponse(
+        text, content_type="text/plain; charset=utf-8", status=503, headers=RETRY_SOON
+    )
 
 
 def for_the_viewer(get_response: Handler) -> Handler:
+    """Sets the language, currency and time zone of a request, and its content security policy."""
+
     def handle(request: HttpRequest) -> HttpResponse:
-        with _set(i18n.locale, translation.to_locale(translation.get_language() or "en")):
+        with _override(i18n.locale, translation.to_locale(translation.get_language() or "en")):
             try:
                 currency = _currency(request)
             except UNAVAILABLE:
                 return _unavailable()
-            with _set(numbers.currency, currency), timezone.override(_time_zone(request)):
+            with _override(numbers.currency, currency), timezone.override(_time_zone(request)):
                 response = get_response(request)
         response["Content-Security-Policy"] = _CONTENT_POLICY
         return response
@@ -53,7 +59,7 @@ def for_the_viewer(get_response: Handler) -> Handler:
 
 
 @contextmanager
-def _set(variable: ContextVar[T], value: T) -> Iterator[None]:
+def _override(variable: ContextVar[T], value: T) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield
@@ -62,21 +68,21 @@ def _set(variable: ContextVar[T], value: T) -> Iterator[None]:
 
 
 def broker_status(request: HttpRequest) -> dict[str, Any]:
+    """Lets templates ask whether the job broker is down."""
     return {"is_broker_down": is_broker_down}  # Called only by a page that shows the banner.
 
 
 def _currency(request: HttpRequest) -> numbers.DisplayCurrency:
-    chosen = (
-        request.user.is_authenticated
-        and MoneySettings.objects.filter(currency=Currency.CNY).first()
-    )
+    if not request.user.is_authenticated:
+        return numbers.DOLLARS
+    chosen = MoneySettings.objects.filter(currency=Currency.CNY).first()
     if chosen and chosen.yuan_per_dollar:
         return numbers.DisplayCurrency("¥", chosen.yuan_per_dollar)
     return numbers.DOLLARS
 
 
 def _time_zone(request: HttpRequest) -> ZoneInfo | None:
-    """The browser's, which page.js puts in a cookie."""
+    """Returns the browser's time zone, which page.js puts in a cookie."""
     with suppress(KeyError, ValueError, OSError):
         return ZoneInfo(unquote(request.COOKIES["ctxdash_zone"]))
     return None

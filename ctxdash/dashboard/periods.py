@@ -1,27 +1,34 @@
-"""Spans of whole days in the dashboard's time zone."""
+"""Periods of whole days in the dashboard's time zone."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from typing import NamedTuple
 
 from django.utils import timezone
 from django.utils.dateformat import format as format_date
 
 from ctxdash.lib.i18n import _, gettext_noop
 
+
+class Preset(NamedTuple):
+    label: str
+    days: int
+
+
 PRESETS = {
-    "today": (gettext_noop("Today"), 1),
-    "7d": (gettext_noop("Last 7 days"), 7),
-    "30d": (gettext_noop("Last 30 days"), 30),
-    "90d": (gettext_noop("Last 90 days"), 90),
-    "365d": (gettext_noop("Last 365 days"), 365),
+    "today": Preset(gettext_noop("Today"), days=1),
+    "7d": Preset(gettext_noop("Last 7 days"), days=7),
+    "30d": Preset(gettext_noop("Last 30 days"), days=30),
+    "90d": Preset(gettext_noop("Last 90 days"), days=90),
+    "365d": Preset(gettext_noop("Last 365 days"), days=365),
 }
 CHOICES = [
-    *((key, label) for key, (label, _) in PRESETS.items()),
+    *((key, preset.label) for key, preset in PRESETS.items()),
     ("all", gettext_noop("All time")),
     ("custom", gettext_noop("Between dates")),
 ]
-_LONGEST_SPAN_IN_DAYS = {"hour": 2, "day": 120, "week": 800}
+_MOST_DAYS_BY_UNIT = {"hour": 2, "day": 120, "week": 800}
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class Period:
     @classmethod
     def preset(cls, key: str) -> "Period":
         today = timezone.localdate()
-        return cls(key, today - timedelta(days=PRESETS[key][1] - 1), today)
+        return cls(key, today - timedelta(days=PRESETS[key].days - 1), today)
 
     @property
     def days(self) -> int:
@@ -45,17 +52,27 @@ class Period:
 
     @property
     def previous_bounds(self) -> tuple[datetime, datetime]:
-        """As long as this period has run so far, so that half a day isn't set against a whole."""
+        """The start and end of the period before this one.
+
+        It is as long as this period has run so far, so that half a day isn't set against a whole.
+        """
         start, stop = self.bounds
-        now, shift = timezone.localtime(), timedelta(days=self.days)
-        return start - shift, (now if start < now < stop else stop) - shift
+        now = timezone.localtime()
+        if start < now < stop:
+            stop = now
+        shift = timedelta(days=self.days)
+        return start - shift, stop - shift
 
     @property
     def unit(self) -> str:
-        return next((u for u, days in _LONGEST_SPAN_IN_DAYS.items() if self.days <= days), "month")
+        """What one bar of a chart covers: "hour", "day", "week" or "month"."""
+        for unit, most_days in _MOST_DAYS_BY_UNIT.items():
+            if self.days <= most_days:
+                return unit
+        return "month"
 
     def buckets(self) -> Iterator[datetime]:
-        """The start of each hour, day, week or month that the period touches."""
+        """Yields the start of each hour, day, week or month that the period touches."""
         if self.unit == "hour":
             start, stop = (moment.astimezone(UTC) for moment in self.bounds)
             hours = range((stop - start) // timedelta(hours=1))

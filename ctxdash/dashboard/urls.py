@@ -1,3 +1,5 @@
+"""The dashboard's addresses."""
+
 from django.contrib.auth import views as auth
 from django.urls import path
 from django.views.i18n import JavaScriptCatalog, set_language

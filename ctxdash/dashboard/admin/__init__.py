@@ -1,3 +1,5 @@
+"""The settings that are edited in Django's admin. Importing a module registers its pages."""
+
 from django.contrib import admin
 from django.utils.translation import gettext_lazy as _
 
@@ -5,6 +7,7 @@ from ctxdash.dashboard.admin import policies, prices, projects, scenarios, upstr
 
 __all__ = ["policies", "prices", "projects", "scenarios", "upstreams"]
 
-admin.site.site_header = admin.site.site_title = _("ctxdash admin")
+admin.site.site_header = _("ctxdash admin")
+admin.site.site_title = _("ctxdash admin")
 admin.site.site_url = None  # Our own link to the dashboard keeps the project.
 admin.site.index_title = _("Settings")

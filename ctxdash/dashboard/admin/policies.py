@@ -1,3 +1,5 @@
+"""The admin's page for a project's policy, with its history and roll-back."""
+
 from typing import Any
 
 from django import forms
@@ -7,10 +9,10 @@ from django.db import models
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
+from ctxdash.dashboard.access import is_our_page
 from ctxdash.services.policies import activate, roll_back
 from ctxdash.store.models import PolicyVersion, ProjectPolicy
 
@@ -72,19 +74,15 @@ class PolicyAdmin(admin.ModelAdmin):
 
     def response_change(self, request: HttpRequest, obj: ProjectPolicy) -> HttpResponse:
         """Goes back to the chart that the person came from."""
-        back = request.GET.get("next", "")
-        if (
-            "_save" in request.POST
-            and back.startswith("/")
-            and url_has_allowed_host_and_scheme(back, None)
-        ):
-            return HttpResponseRedirect(back)
+        page = request.GET.get("next", "")
+        if "_save" in request.POST and is_our_page(page):
+            return HttpResponseRedirect(page)
         return super().response_change(request, obj)
 
     def history_view(
         self, request: HttpRequest, object_id: str, extra_context: Any = None
     ) -> HttpResponse:
-        """Django's own log would miss changes made by command."""
+        """Redirects to the policy's versions. Django's own log would miss changes made by command."""
         return HttpResponseRedirect("../change/#history")
 
     def get_urls(self) -> list[URLPattern]:

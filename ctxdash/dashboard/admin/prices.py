@@ -1,3 +1,5 @@
+"""The admin's pages for prices, model aliases and the currency."""
+
 from typing import Any
 
 from django import forms
@@ -14,14 +16,16 @@ from ctxdash.store.models import Currency, ModelAlias, ModelPrice, MoneySettings
 
 
 class RepricingAdmin(admin.ModelAdmin):
-    """Any change prices the affected calls again."""
+    """Prices the affected calls again after any change."""
 
-    name_field: str
+    name_field: str  # The field that holds the name of the model affected.
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         obj.save()
-        earlier_name = form.initial[self.name_field] if change else ""
-        self._reprice(request, {getattr(obj, self.name_field), earlier_name} - {""})
+        names = {getattr(obj, self.name_field)}
+        if change:
+            names.add(form.initial[self.name_field])
+        self._reprice(request, names - {""})
 
     def delete_model(self, request: HttpRequest, obj: Any) -> None:
         self.delete_queryset(request, self.model.objects.filter(pk=obj.pk))
@@ -32,13 +36,12 @@ class RepricingAdmin(admin.ModelAdmin):
         self._reprice(request, names)
 
     def _reprice(self, request: HttpRequest, names: set[str]) -> None:
+        def reprice_and_report() -> None:
+            calls = ngettext("{0} call", "{0} calls", reprice(names))
+            messages.info(request, _("Repriced {0}.").format(calls))
+
         # After the admin's own transaction, so that ingest isn't locked out meanwhile.
-        transaction.on_commit(
-            lambda: messages.info(
-                request,
-                _("Repriced {0}.").format(ngettext("{0} call", "{0} calls", reprice(names))),
-            )
-        )
+        transaction.on_commit(reprice_and_report)
 
 
 @admin.register(ModelPrice)

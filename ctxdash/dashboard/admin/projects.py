@@ -1,3 +1,5 @@
+"""The admin's pages for projects and their API keys."""
+
 from typing import Any
 
 from django.contrib import admin, messages
@@ -37,14 +39,16 @@ class ProjectAdmin(admin.ModelAdmin):
             erase_project(project)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        # Django's own summary would list every message.
+        """Counts what a deletion would remove. Django's own summary would list every message."""
         counts = {
             _("projects"): len(objs),
             _("conversations"): Conversation.objects.filter(project__in=objs).count(),
             _("calls"): Call.objects.filter(project__in=objs).count(),
             _("API keys"): ApiKey.objects.filter(project__in=objs).count(),
         }
-        return [str(project) for project in objs], counts, set(), []
+        missing_permissions: set[str] = set()
+        protected: list[str] = []
+        return [str(project) for project in objs], counts, missing_permissions, protected
 
 
 @admin.register(ApiKey)

@@ -1,3 +1,5 @@
+"""The admin's page for a project's own recall scenarios."""
+
 from typing import Any
 
 from django import forms
@@ -9,7 +11,8 @@ from ctxdash.formats.fields import cause_of
 from ctxdash.recall import Scenario
 from ctxdash.store.models import OwnScenario
 
-_AS_TYPED = ("language", "plant", "plant_at", "turns", "ask")
+# The fields that a scenario holds just as the form does.
+_PLAIN_FIELDS = ("language", "plant", "plant_at", "turns", "ask")
 _LABELS = {
     "language": _("Language"),
     "plant": _("Plant"),
@@ -22,7 +25,7 @@ _LABELS = {
 }
 
 
-def _text(help_text: Any, *, required: bool = True) -> forms.CharField:
+def _textarea(help_text: Any, *, required: bool = True) -> forms.CharField:
     return forms.CharField(
         widget=forms.Textarea({"rows": 2, "cols": 70}), help_text=help_text, required=required
     )
@@ -33,20 +36,20 @@ class ScenarioForm(forms.ModelForm):
         choices=[("en", _("English")), ("zh", _("Chinese"))],
         help_text=_("Of the turns in between."),
     )
-    plant = _text(_("What the user says. Empty for something never said."), required=False)
+    plant = _textarea(_("What the user says. Empty for something never said."), required=False)
     plant_at = forms.IntegerField(initial=2, min_value=1, help_text=_("The turn, from 1."))
     turns = forms.IntegerField(
         initial=40, min_value=1, help_text=_("How many come before the question.")
     )
-    ask = _text(_("The question."))
-    expect = _text(
+    ask = _textarea(_("The question."))
+    expect = _textarea(
         _(
             "What a right answer holds, a value a line; | parts spellings of which any will do. "
             "Empty if the model should say that it was never told."
         ),
         required=False,
     )
-    forbid = _text(_("What makes an answer wrong, a value a line."), required=False)
+    forbid = _textarea(_("What makes an answer wrong, a value a line."), required=False)
     more = forms.JSONField(
         required=False,
         widget=forms.Textarea({"rows": 3, "cols": 70}),
@@ -65,22 +68,27 @@ class ScenarioForm(forms.ModelForm):
             self.fields[name].label = label
         if self.instance.pk:
             saved = self.instance.scenario
+            more = {
+                name: value for name, value in saved.as_dict().items() if name not in self.fields
+            }
             self.initial = {
                 **self.initial,
-                **{name: getattr(saved, name) for name in _AS_TYPED},
+                **{name: getattr(saved, name) for name in _PLAIN_FIELDS},
                 "expect": "\n".join(" | ".join(spellings) for spellings in saved.expect),
                 "forbid": "\n".join(saved.forbid),
-                "more": {k: v for k, v in saved.as_dict().items() if k not in self.fields} or None,
+                "more": more or None,
             }
 
     def clean(self) -> None:
+        """Builds the scenario's definition from the fields, and checks it as a file's would be."""
         given = self.cleaned_data
         super().clean()
-        if not isinstance(more := given.get("more") or {}, dict):
+        more = given.get("more") or {}
+        if not isinstance(more, dict):
             self.add_error("more", _("Give a JSON object."))
         if self.errors:
             return
-        typed = {name: given[name] for name in ("name", *_AS_TYPED)}
+        typed = {name: given[name] for name in ("name", *_PLAIN_FIELDS)}
         typed["expect"] = [line.split("|") for line in _lines(given["expect"])]
         typed["forbid"] = _lines(given["forbid"])
         try:

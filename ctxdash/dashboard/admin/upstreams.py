@@ -1,3 +1,5 @@
+"""The admin's page for the providers that the gateway forwards to."""
+
 from django import forms
 from django.contrib import admin
 from django.db import models
@@ -14,6 +16,7 @@ class UpstreamAdmin(admin.ModelAdmin):
 
     @admin.display(boolean=True, description=_("key is set"))
     def key_is_set(self, upstream: Upstream) -> bool | None:
+        """Returns False if the key is missing, and None if the upstream has no use for one."""
         try:
             return bool(endpoint_of(upstream).key) or None
         except NoUpstream:

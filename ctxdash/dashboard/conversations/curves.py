@@ -6,7 +6,7 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
-from ctxdash.lib.i18n import _, gettext_noop
+from ctxdash.lib.i18n import _, gettext_noop, ngettext
 from ctxdash.prompts.breakdown import PARTS
 from ctxdash.replay import ReplayedCall
 from ctxdash.replay.caching import USUAL_CACHE_MINIMUM
@@ -22,20 +22,30 @@ PART_LABELS = {
     "new": gettext_noop("New message"),
     "unattributed": gettext_noop("Unattributed"),
 }
-_RECENT = 10  # Turns, or an agent's calls, over which the rate of growth is taken.
+_GROWTH_WINDOW = 10  # Turns, or an agent's calls, over which the rate of growth is taken.
 
 
 @dataclass
 class Headroom:
+    """How near a conversation is to its model's input limit."""
+
     limit: int
-    used: float
-    left: int | None  # None when the prompt isn't growing.
-    unit: str
+    used: float  # A share of the limit.
+    left: int | None  # Turns or calls. None when the prompt isn't growing.
+    counts_turns: bool  # An agent's single turn is measured in calls.
+
+    @property
+    def left_in_words(self) -> str:
+        if self.counts_turns:
+            return ngettext("{0} turn", "{0} turns", self.left or 0)
+        return ngettext("{0} call", "{0} calls", self.left or 0)
 
 
 def billed_parts(call: Call) -> dict[str, int]:
-    """Adds up to the call's input tokens exactly."""
-    parts, estimated, placed = {}, 0, 0
+    """Scales the parts of a call's prompt so that they add up to its input tokens exactly."""
+    parts = {}
+    estimated = 0
+    placed = 0
     for name, tokens in zip(PARTS, call.breakdown, strict=False):
         estimated += tokens
         parts[name] = min(round(estimated * call.scale), call.input_tokens) - placed
@@ -44,25 +54,37 @@ def billed_parts(call: Call) -> dict[str, int]:
 
 
 def headroom(calls: Sequence[Call], limit: int | None) -> Headroom | None:
+    """Estimates how long the conversation can go on, at its recent rate of growth."""
     if not limit:
         return None
-    by_turn = {call.turn: call.input_tokens for call in calls}
-    unit = "turn" if len(by_turn) > 1 else "call"
-    sizes = by_turn if unit == "turn" else dict(enumerate(call.input_tokens for call in calls))
-    recent = sorted(sizes.items())[-_RECENT - 1 :]
-    (start, then), (stop, latest) = recent[0], recent[-1]
-    room = max(0, limit - calls[-1].input_tokens)
-    left = room * (stop - start) // (latest - then) if latest > then else None
-    return Headroom(limit, calls[-1].input_tokens / limit, left if room else 0, unit)
+    sizes = {call.turn: call.input_tokens for call in calls}
+    counts_turns = len(sizes) > 1
+    if not counts_turns:
+        sizes = dict(enumerate(call.input_tokens for call in calls))
+    recent = sorted(sizes)[-_GROWTH_WINDOW - 1 :]
+    first, last = recent[0], recent[-1]
+    growth = sizes[last] - sizes[first]
+    room = limit - calls[-1].input_tokens
+    if room <= 0:
+        left = 0
+    elif growth > 0:
+        left = room * (last - first) // growth
+    else:
+        left = None
+    used = calls[-1].input_tokens / limit
+    return Headroom(limit=limit, used=used, left=left, counts_turns=counts_turns)
 
 
 def cache_misses(calls: Sequence[Call]) -> list[int]:
-    """Which calls read nothing from a cache that served others, though they had history to read."""
+    """Returns the indexes of the calls that had history to read from the cache, and read none.
+
+    That is a miss only where the cache served other calls of the conversation.
+    """
     if not any(call.cache_read_tokens for call in calls):
         return []
     return [
-        at
-        for at, (earlier, call) in enumerate(pairwise(calls), 1)
+        index
+        for index, (earlier, call) in enumerate(pairwise(calls), 1)
         if call.resent_tokens
         and not call.cache_read_tokens
         and earlier.input_tokens >= USUAL_CACHE_MINIMUM
@@ -72,18 +94,14 @@ def cache_misses(calls: Sequence[Call]) -> list[int]:
 def chart_data(
     calls: Sequence[Call], results: Sequence[ReplayedCall], limit: int | None
 ) -> dict[str, Any]:
-    parts = [billed_parts(call) for call in calls]
+    """Returns the series that the conversation's charts in charts.js draw, a value a call."""
     return {
         "turns": [call.turn for call in calls],
-        "parts": [
-            {"key": key, "label": _(label), "tokens": tokens}
-            for key, label in PART_LABELS.items()
-            if any(tokens := [each[key] for each in parts])
-        ],
+        "parts": _part_series(calls),
         "limit": limit,
         "input": [call.input_tokens for call in calls],
         "cached": [call.cache_read_tokens for call in calls],
-        "misses": [at + 1 for at in cache_misses(calls)],
+        "misses": [index + 1 for index in cache_misses(calls)],
         "cost": [_dollars(call.cost_usd) for call in calls],
         "resent_cost": [_dollars(call.resent_cost_usd) for call in calls],
         "is_rebuilt": any(result.call.stored.rebuilt_from for result in results),
@@ -94,5 +112,19 @@ def chart_data(
     }
 
 
+def _part_series(calls: Sequence[Call]) -> list[dict[str, Any]]:
+    """Returns a series for each part of the prompt that some call has."""
+    parts_by_call = [billed_parts(call) for call in calls]
+    series = []
+    for key, label in PART_LABELS.items():
+        tokens = [parts[key] for parts in parts_by_call]
+        if any(tokens):
+            series.append({"key": key, "label": _(label), "tokens": tokens})
+    return series
+
+
 def _dollars(*amounts: Decimal | None) -> float | None:
-    return None if None in amounts else float(sum(filter(None, amounts)))
+    """Adds amounts up for a chart. The sum is unknown if any of them is."""
+    if None in amounts:
+        return None
+    return float(sum(amount for amount in amounts if amount))

@@ -1,5 +1,6 @@
-"""How did this conversation grow, and what would the policy do about it?"""
+"""A conversation's page: how did this conversation grow, and what would the policy do about it?"""
 
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
 
@@ -11,14 +12,15 @@ from ctxdash.dashboard.access import is_fragment, private_page
 from ctxdash.dashboard.conversations import curves
 from ctxdash.dashboard.conversations.inspector import inspect_call
 from ctxdash.dashboard.tune.controls import policy_fields, tried_policy
-from ctxdash.replay import Report
+from ctxdash.replay import ReplayedCall, Report
 from ctxdash.services.costs.conversation_totals import known_sum, main_line
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.replay.loading import ConversationLoader, billed_calls
 from ctxdash.store.models import Call, Conversation, Message, SummaryJob
 from ctxdash.store.sums import Sums
 
-_FAILURES_LISTED, _SUMMARIES_LISTED = 10, 30
+_FAILURES_LISTED = 10
+_SUMMARIES_LISTED = 30
 
 
 @private_page
@@ -29,15 +31,15 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
     tried = tried_policy(request.GET, active.policy)
     policy = tried or active.policy
     loader = ConversationLoader(with_text=policy.spec.needs_text)
-    prepared, report = (
-        loader.load_with_calls(conversation, calls),
-        Report(policy, loader.summary_model),
-    )
+    prepared = loader.load_with_calls(conversation, calls)
+    report = Report(policy, loader.summary_model)
     results = report.add(prepared)
+    tried_query = urlencode(policy_fields(tried)) if tried else ""
     context: dict[str, Any] = {
         "conversation": conversation,
         "project": conversation.project,
-        "tried": urlencode(policy_fields(tried)) if tried else "",
+        "tried": tried_query,
+        "call_query": f"?{tried_query}&" if tried else "?",
     }
     book = PriceBook()
     if calls:
@@ -46,18 +48,9 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
             conversation, calls, prepared, results[number - 1], book
         )
         if is_fragment(request):
-            return render(request, "conversation/inspector.html", context)
-        line, misses = main_line(calls) or calls, curves.cache_misses(calls)
-        limit = book.input_limit(line[-1].model, line[-1].provider)
-        context |= {
-            "first": line[0],
-            "last": line[-1],
-            "misses": misses,
-            "misses_cost": known_sum(calls[at].cost_usd for at in misses),
-            "headroom": curves.headroom(line, limit),
-            "chart": curves.chart_data(calls, results, limit),
-            "report": report,
-        }
+            return render(request, "conversations/inspector.html", context)
+        context["report"] = report
+        context |= _growth_context(calls, results, book)
     context |= {
         "active": active,
         "summaries": conversation.summaries.all()[:_SUMMARIES_LISTED],
@@ -68,14 +61,36 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         "totals": Sums.total(map(Sums.of, conversation.calls.defer("raw_usage", "tags", "ranges"))),
         "failures": conversation.calls.exclude(status="ok")[:_FAILURES_LISTED],
     }
-    return render(request, "conversation/page.html", context)
+    return render(request, "conversations/detail.html", context)
+
+
+def _growth_context(
+    calls: Sequence[Call], results: Sequence[ReplayedCall], book: PriceBook
+) -> dict[str, Any]:
+    """Returns the figures and chart data that show how the prompt grew."""
+    main_calls = main_line(calls) or calls
+    last = main_calls[-1]
+    misses = curves.cache_misses(calls)
+    limit = book.input_limit(last.model, last.provider)
+    return {
+        "first": main_calls[0],
+        "last": last,
+        "misses": misses,
+        "misses_cost": known_sum(calls[index].cost_usd for index in misses),
+        "headroom": curves.headroom(main_calls, limit),
+        "chart": curves.chart_data(calls, results, limit),
+    }
 
 
 @private_page
 def message_text(request: HttpRequest, pk: int) -> HttpResponse:
-    return render(request, "conversation/text.html", {"message": get_object_or_404(Message, pk=pk)})
+    message = get_object_or_404(Message, pk=pk)
+    return render(request, "conversations/text.html", {"message": message})
 
 
 def _call_number(request: HttpRequest, last: int) -> int:
+    """Reads which call to inspect, from 1. It is the last, unless the URL names another."""
     asked = request.GET.get("call", "")
-    return min(max(int(asked), 1), last) if asked.isdecimal() and len(asked) < 10 else last
+    if not asked.isdecimal() or len(asked) >= 10:
+        return last
+    return min(max(int(asked), 1), last)

@@ -1,3 +1,5 @@
+"""Erases a conversation, or all of a user's, from its page."""
+
 from urllib.parse import urlencode
 
 from django.contrib import messages
@@ -13,17 +15,19 @@ from ctxdash.store.models import Conversation
 
 @action("store.delete_conversation")
 def erase(request: HttpRequest, pk: int) -> HttpResponse:
-    """Asks first."""
+    """Asks which to erase, this conversation or all of its user's; erases once `which` says."""
     conversation = get_object_or_404(Conversation, pk=pk)
-    project, user, which = conversation.project, conversation.user, request.POST.get("which")
+    project = conversation.project
+    user = conversation.user
+    which = request.POST.get("which")
     if which == "user" and user:
         erased = erasure.erase_user(project, user)
     elif which == "one":
         erased = erasure.erase(project, project.conversations.filter(pk=pk))
     else:
-        theirs = erasure.conversations_of_user(project, user).count() if user else 0
-        context = {"project": project, "conversation": conversation, "theirs": theirs}
-        return render(request, "conversation/erase.html", context)
+        count_of_user = erasure.conversations_of_user(project, user).count() if user else 0
+        context = {"project": project, "conversation": conversation, "count_of_user": count_of_user}
+        return render(request, "conversations/erase.html", context)
     messages.success(
         request, _("Erased {0}.", ngettext("{0} conversation", "{0} conversations", erased))
     )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models.functions import Left, Length
 
@@ -20,24 +20,45 @@ from ctxdash.trim.plan import Plan, Reason
 
 _PREVIEW_CHARACTERS = 160
 _OPEN_UP_TO = 12  # A longer group of messages starts folded.
+_LOSSES_LISTED = 12
+
+
+class PromptPart(NamedTuple):
+    key: str
+    label: str
+    tokens: int
 
 
 @dataclass
 class Row:
-    message: Any
+    message: Any  # A Message, with its `preview` and its length in `characters`.
     part: str
     tokens: int
     is_new: bool
     dropped: str  # The reason, if the policy would drop it.
-    bar: int = 0
+    bar: int = 0  # In percent of the largest message.
 
     @property
     def is_cleared(self) -> bool:
         return self.dropped == Reason.CLEARED
 
+    @property
+    def is_shortened(self) -> bool:
+        preview = self.message.preview
+        return bool(preview) and self.message.characters > len(preview)
+
+    @property
+    def shows_tool_names(self) -> bool:
+        """True for a tool's result, and for a call of tools that has no text to show."""
+        if not self.message.tool_names:
+            return False
+        return self.message.kind == Kind.TOOL or not self.message.preview
+
 
 @dataclass
 class Group:
+    """Neighbouring messages that are alike in being new, and in what the policy does to them."""
+
     rows: list[Row]
 
     @property
@@ -56,17 +77,17 @@ def inspect_call(
     result: ReplayedCall,
     book: PriceBook,
 ) -> dict[str, Any]:
+    """Returns what the inspector's template shows of the call that `result` replays."""
     number = result.call.number
-    call, notes = calls[number - 1], result.plan.notes
+    call = calls[number - 1]
+    notes = result.plan.notes
     previews = conversation.messages.defer("text", "facts", "embedding").annotate(
         preview=Left("text", _PREVIEW_CHARACTERS), characters=Length("text")
     )
     messages = {message.position: message for message in previews}
-    sent_before = {
-        p for run in {tuple(r) for c in calls[: number - 1] for r in c.ranges} for p in range(*run)
-    }
-    rows = _rows(call, result.plan, messages, sent_before)
-    reply = messages.get(call.reply_position) if call.reply_position is not None else None
+    rows = _rows(call, result.plan, messages, _positions_sent(calls[: number - 1]))
+    groups = groupby(rows, key=lambda row: (row.dropped, row.is_new))
+    losses = islice(losses_in(prepared, [result]), _LOSSES_LISTED)
     return {
         "call": call,
         "number": number,
@@ -74,37 +95,60 @@ def inspect_call(
         "result": result,
         "priced_as": book.quote_call(call).priced_as,
         "parts": [
-            (key, PART_LABELS[key], tokens) for key, tokens in billed_parts(call).items() if tokens
+            PromptPart(key, PART_LABELS[key], tokens)
+            for key, tokens in billed_parts(call).items()
+            if tokens
         ],
-        "groups": [Group(list(g)) for _, g in groupby(rows, lambda row: (row.dropped, row.is_new))],
+        "groups": [Group(list(alike)) for _key, alike in groups],
         "summary_tokens": round(notes.tokens * call.scale) if notes else 0,
-        "losses": with_values(
-            conversation.project, islice(losses_in(prepared, [result]), _OPEN_UP_TO)
-        ),
-        "reply": Row(reply, "reply", call.output_tokens, False, "") if reply else None,
-        "raw_usage": json.dumps(call.raw_usage, indent=2, ensure_ascii=False)
-        if call.raw_usage
-        else "",
+        "losses": with_values(conversation.project, losses),
+        "reply": _reply_row(call, messages),
+        "raw_usage": _indented_json(call.raw_usage) if call.raw_usage else "",
     }
+
+
+def _indented_json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _positions_sent(calls: Sequence[Call]) -> set[int]:
+    """Returns the position of every message that one of the calls sent."""
+    distinct_ranges = {(start, stop) for call in calls for start, stop in call.ranges}
+    return {position for start, stop in distinct_ranges for position in range(start, stop)}
+
+
+def _reply_row(call: Call, messages: dict[int, Any]) -> Row | None:
+    if call.reply_position is None or call.reply_position not in messages:
+        return None
+    reply = messages[call.reply_position]
+    return Row(reply, part="reply", tokens=call.output_tokens, is_new=False, dropped="")
 
 
 def _rows(call: Call, plan: Plan, messages: dict[int, Any], sent_before: set[int]) -> list[Row]:
     last_reply = max(plan.request.outline.steps_between(0, plan.request.end), default=-1)
     rows = []
-    for at, position in enumerate(ranges.positions_of(call.ranges)):
+    for index, position in enumerate(ranges.positions_of(call.ranges)):
         message = messages[position]
-        part = _part(message, is_fresh=at > last_reply)
-        dropped = plan.fate(at) or ""
-        tokens = round(message.tokens * call.scale)
-        rows.append(Row(message, part, tokens, position not in sent_before, dropped))
+        row = Row(
+            message,
+            part=_part(message, is_after_last_reply=index > last_reply),
+            tokens=round(message.tokens * call.scale),
+            is_new=position not in sent_before,
+            dropped=plan.fate(index) or "",
+        )
+        rows.append(row)
     largest = max((row.tokens for row in rows), default=0) or 1
     for row in rows:
         row.bar = max(1, round(100 * row.tokens / largest))
     return rows
 
 
-def _part(message: Any, *, is_fresh: bool) -> str:
+def _part(message: Any, *, is_after_last_reply: bool) -> str:
+    """Names the part of the prompt that a message belongs to."""
     if message.is_summary:
         return "summary"
-    by_kind = {Kind.SYSTEM: "system", Kind.TOOL: "tool_results"}
-    return by_kind.get(message.kind, "new" if is_fresh else "history")
+    if message.kind == Kind.SYSTEM:
+        return "system"
+    if message.kind == Kind.TOOL:
+        return "tool_results"
+    return "new" if is_after_last_reply else "history"

@@ -1,6 +1,7 @@
-"""Which conversations are bloating?"""
+"""The list of conversations: which conversations are bloating?"""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Sum
 from django.db.models.lookups import LessThan
@@ -17,12 +18,21 @@ from ctxdash.store.models import Call, Conversation, Message
 
 _PAGE_SIZE = 25
 _SEARCH_WORDS = 8
+
+
+class SortColumn(NamedTuple):
+    label: str
+    field: str
+    can_be_unpriced: bool = False  # Then the field is negative.
+
+
+# In the URL, a key sorts from the largest down, and "-key" from the smallest up.
 _SORTS = {
-    "growth": (gettext_noop("Growth"), "growth"),
-    "peak": (gettext_noop("Peak input"), "peak_input_tokens"),
-    "cost": (gettext_noop("Cost"), "cost_rank"),
-    "resent": (gettext_noop("Resent history"), "resent_rank"),
-    "recent": (gettext_noop("Last call"), "last_call_at"),
+    "growth": SortColumn(gettext_noop("Growth"), "growth"),
+    "peak": SortColumn(gettext_noop("Peak input"), "peak_input_tokens"),
+    "cost": SortColumn(gettext_noop("Cost"), "cost_rank", can_be_unpriced=True),
+    "resent": SortColumn(gettext_noop("Resent history"), "resent_rank", can_be_unpriced=True),
+    "recent": SortColumn(gettext_noop("Last call"), "last_call_at"),
 }
 _DEFAULT_SORT = "resent"
 
@@ -32,14 +42,13 @@ def page(request: HttpRequest) -> HttpResponse:
     filters = read_filters(request, default_period="all")
     context: dict[str, Any] = {"filters": filters, "project": filters.project}
     if not filters.has_calls:
-        return render(request, "conversations.html", context)
+        return render(request, "conversations/listing.html", context)
     sort = request.GET.get("sort", "")
-    sort = sort if sort.removeprefix("-") in _SORTS else _DEFAULT_SORT
-    sign, found = "" if sort.startswith("-") else "-", _matching(filters)
-    column, total = _SORTS[sort.removeprefix("-")][1], queries.count_up_to(found)
-    rows = found.order_by(sign + column, f"{sign}pk")
-    if not sign and column.endswith("_rank") and not total.is_capped:  # No index gives this order.
-        rows = found.order_by(LessThan(F(column), 0), column, "pk")  # Unpriced isn't cheapest.
+    if sort.removeprefix("-") not in _SORTS:
+        sort = _DEFAULT_SORT
+    found = _matching(filters)
+    total = queries.count_up_to(found)
+    rows = _sorted(found, sort, total)
     if request.GET.get("csv") == "conversations":
         table = map(exports.conversation_row, rows.iterator())
         return csv_download("conversations", table, exports.CONVERSATION_COLUMNS)
@@ -50,49 +59,68 @@ def page(request: HttpRequest) -> HttpResponse:
         )
     context |= {
         "total": total,
-        "page": _page(rows, request.GET.get("page", ""), total),
+        "page": _paginate(rows, request.GET.get("page", ""), total),
         "sums": _sums(filters, found, total),
         "sort": sort,
-        "columns": [_column(key, sort) for key in _SORTS],
+        "columns": [_column_heading(key, sort) for key in _SORTS],
     }
-    return render(request, "conversations.html", context)
+    return render(request, "conversations/listing.html", context)
 
 
-def _page(rows: QuerySet[Conversation], asked: str, total: queries.Count) -> dict[str, Any]:
-    """Django's paginator would count every row."""
-    number = max(1, int(asked[:9])) if asked.isdecimal() else 1
-    number = number if total.is_capped else min(number, max(1, -(-total.number // _PAGE_SIZE)))
+def _sorted(
+    found: QuerySet[Conversation], sort: str, total: queries.Count
+) -> QuerySet[Conversation]:
+    column = _SORTS[sort.removeprefix("-")]
+    if not sort.startswith("-"):
+        return found.order_by(f"-{column.field}", "-pk")
+    if column.can_be_unpriced and not total.is_capped:
+        # Unpriced isn't cheapest, so it goes last. No index gives this order, hence the cap.
+        return found.order_by(LessThan(F(column.field), 0), column.field, "pk")
+    return found.order_by(column.field, "pk")
+
+
+def _paginate(rows: QuerySet[Conversation], asked: str, total: queries.Count) -> dict[str, Any]:
+    """Returns the page of rows that was asked for. Django's paginator would count every row."""
+    number = int(asked[:9]) if asked.isdecimal() else 1
+    if not total.is_capped:
+        number = min(number, math.ceil(total.number / _PAGE_SIZE))
+    number = max(1, number)
     start = (number - 1) * _PAGE_SIZE
-    shown = list(rows[start : start + _PAGE_SIZE + 1])
+    fetched = list(rows[start : start + _PAGE_SIZE + 1])  # One more tells if a page follows.
+    shown = fetched[:_PAGE_SIZE]
     return {
-        "rows": shown[:_PAGE_SIZE],
+        "rows": shown,
         "first": start + 1,
-        "last": start + len(shown[:_PAGE_SIZE]),
+        "last": start + len(shown),
         "previous": number - 1,
-        "next": number + 1 if shown[_PAGE_SIZE:] else 0,
+        "next": number + 1 if len(fetched) > _PAGE_SIZE else 0,
     }
 
 
 def _sums(filters: Filters, found: QuerySet[Conversation], total: queries.Count) -> dict[str, Any]:
+    """Adds up the conversations found or, if they are too many, reads the roll-ups."""
     if not total.is_capped:
         inexact = Count("id", filter=Q(unpriced_calls__gt=0) | Q(estimated_calls__gt=0))
         return found.aggregate(cost=Sum("cost_usd"), resent=Sum("resent_cost_usd"), inexact=inexact)
     sums = filters.spending.sums
-    money = (
-        {"cost": None, "resent": None}
-        if filters.search
-        else {"cost": sums.spend, "resent": sums.resent}
-    )
-    return money | {"inexact": sums.unpriced_calls + sums.estimated_calls}
+    inexact_calls = sums.unpriced_calls + sums.estimated_calls
+    if filters.search:  # The roll-ups can't be searched.
+        return {"cost": None, "resent": None, "inexact": inexact_calls}
+    return {"cost": sums.spend, "resent": sums.resent, "inexact": inexact_calls}
 
 
-def _column(key: str, sort: str) -> dict[str, Any]:
+def _column_heading(key: str, sort: str) -> dict[str, Any]:
     direction = {key: "descending", f"-{key}": "ascending"}.get(sort)
-    next_sort = f"-{key}" if sort == key else key
-    return {"key": key, "label": _(_SORTS[key][0]), "direction": direction, "next_sort": next_sort}
+    return {
+        "key": key,
+        "label": _(_SORTS[key].label),
+        "direction": direction,
+        "next_sort": f"-{key}" if sort == key else key,
+    }
 
 
 def _matching(filters: Filters) -> QuerySet[Conversation]:
+    """Finds the selected conversations that match every word of the search."""
     found = filters.selection.ranked
     for word in filters.search.split()[:_SEARCH_WORDS]:
         match = Q()
@@ -106,5 +134,6 @@ def _matching(filters: Filters) -> QuerySet[Conversation]:
         found = found.filter(match)
     if filters.search:  # It may read every row, so the count, sums and page share one pass.
         ids = list(found.values_list("pk", flat=True)[: queries.MOST_COUNTED + 1])
-        return found if ids[queries.MOST_COUNTED :] else Conversation.objects.filter(pk__in=ids)
+        if len(ids) <= queries.MOST_COUNTED:
+            return Conversation.objects.filter(pk__in=ids)
     return found

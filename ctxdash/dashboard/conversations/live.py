@@ -4,7 +4,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from ctxdash.dashboard.access import action, back
+from ctxdash.dashboard.access import action, redirect_back
 from ctxdash.lib.i18n import _
 from ctxdash.services.live import summaries
 from ctxdash.store.models import Conversation, Fault, SummaryVersion
@@ -31,4 +31,4 @@ def retry_summary(request: HttpRequest, pk: int) -> HttpResponse:
 @action(_MAY_CHANGE)
 def dismiss_fault(request: HttpRequest, pk: int) -> HttpResponse:
     Fault.objects.filter(pk=pk).delete()
-    return back(request)
+    return redirect_back(request)

@@ -10,6 +10,8 @@ from ctxdash.store.queries import Sizes
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
 
+_SMALLEST_CHANGE = 0.0005  # Less would be shown as 0.0%.
+
 
 @dataclass
 class Figure:
@@ -23,32 +25,44 @@ class Figure:
 
 
 def figures(now: Sums, before: Sums, sizes: Sizes, sizes_before: Sizes) -> Iterator[Figure]:
-    spend = _amount(
-        _("Spend"), now.spend, before.spend, ngettext("{0} call", "{0} calls", now.calls)
+    """Yields the headline figures, in the order that they are shown."""
+    calls = ngettext("{0} call", "{0} calls", now.calls)
+    spend = _money_figure(_("Spend"), now.spend, before.spend, detail=calls)
+    spend.is_incomplete = bool(now.spend and (now.unpriced_calls or now.estimated_spend))
+    yield spend
+
+    resent = _money_figure(
+        _("Resent history"), now.resent, before.resent, detail=_("no request was logged")
     )
-    resent = _amount(_("Resent history"), now.resent, before.resent, _("no request was logged"))
     if now.resent_share_of_input is None:
         resent.value = _("unknown")
     else:
         resent.detail = _("{0} of input tokens", percent(now.resent_share_of_input))
-    spend.is_incomplete = bool(now.spend and (now.unpriced_calls or now.estimated_spend))
     resent.is_incomplete = spend.is_incomplete or bool(now.spend and now.unsplit_calls)
-    yield from (spend, resent)
+    yield resent
+
     sent = _("{0} tokens in", f"{now.input:,}")
-    yield _share(_("Input share"), now.input_share, before.input_share, sent, "bad")
-    yield _size(_("Median input"), sizes.median_input, sizes_before.median_input)
-    yield _size(_("Median output"), sizes.median_output, sizes_before.median_output)
-    cached = (
-        _("{0} tokens read", f"{now.cache_reads:,}")
-        if now.reported_input
-        else _("no usage reported")
+    yield _share_figure(_("Input share"), now.input_share, before.input_share, detail=sent)
+    yield _token_figure(_("Median input"), sizes.median_input, sizes_before.median_input)
+    yield _token_figure(_("Median output"), sizes.median_output, sizes_before.median_output)
+
+    if now.reported_input:
+        cached = _("{0} tokens read", f"{now.cache_reads:,}")
+    else:
+        cached = _("no usage reported")
+    yield _share_figure(
+        _("Cache hit rate"),
+        now.cache_hit_rate,
+        before.cache_hit_rate,
+        detail=cached,
+        more_is_better=True,
     )
-    yield _share(_("Cache hit rate"), now.cache_hit_rate, before.cache_hit_rate, cached, "good")
 
 
 def caveats(selection: Selection, sizes: Sizes) -> Iterator[str]:
-    now, pruned = selection.sums, selection.project.pruned_until
-    for number, remark in (
+    """Yields a sentence for each reason why the figures may be incomplete."""
+    now = selection.sums
+    remarks = (
         (now.estimated_calls, _("came without usage, so tokens are estimated")),
         (now.partial_calls, _("reported only part of the usage, so the bill may be higher")),
         (
@@ -65,7 +79,8 @@ def caveats(selection: Selection, sizes: Sizes) -> Iterator[str]:
         ),
         (now.undated_calls, _("had no timestamp, so the time of arrival is used")),
         (now.failed_calls, _("failed or broke off")),
-    ):
+    )
+    for number, remark in remarks:
         if number:
             yield _("{0} {1}.", ngettext("{0} call", "{0} calls", number), remark)
     if now.estimated_spend:
@@ -75,36 +90,54 @@ def caveats(selection: Selection, sizes: Sizes) -> Iterator[str]:
             "Medians and percentiles are from a sample of {0}.",
             ngettext("{0} call", "{0} calls", len(sizes.rows)),
         )
+    pruned = selection.project.pruned_until
     if pruned and (selection.since is None or selection.since <= pruned):
         yield _("Retention has removed older calls. The totals hold them; medians and lists don't.")
 
 
-def _amount(label: str, now: Decimal | None, before: Decimal | None, detail: str) -> Figure:
+def _money_figure(label: str, now: Decimal | None, before: Decimal | None, detail: str) -> Figure:
     figure = Figure(label, money(now), detail, previous=money(before))
     if now is not None and before:
-        _note_change(figure, now / before - 1, percent(abs(now / before - 1)), "bad")
+        change = now / before - 1
+        _set_change(figure, change, percent(abs(change)))
     return figure
 
 
-def _size(label: str, now: float | None, before: float | None) -> Figure:
+def _token_figure(label: str, now: float | None, before: float | None) -> Figure:
     figure = Figure(label, "–" if now is None else f"{now:,.0f}", _("tokens a call"))
     if now is not None and before:
         figure.previous = f"{before:,.0f}"
-        _note_change(figure, now / before - 1, percent(abs(now / before - 1)), "bad")
+        change = now / before - 1
+        _set_change(figure, change, percent(abs(change)))
     return figure
 
 
-def _share(label: str, now: float | None, before: float | None, detail: str, rising: str) -> Figure:
+def _share_figure(
+    label: str,
+    now: float | None,
+    before: float | None,
+    detail: str,
+    *,
+    more_is_better: bool = False,
+) -> Figure:
     figure = Figure(label, "–" if now is None else percent(now), detail)
     if now is not None and before is not None:
         figure.previous = percent(before)
-        _note_change(figure, now - before, points(abs(now - before), signed=False), rising)
+        change = now - before
+        size = points(abs(change), signed=False)
+        _set_change(figure, change, size, more_is_better=more_is_better)
     return figure
 
 
-def _note_change(figure: Figure, change: float | Decimal, size: str, rising: str) -> None:
-    if abs(float(change)) < 0.0005:
+def _set_change(
+    figure: Figure, change: float | Decimal, size: str, *, more_is_better: bool = False
+) -> None:
+    """Gives the figure its arrow, the `size` of its change in words, and its colour."""
+    if abs(float(change)) < _SMALLEST_CHANGE:
         figure.change = _("no change")
+    elif change > 0:
+        figure.change = f"↑ {size}"
+        figure.tone = "good" if more_is_better else "bad"
     else:
-        figure.change = f"{'↑' if change > 0 else '↓'} {size}"
-        figure.tone = "bad" if (change > 0) == (rising == "bad") else "good"
+        figure.change = f"↓ {size}"
+        figure.tone = "bad" if more_is_better else "good"

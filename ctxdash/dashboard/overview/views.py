@@ -1,10 +1,10 @@
-"""Where does my money go?"""
+"""The Overview's views: where does my money go?"""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -17,9 +17,16 @@ from ctxdash.replay import Report
 from ctxdash.services.replay.loading import ConversationLoader, latest_within
 from ctxdash.store import queries
 from ctxdash.store.selection import Selection
+from ctxdash.store.sums import Sums
 
 _BREAKDOWN_ROWS = 7
 _FEWEST_FOR_A_MEDIAN = 3
+_UNPRICED_MODELS_NAMED = 3
+
+
+class ModelSums(NamedTuple):
+    name: str
+    sums: Sums
 
 
 @private_page
@@ -30,48 +37,50 @@ def page(request: HttpRequest) -> HttpResponse:
         now = filters.spending
         ever = replace(now, since=None, until=None)
         context |= {"totals": now.sums, "calls_outside": ever.sums.calls - now.sums.calls}
-        context |= _figures(now, filters.period) if now.sums.calls else {}
-    return render(request, "overview.html", context)
+        if now.sums.calls:
+            context |= _figures(now, filters.period)
+    return render(request, "overview/page.html", context)
 
 
 def _figures(now: Selection, period: Period) -> dict[str, Any]:
     since, until = period.previous_bounds
     before = replace(now, since=since, until=until)
     sizes = queries.sizes_of(now)
-    models = sorted(now.sums_by_model.items(), key=lambda m: (-m[1].spend_units, -m[1].input))
+    models = [ModelSums(name, sums) for name, sums in now.sums_by_model.items()]
+    models.sort(key=lambda model: (-model.sums.spend_units, -model.sums.input))
+    unpriced = [model.name for model in models if model.sums.unpriced_calls]
     total = queries.count_up_to(now.conversations)
-    dearest = (now.ranked if total.is_capped else now.conversations).order_by(
-        "-resent_rank", "-pk"
-    )[:_BREAKDOWN_ROWS]
+    conversations = now.ranked if total.is_capped else now.conversations
+    most_resent = conversations.order_by("-resent_rank", "-pk")[:_BREAKDOWN_ROWS]
     return {
         "has_previous": bool(before.sums.calls),
         "conversation_count": total,
         "figures": list(headlines.figures(now.sums, before.sums, sizes, queries.sizes_of(before))),
         "caveats": list(headlines.caveats(now, sizes)),
-        "unpriced_models": [model for model, sums in models if sums.unpriced_calls][:3],
+        "unpriced_models": unpriced[:_UNPRICED_MODELS_NAMED],
         "spend_chart": _spend_chart(now, period),
         "turn_chart": _turn_chart(sizes.by_turn()),
         "models": _with_bars(
-            (m, m[1].spend) for m in models[:_BREAKDOWN_ROWS] if m[1].billed_calls
+            (model, model.sums.spend)
+            for model in models[:_BREAKDOWN_ROWS]
+            if model.sums.billed_calls
         ),
-        "conversations": _with_bars((each, each.resent_cost_usd) for each in dearest),
+        "conversations": _with_bars((each, each.resent_cost_usd) for each in most_resent),
     }
 
 
 @private_page
 def policy_effect(request: HttpRequest) -> HttpResponse:
-    """Loaded after the page, as a replay takes longer than the rest."""
+    """Replays the active policy. It loads after the page, as it takes longer than the rest."""
     selection = read_filters(request).selection
-    latest, active = latest_within(selection.conversations), selection.project.active
+    latest = latest_within(selection.conversations)
+    active = selection.project.active
     loader = ConversationLoader(with_text=active.policy.spec.needs_text)
     prepared = (loader.load(conversation, selection.covers) for conversation in latest)
-    context = {
-        "active": active,
-        "report": Report(active.policy, loader.summary_model).add_all(prepared),
-        "sampled": len(latest)
-        * queries.count_up_to(selection.conversations, len(latest)).is_capped,
-    }
-    return render(request, "parts/policy_effect.html", context)
+    report = Report(active.policy, loader.summary_model).add_all(prepared)
+    is_sample = queries.count_up_to(selection.conversations, len(latest)).is_capped
+    context = {"active": active, "report": report, "sampled": len(latest) if is_sample else 0}
+    return render(request, "overview/policy_effect.html", context)
 
 
 def _spend_chart(selection: Selection, period: Period) -> dict[str, Any]:
@@ -86,7 +95,7 @@ def _spend_chart(selection: Selection, period: Period) -> dict[str, Any]:
 
 
 def _turn_chart(sizes: list[queries.TurnSize]) -> dict[str, Any]:
-    # The last survivors would pass for a trend.
+    """Charts input by turn, without the turns that few reach: those would pass for a trend."""
     most = max((size.conversations for size in sizes), default=0)
     enough = max(_FEWEST_FOR_A_MEDIAN, most // 10)
     common = [size for size in sizes if size.conversations >= enough]
@@ -96,6 +105,7 @@ def _turn_chart(sizes: list[queries.TurnSize]) -> dict[str, Any]:
 
 
 def _with_bars(amounts: Iterable[tuple[Any, Decimal | None]]) -> list[tuple[Any, int]]:
+    """Pairs each row with the length of its bar, in percent of the largest amount."""
     rows = list(amounts)
     largest = max((amount or 0 for _, amount in rows), default=0) or 1
     return [(row, round(100 * (amount or 0) / largest)) for row, amount in rows]

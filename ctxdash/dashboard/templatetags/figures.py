@@ -1,3 +1,5 @@
+"""The template tags and filters that write numbers, money, dates and sentences."""
+
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
@@ -15,36 +17,39 @@ from ctxdash.store.queries import Count
 register = template.Library()
 register.filter("money", numbers.money)
 register.filter("percent", numbers.percent)
-register.filter("kept", numbers.percent_down)
+register.filter("percent_down", numbers.percent_down)
 register.filter("project_flag", project_flag)
 
-_SPARKLINE_WIDTH, _SPARKLINE_HEIGHT = 100, 24
+_SPARKLINE_WIDTH = 100
+_SPARKLINE_HEIGHT = 24
 
 
 @register.simple_tag
 def say(message: str, *values: object) -> str:
-    """A sentence of ours, with users' text escaped in place of {0}, {1} and so on."""
-    if "%%" in (text := str(message)):  # Django doubled a percent sign, and so missed the catalog.
-        text = i18n.translate(text.replace("%%", "%"))
-    return format_html(text, *values or [""])
+    """Fills a translated sentence, which may hold HTML, with escaped values for {0}, {1} and so on.
+
+    A sentence with a count or a percent sign needs {% blocktranslate %} instead.
+    """
+    return format_html(str(message), *values)
 
 
 @register.simple_tag
 def currency_attributes() -> str:
-    """For the charts, whose data are in dollars."""
+    """Writes the currency's sign and rate as attributes, for charts, whose data are in dollars."""
     return format_html('data-sign="{}" data-rate="{}"', *numbers.currency.get())
 
 
 @register.filter
 def translated(text: str) -> str:
-    """For a constant, or a stored notice, that may be in the catalog. It is still escaped."""
+    """Translates a constant or a stored notice, if it is in the catalog. It is still escaped."""
     return i18n.translate(str(text)) if text else ""
 
 
 @register.filter
-def tallied(conversations: Count) -> str:
-    counted = ngettext("{0} conversation", "{0} conversations", conversations.number)
-    return _("More than {0}", counted) if conversations.is_capped else counted
+def as_conversations(count: Count) -> str:
+    """Writes a count that may have stopped at its cap, such as "More than 1,000 conversations"."""
+    text = ngettext("{0} conversation", "{0} conversations", count.number)
+    return _("More than {0}", text) if count.is_capped else text
 
 
 @register.filter
@@ -58,12 +63,15 @@ def moment(at: datetime) -> str:
 
 
 @register.filter
-def part_of(part: Decimal | None, whole: Decimal | None) -> str:
-    return _("unknown") if part is None and whole is not None else numbers.money(part)
+def money_out_of(part: Decimal | None, whole: Decimal | None) -> str:
+    """Writes a part of a cost. If the whole has a price, a missing part is unknown, not unpriced."""
+    if part is None and whole is not None:
+        return _("unknown")
+    return numbers.money(part)
 
 
 @register.filter
-def pairs(query: str) -> list[tuple[str, str]]:
+def query_pairs(query: str) -> list[tuple[str, str]]:
     return parse_qsl(query)
 
 
@@ -73,7 +81,7 @@ def as_query(values: dict[str, object]) -> str:
 
 
 @register.filter
-def size(amount: Decimal) -> Decimal:
+def absolute(amount: Decimal) -> Decimal:
     return abs(amount)
 
 
@@ -83,7 +91,8 @@ def interval(ends: Sequence[float]) -> str:
 
 
 @register.filter
-def kept_interval(ends: Sequence[float]) -> str:
+def interval_down(ends: Sequence[float]) -> str:
+    """Writes an interval rounded down, so that a loss never reads as 100% kept."""
     return _("{0} to {1}", *map(numbers.percent_down, ends))
 
 
@@ -94,13 +103,14 @@ def change(share: float) -> str:
 
 @register.filter
 def sparkline(values: Sequence[int]) -> str:
-    """SVG points, from a baseline of zero."""
-    values = list(values) * 2 if len(values) == 1 else values
+    """Returns the points of an SVG line through the values, from a baseline of zero."""
+    if len(values) == 1:
+        values = [values[0], values[0]]
     top = max(values, default=0) or 1
     step = _SPARKLINE_WIDTH / (len(values) - 1)
     return " ".join(
-        f"{step * at:.1f},{_SPARKLINE_HEIGHT * (1 - value / top):.1f}"
-        for at, value in enumerate(values)
+        f"{step * index:.1f},{_SPARKLINE_HEIGHT * (1 - value / top):.1f}"
+        for index, value in enumerate(values)
     )
 
 
