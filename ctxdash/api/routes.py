@@ -95,11 +95,9 @@ def get_policy(request: Any, conversation_id: str = "", model: str = "") -> dict
     if model := storable(model):
         answer["input_limit"] = PriceBook().input_limit(model)
         answer["correction"] = corrections_of(project.pk).get(model, 1)
-    return answer | (
-        {"side": side_of(project, name, StoredConversation.load(project, name).side)}
-        if name
-        else {}
-    )
+    if name:
+        answer["side"] = side_of(project, name, StoredConversation.load(project, name).side)
+    return answer
 
 
 @api.exception_handler(RequestDataTooBig)
