@@ -14,7 +14,7 @@ from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
 from tests.api.test_traces import CHAT, USAGE, span
 from tests.builders import call, calls_tool, chat, claude_usage, result, textbook_chat, usage, user
-from tests.formats.test_exports import generation
+from tests.formats.test_langfuse import generation
 from tests.formats.test_tables import CLEAN
 
 ODD = [None, True, -1, 10**30, 1e308, 0.5, "", "\0", "\ud800", "x" * 600, [], {}, [[1]], {"a": {}}]

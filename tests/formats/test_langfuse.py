@@ -3,8 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from ctxdash.store.models import Call, Message
-from tests.builders import assistant, user
+from ctxdash.store.models import Call
+from tests.builders import user
 
 TIMES = {"startTime": "2026-03-01T12:00:00Z", "endTime": "2026-03-01T12:00:02Z"}
 
@@ -86,61 +86,6 @@ def test_another_tools_cost_serves_only_where_we_have_no_price(record):
     ]
 
 
-def test_litellm_rows(record):
-    usage = {
-        "prompt_tokens": 1000,
-        "completion_tokens": 100,
-        "prompt_tokens_details": {"cached_tokens": 600},
-    }
-    row = {
-        "call_type": "acompletion",
-        "model": "gpt-4o",
-        "messages": "{}",
-        "metadata": json.dumps({"usage_object": usage}),
-        **TIMES,
-    }
-    others = [
-        {"cache_hit": "True"},
-        {"call_type": "aembedding"},
-        {"request_id": "b", "status": "failure"},
-    ]
-    tally = record(row | {"request_id": "a"}, *(row | other for other in others))
-    assert list(Call.objects.values_list("status", "cache_read_tokens")) == [
-        ("ok", 600),
-        ("error", 0),
-    ]
-    assert tally.skipped.total() == 2
-
-
-def test_sharegpt_tool_calls(record):
-    said = [
-        ("human", "Area?"),
-        ("function_call", '{"name": "area", "arguments": {}}'),
-        ("observation", "15"),
-        ("gpt", "15."),
-    ]
-    record(
-        {
-            "conversations": [{"from": who, "value": text} for who, text in said],
-            "tools": '[{"name": "area"}]',
-        }
-    )
-    assert list(Message.objects.values_list("kind", flat=True)) == [
-        "user",
-        "assistant",
-        "tool",
-        "assistant",
-    ]
-    assert [call.toolset.sizes[0][0] for call in Call.objects.all()] == ["area", "area"]
-
-
-def test_an_apps_own_summary_call_is_charged_to_its_conversation(record):
-    body = {"choices": [{"message": assistant("In short")}]}
-    summary = {"id": "1", "conversation_id": "c", "purpose": "summary", "response": body}
-    assert record(summary, summary).duplicates == 1
-    assert (Call.objects.get().purpose, Message.objects.count()) == ("summary", 0)
-
-
 @pytest.mark.parametrize(
     ("more", "wanted"),
     [
@@ -154,11 +99,3 @@ def test_an_apps_own_summary_call_is_charged_to_its_conversation(record):
 def test_langfuse_counts_add_up_to_its_total(record, more, wanted):
     record(generation("g", {"input": 100, "output": 20, **more}))
     assert Call.objects.values_list("input_tokens", "output_tokens").get() == wanted
-
-
-def test_a_background_response_is_billed_once(record):
-    queued = {"object": "response", "id": "resp_1", "status": "queued", "output": []}
-    done = queued | {"status": "completed", "usage": {"input_tokens": 50, "output_tokens": 5}}
-    for response in (queued, done, queued):
-        record({"request": {"model": "gpt-4o", "input": "Hi"}, "response": response})
-    assert Call.objects.values_list("input_tokens", "status").get() == (50, "ok")

@@ -1,0 +1,17 @@
+from ctxdash.store.models import Call, Message
+from tests.builders import assistant
+
+
+def test_an_apps_own_summary_call_is_charged_to_its_conversation(record):
+    body = {"choices": [{"message": assistant("In short")}]}
+    summary = {"id": "1", "conversation_id": "c", "purpose": "summary", "response": body}
+    assert record(summary, summary).duplicates == 1
+    assert (Call.objects.get().purpose, Message.objects.count()) == ("summary", 0)
+
+
+def test_a_background_response_is_billed_once(record):
+    queued = {"object": "response", "id": "resp_1", "status": "queued", "output": []}
+    done = queued | {"status": "completed", "usage": {"input_tokens": 50, "output_tokens": 5}}
+    for response in (queued, done, queued):
+        record({"request": {"model": "gpt-4o", "input": "Hi"}, "response": response})
+    assert Call.objects.values_list("input_tokens", "status").get() == (50, "ok")
