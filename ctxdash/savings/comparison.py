@@ -14,25 +14,34 @@ FEWEST_CONVERSATIONS = 20  # On each side.
 _MOST_UNPRICED = 0.1  # Of a side's conversations. The rest would not be a fair sample.
 _ROUNDING = 1e-9
 
-_RATIOS = {
-    "input": ("input", "chats"),
-    "output": ("output", "chats"),
-    "cost_a_turn": ("cost", "turns"),
-    "cost_a_conversation": ("cost", "conversations"),
-    # Against what its own full history would have come to, which takes out most of the
-    # chance of which side drew the long conversations or the dear model.
-    "alike_cost": ("cost", "full_price"),
-    "alike_input": ("input", "full_input"),
-    "cache_hit_rate": ("cache_reads", "reported_input"),
-    "first_token": ("first_token_ms", "timed_streams"),
-    "total_time": ("total_ms", "timed_chats"),
-    "summary_calls": ("summary_calls", "calls"),
-    "summary_cost": ("summary_cost", "cost"),
-    "reasks": ("reasks", "later_turns"),
-    "turns": ("turns", "conversations"),
+
+@dataclass(frozen=True)
+class Metric:
+    """A ratio of two fields of Measures, each summed over a side."""
+
+    numerator: str
+    denominator: str
+    is_share: bool = False  # It changes by points, and not by a percentage of itself.
+    is_money: bool = False  # It leaves out conversations with unpriced calls.
+
+
+METRICS = {
+    "input": Metric("input", "chats"),
+    "output": Metric("output", "chats"),
+    "cost_a_turn": Metric("cost", "turns", is_money=True),
+    "cost_a_conversation": Metric("cost", "conversations", is_money=True),
+    # Like for like: against what its own full history would have come to, which takes out most
+    # of the chance of which side drew the long conversations or the dear model.
+    "alike_cost": Metric("cost", "full_price", is_money=True),
+    "alike_input": Metric("input", "full_input"),
+    "cache_hit_rate": Metric("cache_reads", "reported_input", is_share=True),
+    "first_token": Metric("first_token_ms", "timed_streams"),
+    "total_time": Metric("total_ms", "timed_chats"),
+    "summary_calls": Metric("summary_calls", "calls", is_share=True),
+    "summary_cost": Metric("summary_cost", "cost", is_share=True, is_money=True),
+    "reasks": Metric("reasks", "later_turns", is_share=True),
+    "turns": Metric("turns", "conversations"),
 }
-SHARES = ("cache_hit_rate", "summary_calls", "summary_cost", "reasks")  # They change by points.
-_MONEY = ("alike_cost", "cost_a_turn", "cost_a_conversation", "summary_cost")
 
 
 class Verdict(StrEnum):
@@ -51,30 +60,36 @@ class Change(NamedTuple):
     high: float | None = None
 
     @property
-    def sign(self) -> int:
-        """0 unless the whole interval lies on one side."""
-        if self.low is None or self.high is None:
-            return 0
-        return (self.low > _ROUNDING) - (self.high < -_ROUNDING)
+    def is_rise(self) -> bool:
+        """Whether the whole interval lies above zero."""
+        return self.low is not None and self.low > _ROUNDING
+
+    @property
+    def is_fall(self) -> bool:
+        """Whether the whole interval lies below zero."""
+        return self.high is not None and self.high < -_ROUNDING
 
 
-class Row(NamedTuple):
+class MetricResult(NamedTuple):
     control: float | None
     treated: float | None
     change: Change | None
 
 
 @dataclass
-class Comparison:
+class SavingsComparison:
+    """Each metric on both sides, and the verdict that they give."""
+
     control: Sequence[Measures]
     treated: Sequence[Measures]
     is_randomised: bool = True
 
     def __post_init__(self) -> None:
-        self.rows = {name: self._row(name) for name in _RATIOS}
+        self.metrics = {name: self._measure(metric) for name, metric in METRICS.items()}
 
-    def total(self, name: str) -> float:
-        return sum(map(attrgetter(name), (*self.control, *self.treated)))
+    def total(self, field: str) -> float:
+        """Sums a field of Measures over both sides."""
+        return sum(map(attrgetter(field), (*self.control, *self.treated)))
 
     @property
     def verdict(self) -> Verdict:
@@ -82,68 +97,98 @@ class Comparison:
             return Verdict.TOO_LITTLE
         if self.total("input") == self.total("full_input"):
             return Verdict.NOTHING_CUT
-        tokens, reasks, cost = self.input_change, self.rows["reasks"].change, self.cost_change
-        if tokens and tokens.value < 0 and reasks and reasks.sign > 0:
+        tokens = self.input_change
+        reasks = self.metrics["reasks"].change
+        if tokens and tokens.value < 0 and reasks and reasks.is_rise:
             return Verdict.OVER_TRIMS
+        cost = self.cost_change
         if cost is None or cost.low is None or self._lacks_prices:
             return Verdict.UNPRICED
-        return (Verdict.UNCLEAR, Verdict.COSTS_MORE, Verdict.SAVES)[cost.sign]
+        if cost.is_rise:
+            return Verdict.COSTS_MORE
+        if cost.is_fall:
+            return Verdict.SAVES
+        return Verdict.UNCLEAR
 
     @property
     def input_change(self) -> Change | None:
-        return self._sharper("input", "alike_input")
+        return self._best_estimate(plain_name="input", alike_name="alike_input")
 
     @property
     def cost_change(self) -> Change | None:
-        return self._sharper("cost_a_turn", "alike_cost")
+        return self._best_estimate(plain_name="cost_a_turn", alike_name="alike_cost")
 
     @property
     def _lacks_prices(self) -> bool:
-        shares = (
-            sum(bool(m.unpriced_calls) for m in s) / len(s) for s in (self.control, self.treated)
-        )
-        return bool(self.total("unpriced_summaries")) or max(shares) > _MOST_UNPRICED
+        if self.total("unpriced_summaries"):
+            return True
+        return max(_unpriced_share(self.control), _unpriced_share(self.treated)) > _MOST_UNPRICED
 
-    def _sharper(self, plain_name: str, alike_name: str) -> Change | None:
-        """Like for like can't see a policy that makes replies longer, so the plain figure checks it."""
-        plain, alike, output = (self.rows[n].change for n in (plain_name, alike_name, "output"))
+    def _best_estimate(self, *, plain_name: str, alike_name: str) -> Change | None:
+        """Returns the like-for-like change, unless the plain one shows that it is too hopeful.
+
+        Like for like is sharper, but can't see a policy that makes replies longer.
+        """
+        plain = self.metrics[plain_name].change
+        alike = self.metrics[alike_name].change
         if not plain or not alike or plain.low is None or plain.high is None or alike.low is None:
             return plain
         # Well outside, or two tests would double the verdicts that are due to chance.
         slack = (plain.high - plain.low) / 4
         is_dearer = plain.low - slack > alike.value
-        can_be_the_policy = self.is_randomised or bool(output and output.sign > 0)
+        output = self.metrics["output"].change
+        can_be_the_policy = self.is_randomised or (output is not None and output.is_rise)
         return plain if is_dearer and can_be_the_policy else alike
 
-    def _row(self, name: str) -> Row:
-        def counted(side: Sequence[Measures]) -> Sequence[Measures]:
-            return [each for each in side if not each.unpriced_calls] if name in _MONEY else side
+    def _measure(self, metric: Metric) -> MetricResult:
+        control = _ratio(self.control, metric)
+        treated = _ratio(self.treated, metric)
+        if not control or not treated:
+            change = None
+        elif metric.is_share:
+            change = _difference(control, treated)
+        else:
+            change = _relative_change(control, treated)
+        return MetricResult(
+            control=control.value if control else None,
+            treated=treated.value if treated else None,
+            change=change,
+        )
 
-        old, new = (_ratio(counted(side), *_RATIOS[name]) for side in (self.control, self.treated))
-        change = (_difference if name in SHARES else _growth)(old, new) if old and new else None
-        return Row(old.value if old else None, new.value if new else None, change)
+
+def _unpriced_share(side: Sequence[Measures]) -> float:
+    return sum(1 for measures in side if measures.unpriced_calls) / len(side)
 
 
-def _ratio(side: Sequence[Measures], top: str, bottom: str) -> Ratio | None:
-    return estimate_ratio([pair for pair in map(attrgetter(top, bottom), side) if pair[1]])
+def _ratio(side: Sequence[Measures], metric: Metric) -> Ratio | None:
+    if metric.is_money:
+        side = [measures for measures in side if not measures.unpriced_calls]
+    pairs = map(attrgetter(metric.numerator, metric.denominator), side)
+    return estimate_ratio([(top, bottom) for top, bottom in pairs if bottom])
 
 
 def _margin(variance: float, old: Ratio, new: Ratio) -> float | None:
-    if (size := min(old.size, new.size)) < FEWEST_CONVERSATIONS:
+    """Returns half the width of the 95% interval, or None with too few conversations."""
+    size = min(old.size, new.size)
+    if size < FEWEST_CONVERSATIONS:
         return None
     return (Z_95 + 2.5 / (size - 1)) * math.sqrt(variance)  # Student's t, to two places.
 
 
 def _difference(old: Ratio, new: Ratio) -> Change:
-    value, margin = new.value - old.value, _margin(old.variance + new.variance, old, new)
-    return Change(value) if margin is None else Change(value, value - margin, value + margin)
+    value = new.value - old.value
+    margin = _margin(old.variance + new.variance, old, new)
+    if margin is None:
+        return Change(value)
+    return Change(value, low=value - margin, high=value + margin)
 
 
-def _growth(old: Ratio, new: Ratio) -> Change | None:
+def _relative_change(old: Ratio, new: Ratio) -> Change | None:
+    """Returns new / old - 1, with an interval that is taken on a logarithmic scale."""
     if not old.value or not new.value:
         return None
     ratio = new.value / old.value
     margin = _margin(old.variance / old.value**2 + new.variance / new.value**2, old, new)
     if margin is None:
         return Change(ratio - 1)
-    return Change(ratio - 1, ratio * math.exp(-margin) - 1, ratio * math.exp(margin) - 1)
+    return Change(ratio - 1, low=ratio * math.exp(-margin) - 1, high=ratio * math.exp(margin) - 1)

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from ctxdash.savings.comparison import Comparison
+from ctxdash.savings.comparison import SavingsComparison
 from ctxdash.savings.measures import Measures
 from ctxdash.services.policies import activate
 from ctxdash.trim import Policy, trim
@@ -56,7 +56,7 @@ def headline(page):
 def test_it_saves_as_the_tuner_predicted(trial, admin_client):
     page = trial()
     assert headline(page).startswith("It saves: the same traffic costs 54% less")
-    assert "<td>273 ms</td><td>122 ms</td>" in page
+    assert re.search(r"<td>273 ms</td>\s*<td>122 ms</td>", page)
     assert "<td>-54%</td>" in admin_client.get("/savings/prediction/").text
 
 
@@ -120,7 +120,7 @@ def test_equal_sides_seldom_get_a_verdict():
             for n in sizes
         ]
 
-    verdicts = [Comparison(side(), side()).verdict for _ in range(400)]
+    verdicts = [SavingsComparison(side(), side()).verdict for _ in range(400)]
     assert 0.9 < verdicts.count("unclear") / len(verdicts) < 0.99
 
 
@@ -139,6 +139,8 @@ def test_shorter_conversations_after_a_change_are_not_taken_for_a_saving():
             for n in sizes
         ]
 
-    assert Comparison(side(10, 1), side(3, 0.99), False).cost_change.value == pytest.approx(-0.01)
+    assert SavingsComparison(
+        side(10, 1), side(3, 0.99), is_randomised=False
+    ).cost_change.value == pytest.approx(-0.01)
     unpriced = [each._replace(unpriced_summaries=1) for each in side(3, 0.5)]
-    assert Comparison(side(10, 1), unpriced).verdict == "unpriced"
+    assert SavingsComparison(side(10, 1), unpriced).verdict == "unpriced"

@@ -11,7 +11,7 @@ from django.db import OperationalError
 
 from ctxdash.gateway import admission, log_queue
 from ctxdash.services.live import calls
-from ctxdash.services.savings import experiments_of
+from ctxdash.services.savings import savings_sides_of
 from ctxdash.store.models import ApiKey, Call, Conversation, Fault, Upstream
 from tests.builders import assistant, calls_tool, chat, result, user
 from tests.gateway.conftest import turns
@@ -249,7 +249,7 @@ def test_a_conversation_stays_on_its_side_as_the_share_grows(gateway):
     assert set(first) == {"policy", "holdout"}
     gateway.use("window", 1)
     assert set(sides(5)) == {"policy"}
-    comparison = experiments_of(gateway.project)[0].comparison()
+    comparison = savings_sides_of(gateway.project)[0].compare()
     assert len(comparison.control) == first.count("holdout")
     assert {each.chats for each in (*comparison.control, *comparison.treated)} == {2}
 

@@ -1,6 +1,6 @@
 import runpy
 
-from ctxdash.services.savings import experiments_of
+from ctxdash.services.savings import savings_sides_of
 from tests.builders import assistant, user
 from tests.conftest import ROOT
 from tests.gateway.conftest import turns
@@ -20,7 +20,7 @@ def test_the_example_follows_the_policy_and_fills_the_savings_page(gateway, prov
             history.append(user(line))
             history.append(assistant(reply(f"c{number}", history)))
 
-    comparison = experiments_of(gateway.project)[0].comparison()
+    comparison = savings_sides_of(gateway.project)[0].compare()
     lengths = [len(request["messages"]) for request in provider.requests[1::2]]
     assert (len(comparison.treated), len(comparison.control)) == (
         lengths.count(1),

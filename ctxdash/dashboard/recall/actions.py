@@ -21,25 +21,28 @@ from ctxdash.services.recall import runs
 from ctxdash.services.recall.lost_facts import scenario_from
 from ctxdash.services.recall.scenarios import BadScenarios, read_scenarios, save_scenarios
 from ctxdash.services.upstreams import Upstreams
-from ctxdash.store.models import Conversation, RecallRun
+from ctxdash.store.models import Conversation, Project, RecallRun
 from ctxdash.tasks import send
 
-_MAY_RUN, _MAY_ADD = "store.add_recallrun", "store.add_ownscenario"
+_MAY_RUN = "store.add_recallrun"
+_MAY_ADD = "store.add_ownscenario"
 
 
 @never_cache
 @login_required
 @permission_required(_MAY_RUN, raise_exception=True)
 def new(request: HttpRequest) -> HttpResponse:
+    """Shows the form with its estimate, and starts the run once that estimate is accepted."""
     project = named_project(request)
     form = RunForm(project, tried_policy(request.GET, project.active.policy), request.POST)
     context: dict[str, Any] = {"project": project, "form": form}
     if form.is_valid():
-        run = form.run(request.user.get_username())
+        run = form.planned_run(request.user.get_username())
         if request.POST.get("start") == form.signature:
             send(runs.start_run(run, from_suite=True))
             return redirect(run)
-        context |= {"run": run, "estimate": runs.estimate(run)}
+        estimate = runs.estimate(run)
+        context |= {"run": run, "estimate": estimate, "run_size": _run_size(run, estimate)}
     if is_fragment(request):
         return render(request, "recall/estimate.html", context)
     context |= {
@@ -47,6 +50,18 @@ def new(request: HttpRequest) -> HttpResponse:
         "models": read_filters(request).models,
     }
     return render(request, "recall/new.html", context)
+
+
+def _run_size(run: RecallRun, estimate: runs.Estimate) -> str:
+    """Says how many scenarios, policies and calls a run has."""
+    scenarios = ngettext("{0} scenario", "{0} scenarios", len(run.scenarios))
+    policies = ngettext("{0} policy", "{0} policies", len(run.policies))
+    size = _("{0} under {1}", scenarios, policies)
+    if estimate.calls:
+        calls = ngettext("{0} call", "{0} calls", estimate.calls)
+        tokens = f"{estimate.input_tokens:,}"
+        size += _(": {0} and {1} input tokens, counted with no caching", calls, tokens)
+    return size
 
 
 @action(_MAY_RUN)
@@ -59,17 +74,20 @@ def cancel(request: HttpRequest, pk: int) -> HttpResponse:
 def resume(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(RecallRun, pk=pk)
     try:
-        runs.resume_run(run, cap_field().clean(request.POST.get("cap", run.cap_usd or 0)))
+        cap = cap_field().clean(request.POST.get("cap", run.cap_usd or 0))
     except forms.ValidationError as error:
         messages.error(request, _("The spending cap: {0}", error.messages[0]))
     else:
+        runs.resume_run(run, cap)
         send(run)
     return redirect(run)
 
 
 @action(_MAY_ADD)
 def upload(request: HttpRequest) -> HttpResponse:
-    project, file = named_project(request), request.FILES.get("file")
+    """Adds a file's scenarios to the project's suite."""
+    project = named_project(request)
+    file = request.FILES.get("file")
     try:
         if file is None or file.file is None:
             raise BadScenarios([_("no file was chosen")])
@@ -81,7 +99,7 @@ def upload(request: HttpRequest) -> HttpResponse:
         messages.success(
             request, _("Saved {0}.", ngettext("{0} scenario", "{0} scenarios", len(scenarios)))
         )
-    return redirect(f"{reverse('recall_new')}?{urlencode({'project': project.name})}")
+    return _redirect_to_new_run(project)
 
 
 @action(_MAY_ADD)
@@ -93,4 +111,9 @@ def from_lost_fact(request: HttpRequest, pk: int, reply: int, fact: str) -> Http
     messages.success(
         request, _("“{0}” is now in the suite, and can be edited in the admin.", saved.name)
     )
-    return redirect(f"{reverse('recall_new')}?{urlencode({'project': conversation.project.name})}")
+    return _redirect_to_new_run(conversation.project)
+
+
+def _redirect_to_new_run(project: Project) -> HttpResponse:
+    query = urlencode({"project": project.name})
+    return redirect(f"{reverse('recall_new')}?{query}")

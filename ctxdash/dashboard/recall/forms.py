@@ -1,8 +1,8 @@
-"""What a new run is to test."""
+"""The form that says what a new run is to test."""
 
 import hashlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from django import forms
@@ -16,6 +16,13 @@ from ctxdash.services.upstreams import NoUpstream, Upstreams
 from ctxdash.store.models import Project, RecallRun, Sweep
 from ctxdash.trim import STRATEGIES, Policy
 from ctxdash.tune.recommendation import Recommendation
+
+
+class Offer(NamedTuple):
+    """A policy that can be ticked."""
+
+    policy: Policy
+    remark: str = ""  # Where it comes from; empty for a strategy's defaults.
 
 
 def cap_field() -> forms.DecimalField:
@@ -36,18 +43,19 @@ class RunForm(forms.Form):
     repeats = forms.IntegerField(min_value=1, max_value=runs.MOST_REPEATS)
     cap = cap_field()
 
-    def __init__(self, project: Project, in_hand: Policy | None, data: Any) -> None:
-        """With no `data`, it is bound to its defaults."""
-        self.project, self.suite = project, suite_of(project)
-        self.offered: dict[str, tuple[Policy, str]] = {}
-        for policy, remark in _policies_on_offer(project, in_hand):
-            if policy.spec.trims:
-                self.offered.setdefault(urlencode(policy_fields(policy)), (policy, remark))
+    def __init__(self, project: Project, from_tune: Policy | None, data: Any) -> None:
+        """Binds the form to `data` or, if that is empty, to its defaults."""
+        self.project = project
+        self.suite = suite_of(project)
+        self.offered: dict[str, Offer] = {}  # By the policy as a query string.
+        for offer in _offers(project, from_tune):
+            if offer.policy.spec.trims:
+                self.offered.setdefault(urlencode(policy_fields(offer.policy)), offer)
         names = [scenario.name for scenario in self.suite]
         defaults = {
             "scenarios": names,
             "policies": [
-                key for key, (_, remark) in self.offered.items() if remark or "layered" in key
+                key for key, offer in self.offered.items() if offer.remark or "layered" in key
             ],
             "repeats": runs.DEFAULT_REPEATS,
             "cap": runs.DEFAULT_CAP,
@@ -66,27 +74,35 @@ class RunForm(forms.Form):
 
     @property
     def signature(self) -> str:
-        """Of all that the estimate depends on, so that a run starts only as it was estimated."""
+        """Hashes all that the estimate depends on, so that a run starts only as estimated."""
         priced = {name: value for name, value in self.cleaned_data.items() if name != "cap"}
         return hashlib.blake2b(repr(priced).encode(), digest_size=8).hexdigest()
 
-    def run(self, author: str) -> RecallRun:
-        given, active = self.cleaned_data, self.project.active.policy
+    def planned_run(self, author: str) -> RecallRun:
+        """Returns the run that the form describes, not yet saved."""
+        given = self.cleaned_data
+        active = self.project.active.policy
         scenarios = [scenario for scenario in self.suite if scenario.name in given["scenarios"]]
         policies = [
             read_policy(dict(parse_qsl(key)), active) or active for key in given["policies"]
         ]
-        fields = {name: given[name] for name in ("model", "summary_model", "repeats")}
         return runs.new_run(
-            self.project, scenarios, policies, author=author, cap_usd=given["cap"], **fields
+            self.project,
+            scenarios,
+            policies,
+            author=author,
+            model=given["model"],
+            summary_model=given["summary_model"],
+            repeats=given["repeats"],
+            cap_usd=given["cap"],
         )
 
 
-def _policies_on_offer(project: Project, in_hand: Policy | None) -> Iterator[tuple[Policy, str]]:
-    yield project.active.policy, gettext_noop("active")
-    if in_hand:
-        yield in_hand, gettext_noop("from Tune")
+def _offers(project: Project, from_tune: Policy | None) -> Iterator[Offer]:
+    yield Offer(project.active.policy, gettext_noop("active"))
+    if from_tune:
+        yield Offer(from_tune, gettext_noop("from Tune"))
     if sweep := project.sweeps.filter(scope="", state=Sweep.State.DONE).first():
-        tuning = Recommendation(sweep.figures())
-        yield tuning.best.policy, gettext_noop("recommended")
-    yield from ((Policy(strategy), "") for strategy in STRATEGIES)
+        yield Offer(Recommendation(sweep.figures()).best.policy, gettext_noop("recommended"))
+    for strategy in STRATEGIES:
+        yield Offer(Policy(strategy))

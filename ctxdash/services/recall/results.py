@@ -166,6 +166,11 @@ class Column:
         }
 
 
+class Row(NamedTuple):
+    scenario: Scenario
+    cells: list[Cell | None]  # By policy; None where the run has not got that far.
+
+
 class Results:
     def __init__(self, run: RecallRun) -> None:
         self.run = run
@@ -184,9 +189,9 @@ class Results:
         ]
 
     @property
-    def rows(self) -> list[tuple[Scenario, list[Cell | None]]]:
+    def rows(self) -> list[Row]:
         return [
-            (scenario, [self.cells.get((number, at)) for at in range(len(self.columns))])
+            Row(scenario, [self.cells.get((number, at)) for at in range(len(self.columns))])
             for number, scenario in enumerate(self.run.scenarios)
         ]
 

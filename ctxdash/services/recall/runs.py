@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from decimal import Decimal
 from functools import partial
 from itertools import count, product
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import OperationalError, transaction
 from django.db.models import Q
@@ -120,11 +120,18 @@ def estimate(run: RecallRun) -> Estimate:
     return total
 
 
-def steps_of(run: RecallRun) -> tuple[int, int]:
-    """Done, and in all."""
-    cells = len(run.scenario_definitions) * len(run.policy_definitions)
+class RunProgress(NamedTuple):
+    """Each trial and each answer counts as one."""
+
+    done: int
+    total: int
+
+
+def progress_of(run: RecallRun) -> RunProgress:
+    trials = len(run.scenario_definitions) * len(run.policy_definitions)
+    answers = trials * run.repeats if run.model else 0
     done = run.trials.count() + run.replies.filter(is_summary=False).count()
-    return done, cells * (1 + run.repeats * bool(run.model))
+    return RunProgress(done=done, total=trials + answers)
 
 
 def run_recall(pk: int) -> None:

@@ -134,7 +134,7 @@ def test_a_cancelled_run_keeps_the_summary_that_was_on_its_way(project, provider
     expected = runs.estimate(run).calls
     with monkeypatch.context() as patch:
         patch.setattr(
-            "ctxdash.services.recall.paying.Purse._check_cap",
+            "ctxdash.services.recall.spending.Purse._check_cap",
             lambda *_: jobs.cancel(RecallRun, run.pk),
         )
         runs.run_recall(run.pk)

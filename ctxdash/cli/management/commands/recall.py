@@ -140,7 +140,7 @@ def _carry_out(run: RecallRun, options: dict[str, Any]) -> Results:
     if lease is None:
         raise CommandError(f"{run} is under way elsewhere.")
     try:
-        with base.progress(total=runs.steps_of(run)[1], desc=str(run)) as bar:
+        with base.progress(total=runs.progress_of(run).total, desc=str(run)) as bar:
             lease.carry_out(lambda held: runs.carry_on(held, bar.update))
     except KeyboardInterrupt:
         jobs.cancel(RecallRun, run.pk)
