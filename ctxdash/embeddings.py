@@ -19,33 +19,37 @@ def configured_model() -> str:
 
 
 def configured_embedder() -> Embed | None:
-    """For `trim(embed=...)`. With no CTXDASH_EMBEDDING_URL, the model is fastembed's."""
+    """Returns a function for `trim(embed=...)`, or None if no model is configured.
+
+    With no CTXDASH_EMBEDDING_URL, the model is fastembed's.
+    """
     if not (model := configured_model()):
         return None
     if url := os.environ.get("CTXDASH_EMBEDDING_URL"):
-        return _endpoint(url, model, os.environ.get("CTXDASH_EMBEDDING_API_KEY") or "none")
+        return _endpoint_embedder(url, model, os.environ.get("CTXDASH_EMBEDDING_API_KEY") or "none")
     return lambda texts: list(_local_model(model).embed(texts))
 
 
 def embed_compactly(embed: Embed, texts: list[str]) -> list[bytes]:
-    """A byte a dimension, which loses next to nothing in a ranking."""
+    """Embeds texts at a byte a dimension, which loses next to nothing in a ranking."""
     packed = []
     for at in range(0, len(texts), _BATCH):
         batch = [text[:_LONGEST_TEXT] or " " for text in texts[at : at + _BATCH]]
-        for _, vector in zip(batch, embed(batch), strict=True):
+        for _text, vector in zip(batch, embed(batch), strict=True):
             largest = max(map(abs, vector)) or 1
             packed.append(array("b", (round(127 * float(x / largest)) for x in vector)).tobytes())
     return packed
 
 
 def unit_vector(packed: bytes) -> list[float]:
+    """Unpacks a vector from `embed_compactly`, scaled to a length of 1."""
     vector = array("b", packed)
     length = math.hypot(*vector) or 1
     return [x / length for x in vector]
 
 
 @cache
-def _endpoint(url: str, model: str, key: str) -> Embed:
+def _endpoint_embedder(url: str, model: str, key: str) -> Embed:
     from openai import OpenAI  # Takes a second to import, and most runs never need it.
 
     client = OpenAI(base_url=url, api_key=key, timeout=_TIMEOUT_SECONDS)
@@ -59,17 +63,16 @@ def _endpoint(url: str, model: str, key: str) -> Embed:
 
 @cache
 def _local_model(name: str) -> Any:
-    """One that fastembed lists, or any sentence transformer on Hugging Face with ONNX weights."""
+    """Loads a model that fastembed lists, or any ONNX sentence transformer on Hugging Face."""
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
-    if name.lower() not in {
-        listed["model"].lower() for listed in TextEmbedding.list_supported_models()
-    }:
+    listed = {model["model"].lower() for model in TextEmbedding.list_supported_models()}
+    if name.lower() not in listed:
         TextEmbedding.add_custom_model(
             name,
             PoolingType.MEAN,
-            True,
+            True,  # Normalises the vectors.
             ModelSource(hf=name),
             dim=0,
             model_file="onnx/model_quantized.onnx",

@@ -11,28 +11,31 @@ from ctxdash.demo.billing import bill
 from ctxdash.demo.chats import handbook_chat, support_chat_en, support_chat_zh
 from ctxdash.trim import Policy
 
-POLICY, ROLLED_OUT = Policy("layered", max_turns=2, summary_at=6), timedelta(days=21)
+POLICY = Policy("layered", max_turns=2, summary_at=6)
+ROLLED_OUT = timedelta(days=21)  # How long ago POLICY was switched on.
 _DAYS = 63
-_APPS = {support_chat_en: 38, support_chat_zh: 30, handbook_chat: 18, agent_run: 14}
+_APP_WEIGHTS = {support_chat_en: 38, support_chat_zh: 30, handbook_chat: 18, agent_run: 14}
 
 
 def generate_transcripts(now: datetime, conversations: int) -> Iterator[dict[str, Any]]:
-    """The same conversations every time, over the nine weeks before `now`.
+    """Yields the same conversations every time, over the nine weeks before `now`.
 
     Those of the last weeks have `is_trimmed`: true under POLICY, and false in its holdout.
     """
-    dice, sides = random.Random(1), {app: cycle((True, False)) for app in _APPS}
-    for number, start in enumerate(sorted(_starts(dice, now, conversations)), 1001):
-        app = dice.choices(list(_APPS), list(_APPS.values()))[0]
+    dice = random.Random(1)
+    sides = {app: cycle((True, False)) for app in _APP_WEIGHTS}
+    for number, start in enumerate(sorted(_start_times(dice, now, conversations)), 1001):
+        app = dice.choices(list(_APP_WEIGHTS), list(_APP_WEIGHTS.values()))[0]
         transcript = app(dice)
         transcript["id"] = f"{transcript['tags'][0]}-{number}"
         if start > now - ROLLED_OUT:
             transcript["is_trimmed"] = next(sides[app])
-        bill(transcript, start, dice, POLICY if transcript.get("is_trimmed") else Policy("full"))
+        policy = POLICY if transcript.get("is_trimmed") else Policy("full")
+        bill(transcript, start, dice, policy)
         yield transcript
 
 
-def _starts(dice: random.Random, now: datetime, count: int) -> Iterator[datetime]:
+def _start_times(dice: random.Random, now: datetime, count: int) -> Iterator[datetime]:
     while count:
         days_ago = dice.triangular(-_DAYS, 3 * _DAYS, 0)  # Traffic grows toward today.
         if 0 <= days_ago <= _DAYS:

@@ -12,7 +12,7 @@ _STATUSES = ("paid", "packed", "shipped", "pending", "failed")
 
 
 def agent_run(dice: random.Random) -> dict[str, Any]:
-    """An engineer keeps one chat open for a whole shift, through one incident or several."""
+    """Makes the chat that an engineer keeps open for a shift, through one incident or several."""
     words = script("agent")
     messages = [say("system", words["system"], {})]
     for _ in range(dice.choice((1, 1, 2, 2, 3))):
@@ -21,7 +21,7 @@ def agent_run(dice: random.Random) -> dict[str, Any]:
         "model": words["model"],
         "user": f"oncall-{dice.randint(1, 6)}",
         "tags": ["agent", "on-call"],
-        "tools": [_schema(name, purpose) for name, purpose in words["tools"].items()],
+        "tools": [_tool_schema(name, purpose) for name, purpose in words["tools"].items()],
         "messages": messages,
     }
 
@@ -33,7 +33,8 @@ def _incident(words: dict[str, Any], dice: random.Random) -> Iterator[dict[str, 
         "affected": dice.randint(40, 900),
     }
     opening, *follow_ups = words["tasks"]
-    for task in (opening, *(task for task in follow_ups if dice.random() < _FOLLOW_UP_CHANCE)):
+    taken_up = [task for task in follow_ups if dice.random() < _FOLLOW_UP_CHANCE]
+    for task in (opening, *taken_up):
         yield say("user", task["ask"], values)
         for thought, tool, argument in task["steps"]:
             call_id = f"call_{dice.getrandbits(48):012x}"
@@ -41,11 +42,11 @@ def _incident(words: dict[str, Any], dice: random.Random) -> Iterator[dict[str, 
             function = {"name": tool, "arguments": arguments}
             call = {"id": call_id, "type": "function", "function": function}
             yield say("assistant", thought, values) | {"tool_calls": [call]}
-            yield say("tool", _output(tool, words, dice), values) | {"tool_call_id": call_id}
+            yield say("tool", _tool_output(tool, words, dice), values) | {"tool_call_id": call_id}
         yield say("assistant", task["answer"], values)
 
 
-def _schema(name: str, purpose: str) -> dict[str, Any]:
+def _tool_schema(name: str, purpose: str) -> dict[str, Any]:
     properties = {
         "query": {"type": "string", "description": "What to look for or act on."},
         "environment": {"enum": ["production", "staging"], "description": "Default: production."},
@@ -58,7 +59,7 @@ def _schema(name: str, purpose: str) -> dict[str, Any]:
     }
 
 
-def _output(tool: str, words: dict[str, Any], dice: random.Random) -> str:
+def _tool_output(tool: str, words: dict[str, Any], dice: random.Random) -> str:
     rows = range(dice.randint(6, 45))
     if tool == "search_logs":
         return "\n".join(

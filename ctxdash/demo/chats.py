@@ -1,6 +1,7 @@
 """The two support bots and the handbook's RAG bot."""
 
 import random
+from itertools import cycle
 from typing import Any
 
 from ctxdash.demo.scripts import draw_values, say, script
@@ -26,9 +27,8 @@ def _support_chat(name: str, dice: random.Random) -> dict[str, Any]:
     topics = [topic["lines"] for topic in dice.sample(words["topics"], topic_count)]
     messages = [say("system", words["system"], values)]
     for lines in (dice.choice(words["openings"]), *topics, dice.choice(words["closings"])):
-        messages += [
-            say(("user", "assistant")[at % 2], line, values) for at, line in enumerate(lines)
-        ]
+        for role, line in zip(cycle(("user", "assistant")), lines):
+            messages.append(say(role, line, values))
     return {
         "model": words["model"],
         "user": f"customer-{dice.randint(100, 999)}",
@@ -38,7 +38,7 @@ def _support_chat(name: str, dice: random.Random) -> dict[str, Any]:
 
 
 def handbook_chat(dice: random.Random) -> dict[str, Any]:
-    """Like many RAG bots, it leaves every retrieved passage in the history."""
+    """Makes a chat with a RAG bot that, like many, leaves every passage in the history."""
     words = script("handbook")
     sections = words["sections"]
     messages = [say("system", words["system"], {})]

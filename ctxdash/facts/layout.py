@@ -1,39 +1,55 @@
 """Tells prose from the code, output and JSON around it."""
 
 import re
+from typing import NamedTuple
 
-_BLOCK_EDGE = re.compile(
-    r"\s*(?:```|</?(?:output|stdout|stderr|observation|result|tool_\w+)>)", re.I
-)
-_OUTPUT_OPENING = re.compile(
-    r"\s*(?:<(?:returncode|output|stdout|observation|result|tool_)|observation\b|exit code"
-    r"|traceback \(|execution result|tool (?:output|result))",
-    re.IGNORECASE,
-)
+from ctxdash.lib.data_files import any_of, load_toml
+
+_MARKS = load_toml(__file__)
+_BLOCK_EDGE = re.compile(rf"\s*(?:```|</?{any_of(_MARKS['output_tags'])}>)", re.IGNORECASE)
+_OUTPUT_OPENING = re.compile(r"\s*" + any_of(_MARKS["output_openings"]), re.IGNORECASE)
+_COMMAND_REQUEST = re.compile(any_of(_MARKS["command_requests"]), re.MULTILINE)
+
 _DATA_LINE = re.compile(
-    r"^(?:\t| {4}(?! *[-*•] )|[#+>$@<{}\[\]|]{1,3}\s|\s*\d+[:\t]|[\w./-]+:\d+:|\S{0,200}/\S+$)"
-    r"""|[{};]$|==|=>|->|::|\w\(.{0,200}\)[:,]?$|^\s*[\w.]+ = |^\s*(?:from \S+ )?import [\w.]+|": """
-)
-_ASKS_FOR_A_COMMAND = re.compile(
-    r"```(?:bash|sh|shell)\b|^Action:|<(?:execute|function|tool_call)", re.M
+    r"^(?:\t| {4}(?! *[-*•] )"  # Indented, and not an item of a list.
+    r"|[#+>$@<{}\[\]|]{1,3}\s"  # A comment, diff, shell prompt or table.
+    r"|\s*\d+[:\t]|[\w./-]+:\d+:"  # A numbered line, or one of grep's.
+    r"|\S{0,200}/\S+$)"  # A path alone.
+    r"|[{};]$|==|=>|->|::"  # Code's punctuation.
+    r"|\w\(.{0,200}\)[:,]?$"  # A function's call or definition.
+    r"|^\s*[\w.]+ = "  # An assignment.
+    r"|^\s*(?:from \S+ )?import [\w.]+"
+    r'|": '  # JSON.
 )
 
 
-def split(text: str) -> tuple[str, str]:
-    """The prose, and the rest."""
+class SplitText(NamedTuple):
+    prose: str
+    data: str  # Code, output and JSON.
+
+
+def split(text: str) -> SplitText:
+    """Sorts a text's lines into prose and data."""
     if _OUTPUT_OPENING.match(text):
-        return "", text
-    prose: list[str] = []
-    data: list[str] = []
+        return SplitText(prose="", data=text)
+    prose = []
+    data = []
     in_block = False
     for line in text.splitlines():
-        is_edge = bool(_BLOCK_EDGE.match(line))
-        in_block ^= (
-            is_edge and line.count("```") != 2 and not ("</" in line and line.count("<") > 1)
-        )
-        (data if in_block or is_edge or _DATA_LINE.search(line) else prose).append(line)
-    return "\n".join(prose), "\n".join(data)
+        if _BLOCK_EDGE.match(line):
+            data.append(line)
+            if not _opens_and_closes(line):
+                in_block = not in_block
+        elif in_block or _DATA_LINE.search(line):
+            data.append(line)
+        else:
+            prose.append(line)
+    return SplitText("\n".join(prose), "\n".join(data))
 
 
 def asks_for_a_command(text: str) -> bool:
-    return bool(_ASKS_FOR_A_COMMAND.search(text))
+    return bool(_COMMAND_REQUEST.search(text))
+
+
+def _opens_and_closes(line: str) -> bool:
+    return line.count("```") == 2 or ("</" in line and line.count("<") > 1)

@@ -12,97 +12,157 @@ from ctxdash.lib.prose import sentences
 from ctxdash.prompts.messages import Kind, Message
 
 _SHORT_ANSWER = 30  # Characters. Such an answer means nothing without its question.
-_SHORT_DECISION = 80
+_SHORT_DECISION = 80  # A longer reply is more than a yes or a no.
+_OFFER_CHARACTERS = 600  # The end of a reply, in which an offer is looked for.
 _BRIEF_MESSAGE = 300  # A longer one may be pasted, and only its cues and values are pinned.
-_SHORT_OUTCOME = 160  # A tool's result this short is pinned whole: it may say only that it failed.
+_TINY_RESULT = 160  # A tool's result this short is pinned whole: it may say only that it failed.
 _EARLIER_MESSAGES = 200  # How far back a correction reaches.
 
 
 class FactReader:
-    """Reads a history's messages as they are asked for, each once."""
+    """Reads the facts of a history's messages as they are asked for, each once.
+
+    `patterns` are the admin's own, for values that must always be pinned.
+    """
 
     def __init__(self, messages: Sequence[Message], patterns: Iterable[str] = ()) -> None:
         self._messages = messages
         self._patterns = [re.compile(pattern) for pattern in patterns]
-        self._read: dict[int, Facts] = {}
-        self._mentions: dict[int, list[Mention]] = {}
+        self._facts_at: dict[int, Facts] = {}
+        self._mentions_at: dict[int, list[Mention]] = {}
 
     def __call__(self, at: int) -> Facts:
-        if at not in self._read:
-            self._read[at] = self._facts(at)
-        return self._read[at]
+        if at not in self._facts_at:
+            self._facts_at[at] = self._read(at)
+        return self._facts_at[at]
 
-    def _facts(self, at: int) -> Facts:
+    def _read(self, at: int) -> Facts:
         message = self._messages[at]
         text = "\n".join(message.texts)
-        found = [*self._by_pattern(message), *_call_notes(message)]
-        if (record := records.parse(text)) is not None:
-            tool = message.tool_names[0] if message.tool_names and message.kind == Kind.TOOL else ""
-            return Facts((*found, *records.record_notes(record, Rank.SEEN, tool)), is_output=True)
+        found = [*self._admin_pattern_notes(message), *_tool_call_notes(message)]
+        record = records.parse(text)
+        if record is not None:
+            found += records.record_notes(record, Rank.SEEN, _tool_answered(message))
+            return Facts(tuple(found), is_output=True)
         if message.kind != Kind.USER:
-            return Facts((*found, *_reported_notes(message, text)))
-        before = self._messages[at - 1] if at else None
-        asked = "\n".join(before.texts) if before and before.kind == Kind.ASSISTANT else ""
+            found += _reported_notes(message, text)
+            return Facts(tuple(found))
+        reply = self._reply_before(at)
         prose, data = layout.split(text)
-        is_output = len(data) > len(prose) or layout.asks_for_a_command(asked)
-        found += [*_user_notes(prose, asked, is_output), *notes.data_notes(data, Rank.SEEN)]
-        return Facts(tuple(found), retractions(prose, self._said_before(at)), is_output)
+        is_output = len(data) > len(prose) or layout.asks_for_a_command(reply)
+        found += _user_notes(prose, reply, is_output=is_output)
+        found += notes.data_notes(data, Rank.SEEN)
+        retracts = retractions(prose, self._earlier_mentions(at))
+        return Facts(tuple(found), retracts=retracts, is_output=is_output)
 
-    def _said_before(self, at: int) -> Iterator[list[Mention]]:
+    def _reply_before(self, at: int) -> str:
+        if at and self._messages[at - 1].kind == Kind.ASSISTANT:
+            return "\n".join(self._messages[at - 1].texts)
+        return ""
+
+    def _earlier_mentions(self, at: int) -> Iterator[list[Mention]]:
         for before in range(max(0, at - _EARLIER_MESSAGES), at):
-            if (message := self._messages[before]).kind == Kind.USER:
-                if before not in self._mentions:
-                    prose = layout.split("\n".join(message.texts))[0]
-                    self._mentions[before] = list(mentions_in(prose))
-                yield self._mentions[before]
+            message = self._messages[before]
+            if message.kind != Kind.USER:
+                continue
+            if before not in self._mentions_at:
+                prose = layout.split("\n".join(message.texts)).prose
+                self._mentions_at[before] = list(mentions_in(prose))
+            yield self._mentions_at[before]
 
-    def _by_pattern(self, message: Message) -> Iterator[Note]:
-        for sentence in sentences(message.text) if self._patterns else ():
-            found = [m[0] for p in self._patterns for m in p.finditer(sentence) if m[0]]
-            if found:
-                values = [Value(text.lower(), FactKind.VALUE, text) for text in found]
+    def _admin_pattern_notes(self, message: Message) -> Iterator[Note]:
+        if not self._patterns:
+            return
+        for sentence in sentences(message.text):
+            values = [
+                Value(match[0].lower(), FactKind.VALUE, match[0])
+                for pattern in self._patterns
+                for match in pattern.finditer(sentence)
+                if match[0]
+            ]
+            if values:
                 yield notes.quote(Rank.VITAL, f"{message.kind}: {sentence}", values)
 
 
-def _call_notes(message: Message) -> Iterator[Note]:
+def _tool_answered(message: Message) -> str:
+    if message.kind == Kind.TOOL and message.tool_names:
+        return message.tool_names[0]
+    return ""
+
+
+def _tool_call_notes(message: Message) -> Iterator[Note]:
     for name, arguments in message.tool_calls:
         record = records.parse(arguments)
-        yield from records.record_notes({name: arguments} if record is None else record, Rank.USED)
+        if record is None:
+            record = {name: arguments}
+        yield from records.record_notes(record, Rank.USED)
 
 
 def _reported_notes(message: Message, text: str) -> Iterator[Note]:
+    """Yields the notes of text that isn't the user's, and isn't JSON."""
     is_result = message.kind == Kind.TOOL
-    is_document = is_result and len(text) > records.SHORT_RESULT
-    prose, data = ("", text) if is_document else layout.split(text)
-    if is_result and len(text) <= _SHORT_OUTCOME and (outcome := " ".join(prose.split())):
-        line = f"{' '.join(message.tool_names[:1]) or 'tool'}: {outcome}"
-        yield notes.statement(Rank.LEARNT, line, notes.values_of(outcome))
-        prose = ""
-    rank = Rank.USED if message.kind == Kind.ASSISTANT else Rank.SEEN
-    yield from notes.reported_notes(prose, message.kind, rank)
-    yield from notes.data_notes(data, rank)
+    code_rank = Rank.USED if message.kind == Kind.ASSISTANT else Rank.SEEN
+    if is_result and len(text) > records.SHORT_RESULT:
+        yield from notes.data_notes(text, code_rank)
+        return
+    prose, data = layout.split(text)
+    if is_result and len(text) <= _TINY_RESULT and prose.strip():
+        result = " ".join(prose.split())
+        tool = _tool_answered(message) or "tool"
+        yield notes.statement(Rank.LEARNT, f"{tool}: {result}", notes.values_of(result))
+    else:
+        yield from notes.reported_notes(prose, message.kind, code_rank)
+    yield from notes.data_notes(data, code_rank)
 
 
-def _user_notes(prose: str, asked: str, is_output: bool) -> Iterator[Note]:
-    said = list(sentences(prose))
-    question, is_brief = "", not is_output and len(prose) <= _BRIEF_MESSAGE
-    if len(prose) <= _SHORT_ANSWER:
-        question = next((s for s in reversed([*sentences(asked)]) if s[-1] in "?？"), "")
+def _user_notes(prose: str, reply: str, *, is_output: bool) -> Iterator[Note]:
+    """Yields a note for each of a user's sentences that is worth pinning.
+
+    `reply` is what the assistant said just before.
+    """
+    speaker_with_question = _speaker_with_question(prose, reply)
+    keep_assertions = not is_output and len(prose) <= _BRIEF_MESSAGE
     # An offer with a value in it is pinned, and would look settled without its answer.
-    answers_an_offer = (
-        len(prose) <= _SHORT_DECISION and is_decision(prose) and notes.values_of(asked[-600:])
-    )
-    for sentence in [" ".join(said)] if answers_an_offer else said:
-        values, rank = notes.values_of(sentence), rank_of_statement(sentence)
-        if any(value.kind == FactKind.ID and not value.text.isalpha() for value in values):
-            rank = Rank.VITAL
-        if rank is None and not values and is_brief and is_assertion(sentence):
-            rank = Rank.LEARNT
-        if rank is not None or values or answers_an_offer:
-            speaker = (
-                f"user, asked “{question}”" if question and (values or answers_an_offer) else "user"
-            )
-            about = asked[-60:] if answers_an_offer else ""
-            yield notes.statement(
-                Rank.STATED if rank is None else rank, f"{speaker}: {sentence}", values, about
-            )
+    if _answers_an_offer(prose, reply):
+        answer = " ".join(sentences(prose))
+        values = notes.values_of(answer)
+        rank = _rank_of_sentence(answer, values, keep_assertions=keep_assertions)
+        if rank is None:
+            rank = Rank.STATED
+        yield notes.statement(rank, f"{speaker_with_question}: {answer}", values, about=reply[-60:])
+        return
+    for sentence in sentences(prose):
+        values = notes.values_of(sentence)
+        rank = _rank_of_sentence(sentence, values, keep_assertions=keep_assertions)
+        if rank is not None:
+            speaker = speaker_with_question if values else "user"
+            yield notes.statement(rank, f"{speaker}: {sentence}", values)
+
+
+def _speaker_with_question(prose: str, reply: str) -> str:
+    """Names the user, along with the reply's last question if the answer is short."""
+    if len(prose) <= _SHORT_ANSWER:
+        questions = [sentence for sentence in sentences(reply) if sentence[-1] in "?？"]
+        if questions:
+            return f"user, asked “{questions[-1]}”"
+    return "user"
+
+
+def _answers_an_offer(prose: str, reply: str) -> bool:
+    if len(prose) > _SHORT_DECISION or not is_decision(prose):
+        return False
+    return bool(notes.values_of(reply[-_OFFER_CHARACTERS:]))
+
+
+def _rank_of_sentence(sentence: str, values: list[Value], *, keep_assertions: bool) -> Rank | None:
+    """Ranks a user's sentence, or returns None if it isn't worth pinning."""
+    if any(value.kind == FactKind.ID and not value.text.isalpha() for value in values):
+        return Rank.VITAL
+    rank = rank_of_statement(sentence)
+    if rank is not None:
+        return rank
+    if values:
+        return Rank.STATED
+    if keep_assertions and is_assertion(sentence):
+        return Rank.LEARNT
+    return None

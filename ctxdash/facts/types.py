@@ -1,3 +1,5 @@
+"""Facts, the lines that pin them, and the form in which both are stored."""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
@@ -19,7 +21,7 @@ class FactKind(StrEnum):
 
 
 class Rank(IntEnum):
-    """When pins must give way, the highest number goes first."""
+    """How much a note matters. When pins must give way, the highest number goes first."""
 
     VITAL = 0  # The user's IDs and firm constraints, and the admin's patterns.
     STATED = 1  # The user's other values and preferences.
@@ -50,7 +52,7 @@ class Note(NamedTuple):
 
 @dataclass(frozen=True)
 class Facts:
-    """Of one message."""
+    """The facts of one message."""
 
     notes: tuple[Note, ...] = ()
     retracts: tuple[str, ...] = ()  # Keys of earlier values that this message corrects.
@@ -58,23 +60,25 @@ class Facts:
 
     @cached_property
     def kinds(self) -> dict[str, str]:
+        """Each fact's kind, by its key."""
         return {fact.key: fact.kind for note in self.notes for fact in note.facts}
 
     def dump(self, hashed: Callable[[str], str]) -> dict[str, Any]:
-        """For storage: sizes and hashes, and no text."""
+        """Writes the stored form: sizes and hashes, and no text."""
         notes = [
             [note.rank, note.tokens, [[hashed(f.key), f.kind, f.tokens] for f in note.facts]]
             for note in self.notes
         ]
-        whole = {
+        stored = {
             "notes": notes,
             "retracts": [*map(hashed, self.retracts)],
             "output": self.is_output,
         }
-        return {name: value for name, value in whole.items() if value}
+        return {name: value for name, value in stored.items() if value}
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Facts":
+        """Reads what `dump` wrote."""
         notes = tuple(
             Note(rank, tokens, tuple(Fact(*fact) for fact in facts))
             for rank, tokens, facts in stored.get("notes", ())

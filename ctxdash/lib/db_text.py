@@ -8,11 +8,12 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def storable(text: str) -> str:
-    """Databases refuse NUL and half of a surrogate pair."""
+    """Replaces NUL and half of a surrogate pair, which databases refuse."""
     return _UNSTORABLE.sub("\ufffd", text)
 
 
 def storable_json(value: Any) -> Any:
+    """Makes every string in JSON storable, and turns infinities into None."""
     if isinstance(value, dict):
         return {storable(key): storable_json(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -23,11 +24,12 @@ def storable_json(value: Any) -> Any:
 
 
 def clipped(value: object) -> str:
-    """For a provider's own names, which are no reason to lose a call."""
+    """Cuts a name to fit its column: a provider's own names are no reason to lose a call."""
     return storable(str(value or ""))[:MAX_LABEL].strip()
 
 
 def label(value: object) -> str:
+    """Reads a user's name or id as storable text. Raises ValueError if it can't be one."""
     if isinstance(value, dict | list | bool):
         raise ValueError("should be text or a number")
     text = storable("" if value is None else str(value)).strip()

@@ -8,7 +8,7 @@ TOO_DEEP = f"nested too deeply, past {MAX_DEPTH} levels"
 
 
 def shallow(value: Any) -> Any:
-    """Returns `value`, or raises ValueError."""
+    """Returns `value` unchanged, or raises ValueError if it nests past MAX_DEPTH."""
     level: list[Any] = [[value]]
     for _depth in range(MAX_DEPTH + 1):
         level = [
@@ -23,7 +23,7 @@ def shallow(value: Any) -> Any:
 
 
 def parse_json(text: str | bytes) -> Any:
-    """NaN and Infinity are None. Raises ValueError."""
+    """Parses JSON, with None for NaN and Infinity. Raises ValueError if bad or too deep."""
     try:
         return shallow(json.loads(text, parse_constant=lambda _: None))
     except RecursionError:

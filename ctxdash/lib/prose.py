@@ -1,14 +1,17 @@
 """Sentences and words, in English and Chinese, with no model."""
 
+import operator
 import re
 import unicodedata
 from collections.abc import Iterator
 
 import Stemmer
 
+from ctxdash.lib.data_files import load_toml
 from ctxdash.lib.text_caches import text_cache
 
-_LONGEST_SENTENCE = 280  # characters
+_LONGEST_SENTENCE = 280  # Characters.
+# A full stop ends no sentence after "Dr", an initial, "Mrs" or the number of a list's item.
 _SENTENCE_END = re.compile(
     r"\n+|(?<=[.!?])(?<!\b[A-Z][a-z]\.)(?<!\b[A-Z]\.)(?<!\bMrs\.)(?<!^\d\.)\s+|(?<=[。！？；])",
     re.MULTILINE,
@@ -17,21 +20,16 @@ _BREAK = re.compile(r"(?<=[,;，、])\s*|\s+")
 _HAN = "\u3400-\u9fff"
 _A_HAN = re.compile(f"[{_HAN}]")
 _WORD = re.compile(rf"[{_HAN}]+|[^\W_{_HAN}]+")
-_COMMON_WORDS = frozenset(
-    """a about after again all also am an and any are as at be because been before being both but
-    by can could d did do does doing don done for from get got had has have having he hello her here
-    hers hey hi him his how i if in into is it its just ll m me might more most much my no not now of
-    oh ok okay on once one or other our out over please re really s she should so some such sure t
-    than thank thanks that the their them then there these they this those to too up us ve very was
-    we were what when where which while who whom why will with would wow yeah yes you your""".split()  # noqa: SIM905
-)
-_COMMON_HAN = re.compile("[的了吗呢吧啊呀我你您他她它们是在这那个请么什]")
+_COMMON = load_toml(__file__)["common_words"]
+_COMMON_WORDS = frozenset(_COMMON["english"])
+_COMMON_HAN = re.compile(f"[{''.join(_COMMON['chinese'])}]")
 
 
 def sentences(text: str) -> Iterator[str]:
-    """One that is too long to quote comes in pieces, which end between words."""
+    """Yields a text's sentences. One too long to quote comes in pieces, which end between words."""
     for found in _SENTENCE_END.split(text):
-        sentence, at = " ".join(found.split()), 0
+        sentence = " ".join(found.split())
+        at = 0
         while len(sentence) - at > _LONGEST_SENTENCE:
             limit = at + _LONGEST_SENTENCE
             breaks = [match.end() for match in _BREAK.finditer(sentence, at + 1, limit)]
@@ -43,7 +41,10 @@ def sentences(text: str) -> Iterator[str]:
 
 
 def folded(text: str) -> str:
-    """For patterns in lower case, which run far faster than those that ignore case."""
+    """Lower-cases a text and straightens its apostrophes.
+
+    Patterns in lower case run far faster than those that ignore case.
+    """
     return text.lower().replace("’", "'")
 
 
@@ -52,12 +53,16 @@ def has_chinese(text: str) -> bool:
 
 
 def terms(text: str) -> list[str]:
-    """Words that carry meaning, stemmed. Chinese has no spaces, so it gives pairs and singles."""
+    """Lists the words that carry meaning, stemmed.
+
+    Chinese has no spaces, so it gives each character and each pair of neighbours.
+    """
     found = []
     for word in _WORD.findall(unicodedata.normalize("NFKC", text).lower()):
         if "\u3400" <= word[0] <= "\u9fff":
-            for run in _COMMON_HAN.split(word):
-                found += [*run, *map(str.__add__, run, run[1:])]
+            for characters in _COMMON_HAN.split(word):
+                found.extend(characters)
+                found.extend(map(operator.add, characters, characters[1:]))
         elif word not in _COMMON_WORDS:
             found.append(_stem(word[:40]))
     return found

@@ -10,6 +10,8 @@ _clearers: list[Callable[[], None]] = []
 
 
 def text_cache(size: int) -> Callable[[F], F]:
+    """Makes an `lru_cache` decorator whose cache `forget_text` empties."""
+
     def cached(function: F) -> F:
         wrapped = lru_cache(maxsize=size)(function)
         _clearers.append(wrapped.cache_clear)
@@ -19,10 +21,12 @@ def text_cache(size: int) -> Callable[[F], F]:
 
 
 def when_forgetting(clear: Callable[[], None]) -> Callable[[], None]:
+    """Registers a function that empties some other cache, for `forget_text` to call."""
     _clearers.append(clear)
     return clear
 
 
 def forget_text() -> None:
+    """Empties every registered cache of this process."""
     for clear in _clearers:
         clear()

@@ -14,44 +14,64 @@ from ctxdash.privacy.redaction import is_bare_secret, redact
 _PLACEHOLDER = re.compile(
     r"(\[)?(?<![A-Za-z_])([A-Za-z_]{1,20})_([0-9a-fA-F]{6})(?(1)\]|(?![0-9A-Za-z]))"
 )
-_SHORTEST_ECHO = 4
+_SHORTEST_ECHO = 4  # Characters. A shorter value is hidden only where a rule finds it.
 _DEEPEST = 4  # A link can hold a secret, whose placeholder is then part of the link's value.
 
 
 class Placeholders:
+    """Hides and reveals the secrets and personal details of one history."""
+
     def __init__(
         self, history: Iterable[str], digest: Callable[[bytes], str], patterns: Sequence[str] = ()
     ) -> None:
-        self._digest, self._patterns = digest, patterns
-        self._values: dict[str, str] = {}
-        self._names: dict[str, str] = {}
+        self._digest = digest
+        self._patterns = patterns
+        self._values: dict[str, str] = {}  # By the placeholder's name, in lower case.
+        self._names: dict[str, str] = {}  # By value.
         for before, text in pairwise(["", *history]):
-            if redact(text, patterns, self._name) == text and is_bare_secret(text, before):
-                self._name("SECRET", text.strip())
-        for value, name in list(self._names.items()):  # Tools take a number without its spaces.
-            if name.startswith(("PHONE", "CARD")):
-                digits = re.sub(r"\D", "", value)
-                for spelling in (digits, digits[-11:], digits[-10:]):
-                    self._name(name.partition("_")[0], spelling)
-        known = sorted((v for v in self._names if len(v) >= _SHORTEST_ECHO), key=len, reverse=True)
-        choices = "|".join(map(re.escape, known)) or "(?!)"
-        self._echoes = re.compile(rf"(?:(?<=\\[nrt])|(?<!\w))(?:{choices})(?!\w)", re.ASCII)
+            redacted = redact(text, patterns, self._register)
+            if redacted == text and is_bare_secret(text, before):
+                self._register("SECRET", text.strip())
+        self._register_bare_digits()
+        self._echoes = self._known_values_pattern()
 
     def hide(self, text: str) -> str:
-        """A password is known by the words before it, but a reply may repeat it without them."""
-        hidden = redact(text, self._patterns, self._name)
+        """Replaces what the rules find, and every value that the history has shown.
+
+        A password is known by the words before it, but a reply may repeat it without them.
+        """
+        hidden = redact(text, self._patterns, self._register)
         return self._echoes.sub(lambda match: f"[{self._names[match[0]]}]", hidden)
 
     def reveal(self, text: str) -> str:
+        """Puts the values back. A placeholder that is unknown stays as it is."""
         for _ in range(_DEEPEST):
-            text = _PLACEHOLDER.sub(self._value, text)
+            text = _PLACEHOLDER.sub(self._value_of, text)
         return text
 
-    def _name(self, label: str, value: str) -> str:
+    def _register(self, label: str, value: str) -> str:
+        """Returns the name of a value's placeholder, making one if the value is new."""
         if value not in self._names:
             name = f"{label}_{self._digest(value.encode(errors='replace'))[:6]}"
-            self._names[value], self._values[name.lower()] = name, value
+            self._names[value] = name
+            self._values[name.lower()] = value
         return self._names[value]
 
-    def _value(self, match: re.Match[str]) -> str:
+    def _register_bare_digits(self) -> None:
+        """Adds phone and card numbers as tools take them: without spaces or a country code."""
+        for value, name in list(self._names.items()):
+            if name.startswith(("PHONE", "CARD")):
+                label = name.partition("_")[0]
+                digits = re.sub(r"\D", "", value)
+                for spelling in (digits, digits[-11:], digits[-10:]):
+                    self._register(label, spelling)
+
+    def _known_values_pattern(self) -> re.Pattern[str]:
+        """Compiles a search for any known value as a whole word, the longest first."""
+        known = [value for value in self._names if len(value) >= _SHORTEST_ECHO]
+        known.sort(key=len, reverse=True)
+        choices = "|".join(map(re.escape, known)) or "(?!)"  # With none, it never matches.
+        return re.compile(rf"(?:(?<=\\[nrt])|(?<!\w))(?:{choices})(?!\w)", re.ASCII)
+
+    def _value_of(self, match: re.Match[str]) -> str:
         return self._values.get(f"{match[2]}_{match[3]}".lower(), match[0])
