@@ -24,7 +24,10 @@ from urllib.request import Request, urlopen
 import psutil
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-CONVERSATIONS, TURNS, BATCH, PORT = 50, 40, 40, 8765
+CONVERSATIONS = 50
+TURNS = 40
+BATCH = 40
+PORT = 8765
 WORDS = (  # noqa: SIM905
     "the order refund account shipping please could you check when will it arrive we have not received "
     "an invoice for last month and our team needs to change address before then thanks again today"
@@ -66,7 +69,9 @@ def spans() -> Iterator[tuple[int, dict[str, Any]]]:
 
 def batches(is_interleaved: bool) -> Iterator[bytes]:
     dice, start = random.Random(1), time.time_ns() - 10**13
-    listed = sorted(spans(), key=lambda span: span[0] * is_interleaved)
+    listed = list(spans())
+    if is_interleaved:
+        listed.sort(key=lambda span: span[0])  # By turn.
     for at in range(0, len(listed), BATCH):
         request = ExportTraceServiceRequest()
         scope = request.resource_spans.add().scope_spans.add()

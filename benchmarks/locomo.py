@@ -35,7 +35,8 @@ def evidence_kept(
 def main() -> None:
     chats = [json.loads(line) for line in Path(sys.argv[1]).read_bytes().splitlines()]
     runs = [("window", 999, None), ("selective", 8, None), ("selective", 1, None)]
-    runs += [("selective", 1, embed)] if (embed := configured_embedder()) else []
+    if embed := configured_embedder():
+        runs.append(("selective", 1, embed))
     for strategy, max_turns, embed in runs:
         kept = [
             k

@@ -34,10 +34,12 @@ def main() -> None:
     for path in map(Path, sys.argv[1:]):
         marks = []
         for transcript in rows(path):
-            messages, earlier = read_messages(transcript["messages"]), []
+            messages = read_messages(transcript["messages"])
+            earlier = []
             for at, message in enumerate(messages):
                 if message.kind == Kind.USER:
-                    marks += [flagged(message.text, messages[at - 1].text, earlier)] * bool(earlier)
+                    if earlier:
+                        marks.append(flagged(message.text, messages[at - 1].text, earlier))
                     earlier.append(message.text)
         print(f"{path.name}: {sum(marks)} of {len(marks)} flagged")
 

@@ -57,7 +57,7 @@ def terms(text: str) -> list[str]:
 
     Chinese has no spaces, so it gives each character and each pair of neighbours.
     """
-    found = []
+    found: list[str] = []
     for word in _WORD.findall(unicodedata.normalize("NFKC", text).lower()):
         if "\u3400" <= word[0] <= "\u9fff":
             for characters in _COMMON_HAN.split(word):
