@@ -63,3 +63,13 @@ def test_days_are_the_viewers(admin_client, record, zone, day):
     admin_client.cookies["ctxdash_zone"] = zone
     page = admin_client.get("/", {"period": "custom", "since": "2026-03-01", "until": "2026-03-04"})
     assert page.context["spend_chart"]["rest"] == [0.0035 * (d == day) for d in (1, 2, 3, 4)]
+
+
+def test_no_translated_block_has_a_bare_percent_sign():
+    """Django would show such a block in English."""
+    chinese = translations(polib.pofile(CATALOGS[0]))
+    block = re.compile(r"{% blocktranslate .*?%}(.*?){% (?:plural|endblocktranslate) %}", re.S)
+    for path in ROOT.glob("templates/**/*.html"):
+        for text in block.findall(path.read_text("utf-8")):
+            english = re.sub(r"{{ (\w+) }}", r"%(\1)s", " ".join(text.split()).replace("%", "%%"))
+            assert "%" not in re.sub(r"%%|%\(\w+\)s", "", chinese[english])
