@@ -10,7 +10,7 @@ from django.utils.dateformat import format as format_date
 from django.utils.html import format_html
 
 from ctxdash.lib import i18n, numbers
-from ctxdash.lib.i18n import _, gettext_noop, ngettext
+from ctxdash.lib.i18n import _, ngettext
 from ctxdash.services.projects import project_flag
 from ctxdash.store.queries import Count
 
@@ -112,36 +112,3 @@ def sparkline(values: Sequence[int]) -> str:
         f"{step * index:.1f},{_SPARKLINE_HEIGHT * (1 - value / top):.1f}"
         for index, value in enumerate(values)
     )
-
-
-# Chinese gives each noun its own measure word.
-_PLURALS = {
-    "call": gettext_noop("{0} calls"),
-    "cell": gettext_noop("{0} cells"),
-    "conversation": gettext_noop("{0} conversations"),
-    "day": gettext_noop("{0} days"),
-    "fact": gettext_noop("{0} facts"),
-    "finding": gettext_noop("{0} findings"),
-    "gain": gettext_noop("{0} gains"),
-    "message": gettext_noop("{0} messages"),
-    "model": gettext_noop("{0} models"),
-    "policy": gettext_noop("{0} policies"),
-    "record": gettext_noop("{0} records"),
-    "regression": gettext_noop("{0} regressions"),
-    "reused fact": gettext_noop("{0} reused facts"),
-    "scenario": gettext_noop("{0} scenarios"),
-    "stored call": gettext_noop("{0} stored calls"),
-    "stored message": gettext_noop("{0} stored messages"),
-    "summary call": gettext_noop("{0} summary calls"),
-    "time": gettext_noop("{0} times"),
-    "tool": gettext_noop("{0} tools"),
-    "tool result": gettext_noop("{0} tool results"),
-    "turn": gettext_noop("{0} turns"),
-}
-
-
-@register.filter
-def counted(number: int, noun: str) -> str:
-    plural = _PLURALS.get(noun, f"{{0}} {noun}s")
-    is_english = i18n.translate(plural) == plural
-    return f"1 {noun}" if number == 1 and is_english else _(plural, f"{number:,}")
