@@ -54,4 +54,4 @@ def _end(value: str) -> str:
     if not "a" <= value[-1] <= "z":
         return ""
     plural = "(?:es)?" if value.endswith(("s", "x", "ch", "sh", "o")) else "s?"
-    return plural * (len(value) > 2) + "(?![a-z])"
+    return f"{plural}(?![a-z])" if len(value) > 2 else "(?![a-z])"

@@ -138,8 +138,10 @@ class Scenario(_Part):
         return (*said, (self.plant,))
 
     def doubts(self) -> Iterator[str]:
-        """What may be a slip of the pen, or may be meant."""
-        for spellings in () if self.evidence else self.expect:
+        """Yields a warning for each value that may be a slip of the pen, or may be meant."""
+        if self.evidence:
+            return
+        for spellings in self.expect:
             if not self._is_planted(spellings):
                 yield f"{spellings[0]!r} is in no planted turn, so the whole plant must stay in context."
 

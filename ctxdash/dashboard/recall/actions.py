@@ -52,7 +52,7 @@ def new(request: HttpRequest) -> HttpResponse:
     return render(request, "recall/new.html", context)
 
 
-def _run_size(run: RecallRun, estimate: runs.Estimate) -> str:
+def _run_size(run: RecallRun, estimate: runs.RunCostEstimate) -> str:
     """Says how many scenarios, policies and calls a run has."""
     scenarios = ngettext("{0} scenario", "{0} scenarios", len(run.scenarios))
     policies = ngettext("{0} policy", "{0} policies", len(run.policies))

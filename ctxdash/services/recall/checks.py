@@ -10,7 +10,7 @@ from ctxdash.store.models import Project
 from ctxdash.trim import Policy
 
 
-class Check(NamedTuple):
+class SuiteResult(NamedTuple):
     kept: int
     lost: list[str]  # Scenarios, by name.
 
@@ -19,9 +19,9 @@ class Check(NamedTuple):
         return self.kept + len(self.lost)
 
 
-class Comparison(NamedTuple):
-    tried: Check
-    active: Check
+class SuiteComparison(NamedTuple):
+    tried: SuiteResult
+    active: SuiteResult
 
     @property
     def newly_lost(self) -> list[str]:
@@ -32,14 +32,14 @@ class Comparison(NamedTuple):
         return self.tried.kept < self.active.kept
 
 
-def compare_with_active(project: Project, policy: Policy) -> Comparison:
+def compare_with_active(project: Project, policy: Policy) -> SuiteComparison:
     suite = [scenario for scenario in suite_of(project) if scenario.needed]
-    return Comparison(_check(suite, policy), _check(suite, project.active.policy))
+    return SuiteComparison(_check(suite, policy), _check(suite, project.active.policy))
 
 
-def _check(suite: list[Scenario], policy: Policy) -> Check:
+def _check(suite: list[Scenario], policy: Policy) -> SuiteResult:
     lost = [s.name for s in suite if not _in_context(json.dumps(s.as_dict()), policy)]
-    return Check(len(suite) - len(lost), lost)
+    return SuiteResult(len(suite) - len(lost), lost)
 
 
 @text_cache(5000)

@@ -22,22 +22,24 @@ from ctxdash.services.jobs import Lease
 from ctxdash.services.own_calls import THINKING_TOKENS
 from ctxdash.services.projects import locked
 from ctxdash.services.recall.scenarios import suite_of
-from ctxdash.services.recall.spending import Purse, tariff_of
+from ctxdash.services.recall.spending import ReplyKey, SpendingCapCaller, tariff_of
 from ctxdash.store.models import Project, RecallRun, Trial
 from ctxdash.trim import Policy
 from ctxdash.trim.model_summary import summary_request, transcript_of
 from ctxdash.trim.summarizing import Summarize
 
-DEFAULT_REPEATS, MOST_REPEATS = 3, 20
+DEFAULT_REPEATS = 3
+MOST_REPEATS = 20
 DEFAULT_CAP = Decimal(5)
-_ANSWER_TOKENS, _USUAL_ANSWER_TOKENS = 300, 50
+_ANSWER_TOKENS = 300
+_USUAL_ANSWER_TOKENS = 50
 _FREE_RUNS_KEPT = 20
 
 
 def new_run(
     project: Project, scenarios: Sequence[Scenario], policies: Sequence[Policy], **fields: Any
 ) -> RecallRun:
-    """Not yet saved. Full history is always there, as the control."""
+    """Returns an unsaved run. Full history is always there, as the control."""
     by_effect = {(str(p), tuple(p.pin_patterns)): p for p in policies if p.spec.trims}
     return RecallRun(
         project=project,
@@ -65,7 +67,7 @@ def start_run(run: RecallRun, *, from_suite: bool = False) -> RecallRun:
 
 @transaction.atomic
 def resume_run(run: RecallRun, cap: Decimal | None) -> None:
-    """Calls that failed are made again; those that were answered are not."""
+    """Queues a run again. Calls that failed are made again; those that were answered are not."""
     ended = RecallRun.objects.filter(pk=run.pk).exclude(state__in=RecallRun.UNFINISHED)
     if not ended.update(
         state=RecallRun.State.QUEUED, notices=[], cap_usd=cap, heartbeat=timezone.now()
@@ -80,23 +82,27 @@ def resume_run(run: RecallRun, cap: Decimal | None) -> None:
 
 
 @dataclass
-class Estimate:
+class RunCostEstimate:
     calls: int = 0
     input_tokens: int = 0
     cost: Decimal = Decimal(0)
     unpriced: tuple[str, ...] = ()
 
     def add(self, model: str, usages: Sequence[Usage]) -> None:
+        if not usages:
+            return
         self.calls += len(usages)
         self.input_tokens += sum(usage.input_tokens for usage in usages)
-        if tariff := tariff_of(model) if usages else None:
+        if tariff := tariff_of(model):
             self.cost += sum(map(tariff.cost, usages))
-        elif usages and model not in self.unpriced:
+        elif model not in self.unpriced:
             self.unpriced += (model,)
 
 
-def estimate(run: RecallRun) -> Estimate:
-    """With no caching, and with summaries as long as they may be."""
+def estimate(run: RecallRun) -> RunCostEstimate:
+    """Prices a run beforehand, with no caching and with summaries as long as they may be."""
+    if not run.model and not run.summary_model:
+        return RunCostEstimate()
     answers: list[Usage] = []
     summaries: list[Usage] = []
 
@@ -108,13 +114,12 @@ def estimate(run: RecallRun) -> Estimate:
         return "word " * min(policy.summary_max_tokens, 4000)
 
     limit = PriceBook().input_limit(run.model)
-    for scenario, policy in (
-        product(run.scenarios, run.policies) if run.model or run.summary_model else ()
-    ):
+    for scenario, policy in product(run.scenarios, run.policies):
         summarize = partial(stand_in, policy) if run.summary_model else None
         tokens = play(scenario, policy, summarize, input_limit=limit, probes=False).input_tokens
-        answers += [Usage(tokens, _USUAL_ANSWER_TOKENS)] * run.repeats * bool(run.model)
-    total = Estimate()
+        if run.model:
+            answers += [Usage(tokens, _USUAL_ANSWER_TOKENS)] * run.repeats
+    total = RunCostEstimate()
     total.add(run.model, answers)
     total.add(run.summary_model, summaries)
     return total
@@ -139,42 +144,43 @@ def run_recall(pk: int) -> None:
         lease.carry_out(carry_on)
 
 
-def carry_on(lease: Lease[RecallRun], on_step: Callable[[], object] = lambda: None) -> None:
-    """Every scenario is played before any is asked, so a run that stops has the free results."""
-    run, purse = lease.job, Purse(lease)
+def carry_on(lease: Lease[RecallRun], on_progress: Callable[[], object] = lambda: None) -> None:
+    """Plays every trial and then asks the model, so that a run that stops has the free results."""
+    run = lease.job
+    caller = SpendingCapCaller(lease)
     played = set(run.trials.values_list("scenario", "policy"))
     for scenario, policy in product(range(len(run.scenarios)), range(len(run.policies))):
         if (scenario, policy) not in played:
-            result = _play(run, purse, scenario, policy)
+            result = _play(run, caller, scenario, policy)
             with transaction.atomic():
                 lease.write()
                 run.trials.create(scenario=scenario, policy=policy, **asdict(result))
-            on_step()
-    for pk in list(run.trials.values_list("pk", flat=True)) if run.model else ():
+            on_progress()
+    if not run.model:
+        return
+    for pk in list(run.trials.values_list("pk", flat=True)):
         trial = Trial.objects.get(pk=pk)
         for number in range(run.repeats):
-            place = {"scenario": trial.scenario, "policy": trial.policy, "is_summary": False}
+            key = ReplyKey(
+                scenario=trial.scenario, policy=trial.policy, is_summary=False, number=number
+            )
             request = {"model": run.model, "messages": trial.prompt}
-            purse.reply(place | {"number": number}, request, _ANSWER_TOKENS + THINKING_TOKENS)
-            on_step()
+            caller.reply(key, request, _ANSWER_TOKENS + THINKING_TOKENS)
+            on_progress()
 
 
-def _play(run: RecallRun, purse: Purse, scenario: int, policy: int) -> Played:
-    numbers, thresholds = count(), run.policies[policy]
+def _play(run: RecallRun, caller: SpendingCapCaller, scenario: int, policy: int) -> Played:
+    numbers = count()
+    thresholds = run.policies[policy]
 
     def by_model(previous: str, messages: list[Any]) -> str:
-        place = {
-            "scenario": scenario,
-            "policy": policy,
-            "is_summary": True,
-            "number": next(numbers),
-        }
+        key = ReplyKey(scenario=scenario, policy=policy, is_summary=True, number=next(numbers))
         request = {
             "model": run.summary_model,
             "messages": _summary_request(thresholds, previous, messages),
         }
         try:
-            return purse.reply(place, request, thresholds.summary_max_tokens + THINKING_TOKENS).text
+            return caller.reply(key, request, thresholds.summary_max_tokens + THINKING_TOKENS).text
         except OperationalError:  # The trimmer would take it for the summariser's failure.
             raise jobs.Stopped from None
 

@@ -1,6 +1,7 @@
 """A run's calls to models: under its cap, patient with rate limits, and never paid for twice."""
 
 import uuid
+from dataclasses import asdict, dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -35,25 +36,45 @@ def tariff_of(model: str) -> Tariff | None:
     return PriceBook().quote(model, "", timezone.now()).tariff
 
 
-class Purse:
+class SpendingCapReached(GaveUp):
+    """The next call could have cost more than the run has left."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplyKey:
+    """The fields that tell one of a run's replies from another."""
+
+    scenario: int
+    policy: int
+    is_summary: bool
+    number: int  # Which repeat, or which of the trial's summaries.
+
+
+class SpendingCapCaller:
+    """Makes a run's calls to models under its spending cap, and stores their replies."""
+
     def __init__(self, lease: Lease[RecallRun]) -> None:
-        self._lease, self._run = lease, lease.job
+        self._lease = lease
+        self._run = lease.job
         self._upstreams = Upstreams(self._run.project)
         self._failures = 0
 
-    def reply(self, place: dict[str, Any], request: dict[str, Any], max_tokens: int) -> Reply:
-        """`place` holds the fields that tell one of the run's replies from another."""
-        if paid := self._run.replies.filter(**place).first():
+    def reply(self, key: ReplyKey, request: dict[str, Any], max_tokens: int) -> Reply:
+        """Returns the stored reply, or else calls the model. Raises GaveUp if it keeps failing."""
+        if paid := self._run.replies.filter(**asdict(key)).first():
             return paid
         for wait in (*WAITS, None):
             call = self._call(request, max_tokens)
             if wait is None or not call.failure or not call.failure.may_pass:
                 break
             self._lease.sleep(min(_LONGEST_WAIT, max(wait, call.failure.retry_after)))
-        reply = self._keep(place, call)
+        reply = self._store(key, call)
         # A prompt that is refused, as too long, says nothing of the next cell's.
-        is_refused_again = call.failure and call.failure.status == 400 and place["number"]
-        self._failures = self._failures + (not is_refused_again) if reply.fault else 0
+        is_refused_again = call.failure and call.failure.status == 400 and key.number > 0
+        if not reply.fault:
+            self._failures = 0
+        elif not is_refused_again:
+            self._failures += 1
         is_hopeless = call.failure and (call.failure.may_pass or call.failure.status in (401, 404))
         if is_hopeless or self._failures >= _FAILURES_IN_A_ROW:
             raise GaveUp(f"Calls to {request['model']} keep failing: {reply.fault}.")
@@ -74,21 +95,25 @@ class Purse:
         tokens = (tools.tokens + sum(message.tokens for message in messages)) * _TOKENIZER_MARGIN
         most = tariff.cost(Usage(int(tokens), max_tokens))
         if spent_on(self._run) + most > cap:
-            raise GaveUp(f"The next call could have passed the spending cap of {money(cap)}.")
+            raise SpendingCapReached(
+                f"The next call could have passed the spending cap of {money(cap)}."
+            )
 
     @transaction.atomic
-    def _keep(self, place: dict[str, Any], call: OwnCall) -> Reply:
-        """Even if the run was cancelled meanwhile: the call has been paid for."""
+    def _store(self, key: ReplyKey, call: OwnCall) -> Reply:
+        """Stores a call's reply, even if the run was cancelled meanwhile: it has been paid for."""
         locked(self._run.project)  # First, as an erasure does, or the two can deadlock.
         row = call.log(self._log(), Call.Purpose.RECALL)
         fields: dict[str, Any] = {"call": row, "text": call.text, "fault": str(call.failure or "")}
-        if not place["is_summary"]:
-            scenario = self._run.scenarios[place["scenario"]]
+        if not key.is_summary:
+            scenario = self._run.scenarios[key.scenario]
             fields["outcome"] = Outcome.FAILED if call.failure else grade(scenario, call.text)
-        return self._run.replies.get_or_create(**place, defaults=fields)[0]
+        return self._run.replies.get_or_create(**asdict(key), defaults=fields)[0]
 
     def _log(self) -> Conversation:
-        run, now = self._run, timezone.now()
+        """Returns the test conversation that holds the run's calls, made on first use."""
+        run = self._run
+        now = timezone.now()
         run.refresh_from_db(fields=["log"])
         if run.log is None:
             run.log = Conversation.with_tests.create(

@@ -119,7 +119,7 @@ def test_a_hopeless_endpoint_stops_the_run_and_invents_nothing(
 
 
 def test_the_cap_holds_and_a_resumed_run_pays_only_for_the_rest(recall, provider):
-    with pytest.raises(CommandError, match=r"spending cap of \$0.0350"):
+    with pytest.raises(CommandError, match=r"spending cap of \$0.0350.*a higher --max-cost"):
         recall(*ASKING, "--repeats", "6", "--max-cost", "0.035")
     assert 0 < len(provider.requests) * A_CALL <= Decimal("0.035")
     assert (
@@ -134,7 +134,7 @@ def test_a_cancelled_run_keeps_the_summary_that_was_on_its_way(project, provider
     expected = runs.estimate(run).calls
     with monkeypatch.context() as patch:
         patch.setattr(
-            "ctxdash.services.recall.spending.Purse._check_cap",
+            "ctxdash.services.recall.spending.SpendingCapCaller._check_cap",
             lambda *_: jobs.cancel(RecallRun, run.pk),
         )
         runs.run_recall(run.pk)
