@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from ctxdash.formats.entry import Problem
-from ctxdash.lib.json_depth import TOO_DEEP, shallow
+from ctxdash.lib.json_depth import TOO_DEEP, check_depth
 
 MAX_RECORD_CHARACTERS = 64 * 1024 * 1024
 _CHUNK = 256 * 1024
@@ -139,7 +139,7 @@ class _Cursor:
         self._check_size(end)
         if _UNDECODED_BYTE.search(self.text, self.at, end):
             raise ValueError("not UTF-8 text; save the file as UTF-8")
-        shallow(value)
+        check_depth(value)
         self.advance(end)
         return value
 

@@ -7,7 +7,7 @@ MAX_DEPTH = 200
 TOO_DEEP = f"nested too deeply, past {MAX_DEPTH} levels"
 
 
-def shallow(value: Any) -> Any:
+def check_depth(value: Any) -> Any:
     """Returns `value` unchanged, or raises ValueError if it nests past MAX_DEPTH."""
     level: list[Any] = [[value]]
     for _depth in range(MAX_DEPTH + 1):
@@ -25,6 +25,6 @@ def shallow(value: Any) -> Any:
 def parse_json(text: str | bytes) -> Any:
     """Parses JSON, with None for NaN and Infinity. Raises ValueError if bad or too deep."""
     try:
-        return shallow(json.loads(text, parse_constant=lambda _: None))
+        return check_depth(json.loads(text, parse_constant=lambda _: None))
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
