@@ -20,7 +20,7 @@ def text_cache(size: int) -> Callable[[F], F]:
     return cached
 
 
-def when_forgetting(clear: Callable[[], None]) -> Callable[[], None]:
+def on_forget(clear: Callable[[], None]) -> Callable[[], None]:
     """Registers a function that empties some other cache, for `forget_text` to call."""
     _clearers.append(clear)
     return clear

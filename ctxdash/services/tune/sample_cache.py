@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from ctxdash.embeddings import configured_model
-from ctxdash.lib.text_caches import when_forgetting
+from ctxdash.lib.text_caches import on_forget
 from ctxdash.services.tune.samples import Sample, draw_sample, load_sample
 from ctxdash.store.models import ModelAlias, ModelPrice, Sweep
 from ctxdash.store.selection import Selection
@@ -34,7 +34,7 @@ def cached_sample(selection: Selection) -> Sample:
         return _cached.sample
 
 
-@when_forgetting
+@on_forget
 def _forget() -> None:
     global _cached
     _cached = None
