@@ -58,7 +58,7 @@ def number(value: float) -> str:
 
 
 @register.filter(expects_localtime=True)
-def moment(at: datetime) -> str:
+def date_and_time(at: datetime) -> str:
     return format_date(at, _("j M Y, H:i"))
 
 
