@@ -97,7 +97,7 @@ def interval_down(ends: Sequence[float]) -> str:
 
 
 @register.filter
-def change(share: float) -> str:
+def signed_percent(share: float) -> str:
     return numbers.percent(share, signed=True)
 
 
