@@ -41,15 +41,23 @@ class Result(NamedTuple):
     disk_mb: float
 
 
-def spans() -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each conversation's turns, of about 90 tokens, with the full history in every span."""
+class Span(NamedTuple):
+    turn: int
+    attributes: dict[str, Any]
+
+
+def sentence(dice: random.Random, words: int) -> str:
+    return " ".join(dice.choices(WORDS, k=words)).capitalize() + "."
+
+
+def spans() -> Iterator[Span]:
+    """Yields each conversation's turns, of about 90 tokens, with the full history in every span."""
     dice = random.Random(0)
     for conversation in range(CONVERSATIONS):
         history = [("system", "You are a helpful support agent.")]
         for turn in range(TURNS):
-            question, answer = (
-                " ".join(dice.choices(WORDS, k=k)).capitalize() + "." for k in (25, 60)
-            )
+            question = sentence(dice, words=25)
+            answer = sentence(dice, words=60)
             history.append(("user", question))
             attributes = {
                 "openinference.span.kind": "LLM",
@@ -64,14 +72,16 @@ def spans() -> Iterator[tuple[int, dict[str, Any]]]:
                 attributes[f"llm.input_messages.{at}.message.role"] = role
                 attributes[f"llm.input_messages.{at}.message.content"] = content
             history.append(("assistant", answer))
-            yield turn, attributes
+            yield Span(turn, attributes)
 
 
 def batches(is_interleaved: bool) -> Iterator[bytes]:
-    dice, start = random.Random(1), time.time_ns() - 10**13
+    """Yields OTLP request bodies. Interleaved, the spans go by turn and not by conversation."""
+    dice = random.Random(1)
+    start = time.time_ns() - 10**13
     listed = list(spans())
     if is_interleaved:
-        listed.sort(key=lambda span: span[0])  # By turn.
+        listed.sort(key=lambda span: span.turn)
     for at in range(0, len(listed), BATCH):
         request = ExportTraceServiceRequest()
         scope = request.resource_spans.add().scope_spans.add()
@@ -80,7 +90,8 @@ def batches(is_interleaved: bool) -> Iterator[bytes]:
             span = scope.spans.add(
                 trace_id=dice.randbytes(16), span_id=dice.randbytes(8), name="chat"
             )
-            span.start_time_unix_nano, span.end_time_unix_nano = begin, begin + 10**9
+            span.start_time_unix_nano = begin
+            span.end_time_unix_nano = begin + 10**9
             for key, value in attributes.items():
                 kind = "int_value" if isinstance(value, int) else "string_value"
                 span.attributes.add(key=key, value={kind: value})
@@ -88,6 +99,7 @@ def batches(is_interleaved: bool) -> Iterator[bytes]:
 
 
 def wait_until(server: psutil.Popen, condition: Callable[[], object]) -> None:
+    """Polls until the condition holds. Exits if the server stops, or after 6,000 tries."""
     for _ in range(6000):
         if server.poll() is not None:
             sys.exit(f"It stopped. Run it by itself to see why: {server.args}")
@@ -100,13 +112,16 @@ def wait_until(server: psutil.Popen, condition: Callable[[], object]) -> None:
 
 def measure(
     command: list[str],
+    *,
     variables: dict[str, str],
     database: Path,
     table: str,
     headers: Callable[[], dict[str, str]],
     bodies: list[bytes],
 ) -> Result:
-    url, start = f"http://127.0.0.1:{PORT}", time.monotonic()
+    """Starts a server, sends it the bodies, and measures it until `table` holds every span."""
+    url = f"http://127.0.0.1:{PORT}"
+    start = time.monotonic()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     server = psutil.Popen(command, env=os.environ | variables, **quiet)
 
@@ -120,22 +135,29 @@ def measure(
         with closing(sqlite3.connect(database, timeout=30)) as connection:
             return connection.execute(sql).fetchone()[0]
 
+    def store(part: list[bytes], sent: dict[str, str], rows: int) -> None:
+        """Posts each body until it is accepted, then waits for the table to hold `rows`."""
+        for body in part:
+            wait_until(server, lambda body=body: urlopen(Request(f"{url}/v1/traces", body, sent)))
+        wait_until(server, lambda: query(f"SELECT count(*) FROM {table}") == rows)
+
     try:
         wait_until(server, lambda: urlopen(url).read())
         first_page = time.monotonic() - start
         sent = headers() | {"Content-Type": "application/x-protobuf"}
         time.sleep(10)
         idle = sum(process.memory_info().rss for process in family())
-        for part, stored in ((bodies[:1], BATCH), (bodies[1:], CONVERSATIONS * TURNS)):
-            before = cpu_seconds()
-            for body in part:
-                wait_until(
-                    server, lambda body=body: urlopen(Request(f"{url}/v1/traces", body, sent))
-                )
-            wait_until(server, lambda n=stored: query(f"SELECT count(*) FROM {table}") == n)
-        rate = (stored - BATCH) / (cpu_seconds() - before)
+        store(bodies[:1], sent, rows=BATCH)
+        before = cpu_seconds()
+        store(bodies[1:], sent, rows=CONVERSATIONS * TURNS)
+        rate = (CONVERSATIONS * TURNS - BATCH) / (cpu_seconds() - before)
         disk = query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
-        return Result(first_page, idle / 2**20, rate, disk / 1e6)
+        return Result(
+            first_page_seconds=first_page,
+            idle_mib=idle / 2**20,
+            calls_a_cpu_second=rate,
+            disk_mb=disk / 1e6,
+        )
     finally:
         with suppress(psutil.NoSuchProcess):
             for process in family():
@@ -143,19 +165,27 @@ def measure(
         server.wait()
 
 
-def phoenix(program: str, folder: str, bodies: list[bytes]) -> Result:
+def measure_phoenix(program: str, folder: str, bodies: list[bytes]) -> Result:
     variables = {
-        "PHOENIX_WORKING_DIR": folder, "PHOENIX_HOST": "127.0.0.1", "PHOENIX_PORT": str(PORT),
-        "PHOENIX_TELEMETRY_ENABLED": "false", "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
-    }  # fmt: skip
-    return measure([program, "serve"], variables, Path(folder, "phoenix.db"), "spans", dict, bodies)
-
-
-def ctxdash(folder: str, bodies: list[bytes]) -> Result:
-    command, variables = (
-        [sys.executable, "-m", "ctxdash"],
-        {"CTXDASH_HOME": folder, "DATABASE_URL": ""},
+        "PHOENIX_WORKING_DIR": folder,
+        "PHOENIX_HOST": "127.0.0.1",
+        "PHOENIX_PORT": str(PORT),
+        "PHOENIX_TELEMETRY_ENABLED": "false",
+        "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
+    }
+    return measure(
+        [program, "serve"],
+        variables=variables,
+        database=Path(folder, "phoenix.db"),
+        table="spans",
+        headers=dict,
+        bodies=bodies,
     )
+
+
+def measure_ctxdash(folder: str, bodies: list[bytes]) -> Result:
+    command = [sys.executable, "-m", "ctxdash"]
+    variables = {"CTXDASH_HOME": folder, "DATABASE_URL": ""}
 
     def run(*arguments: str) -> str:
         return subprocess.check_output(
@@ -166,21 +196,30 @@ def ctxdash(folder: str, bodies: list[bytes]) -> Result:
         run("shell", "-c", "Project.objects.update(keep_text=True)")
         return {"Authorization": f"Bearer {run('key', 'create').strip()}"}
 
-    serve, database = [*command, "serve", "--port", str(PORT)], Path(folder, "ctxdash.sqlite3")
-    return measure(serve, variables, database, "store_call", headers, bodies)
+    return measure(
+        [*command, "serve", "--port", str(PORT)],
+        variables=variables,
+        database=Path(folder, "ctxdash.sqlite3"),
+        table="store_call",
+        headers=headers,
+        bodies=bodies,
+    )
+
+
+def compare(title: str, *, is_interleaved: bool) -> None:
+    """Sends both servers the same batches, and prints their results side by side."""
+    bodies = list(batches(is_interleaved))
+    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
+        phoenix = measure_phoenix(sys.argv[1], one, bodies)
+        ctxdash = measure_ctxdash(other, bodies)
+    print(f"{title:32} Phoenix  ctxdash  ratio")
+    for name, theirs, ours in zip(Result._fields, phoenix, ctxdash, strict=True):
+        print(f"  {name:30} {theirs:7.1f} {ours:8.1f} {ours / theirs:6.2f}", flush=True)
 
 
 def main() -> None:
-    for title, is_interleaved in (
-        ("A batch holds one conversation", False),
-        ("A batch holds 40", True),
-    ):
-        bodies = list(batches(is_interleaved))
-        with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
-            theirs, ours = phoenix(sys.argv[1], one, bodies), ctxdash(other, bodies)
-        print(f"{title:32} Phoenix  ctxdash  ratio")
-        for name, a, b in zip(Result._fields, theirs, ours, strict=True):
-            print(f"  {name:30} {a:7.1f} {b:8.1f} {b / a:6.2f}", flush=True)
+    compare("A batch holds one conversation", is_interleaved=False)
+    compare("A batch holds 40", is_interleaved=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from tally import Tally
+
 from ctxdash.trim import Policy, trim
 
 POLICIES = [
@@ -26,25 +28,38 @@ def text_of(messages: list[Any]) -> str:
     return "\n".join(message["content"] for message in messages)
 
 
-def play(messages: list[Any], values: set[str], policy: Policy) -> tuple[int, int, int, int]:
-    """Values stated and kept; tokens before and after."""
+def read_rows(path: str) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def play(messages: list[Any], values: set[str], policy: Policy) -> Tally:
+    """Trims each call of a dialogue in turn, and counts the values and tokens of the last."""
     state = None
     for end in range(1, len(messages), 2):
         result = trim(messages[:end], policy, state)
-        state, history = result.state, text_of(messages[:end])
+        state = result.state
+    history = text_of(messages[:end])
+    sent = text_of(result.messages)
     stated = [value for value in values if len(value) > 1 and value in history]
-    kept = sum(value in text_of(result.messages) for value in stated)
-    return len(stated), kept, result.tokens_before, result.tokens_after
+    return Tally(
+        needed=len(stated),
+        kept=sum(1 for value in stated if value in sent),
+        tokens_before=result.tokens_before,
+        tokens_after=result.tokens_after,
+    )
 
 
 def main() -> None:
-    chats, labels = ([*map(json.loads, Path(p).read_bytes().splitlines())] for p in sys.argv[1:3])
+    chats = read_rows(sys.argv[1])
+    labels = read_rows(sys.argv[2])
     values = {row["id"]: {fact["value"] for fact in row["facts"]} for row in labels}
     for policy in POLICIES:
-        rows = [play(chat["messages"], values[chat["id"]], policy) for chat in chats]
-        stated, kept, before, after = map(sum, zip(*rows, strict=True))
+        total = Tally()
+        for chat in chats:
+            total += play(chat["messages"], values[chat["id"]], policy)
         print(
-            f"{kept / stated:4.0%} of {stated} values, {after / before:4.0%} of tokens: {policy.brief}"
+            f"{total.kept_share:4.0%} of {total.needed} values, "
+            f"{total.token_share:4.0%} of tokens: {policy.brief}"
         )
 
 

@@ -20,19 +20,22 @@ class Cost(NamedTuple):
     disk: int
 
 
+def write_log(path: Path, conversations: int, turns: int) -> None:
+    with path.open("w") as file:
+        for number in range(conversations):
+            messages = [
+                {"role": role, "content": f"Chat {number}, turn {turn}. " + "Some words. " * 60}
+                for turn in range(turns)
+                for role in ("user", "assistant")
+            ]
+            print(json.dumps({"id": number, "model": "gpt-4o", "messages": messages}), file=file)
+
+
 def measure(conversations: int, turns: int) -> Cost:
+    """Imports a made-up log of this size, and returns what that cost."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log.jsonl")
-        with log.open("w") as file:
-            for number in range(conversations):
-                messages = [
-                    {"role": role, "content": f"Chat {number}, turn {turn}. " + "Some words. " * 60}
-                    for turn in range(turns)
-                    for role in ("user", "assistant")
-                ]
-                print(
-                    json.dumps({"id": number, "model": "gpt-4o", "messages": messages}), file=file
-                )
+        write_log(log, conversations, turns)
         command = [sys.executable, "-m", "ctxdash", "import", str(log)]
         environment = os.environ | {"CTXDASH_HOME": folder, "DATABASE_URL": ""}
         process = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
@@ -40,15 +43,19 @@ def measure(conversations: int, turns: int) -> Cost:
         if status:
             sys.exit("The import failed.")
         disk = sum(path.stat().st_size for path in Path(folder).glob("ctxdash.sqlite3*"))
-        return Cost(used.ru_utime + used.ru_stime, used.ru_maxrss, disk)
+        return Cost(
+            cpu_seconds=used.ru_utime + used.ru_stime, peak_memory=used.ru_maxrss, disk=disk
+        )
 
 
 def main() -> None:
-    start, small, large = measure(1, 1), measure(200, 20), measure(2000, 20)
-    print(
-        f"10 times the conversations: {large.peak_memory / small.peak_memory:.2f} times the memory"
-    )
-    short, long = measure(20, 200), measure(20, 2000)
+    start = measure(conversations=1, turns=1)
+    small = measure(conversations=200, turns=20)
+    large = measure(conversations=2000, turns=20)
+    memory = large.peak_memory / small.peak_memory
+    print(f"10 times the conversations: {memory:.2f} times the memory")
+    short = measure(conversations=20, turns=200)
+    long = measure(conversations=20, turns=2000)
     time = (long.cpu_seconds - start.cpu_seconds) / (short.cpu_seconds - start.cpu_seconds)
     disk = (long.disk - start.disk) / (short.disk - start.disk)
     print(f"10 times the turns: {time:.1f} times the CPU time, {disk:.1f} times the disk")

@@ -12,7 +12,7 @@ from django.core.management import call_command
 
 @contextmanager
 def imported(*paths: str) -> Iterator[Any]:
-    """Gives the selection of all their calls."""
+    """Imports the files into a new data folder, and yields the selection of all their calls."""
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(
             CTXDASH_HOME=home, DATABASE_URL="", DJANGO_SETTINGS_MODULE="ctxdash.settings"

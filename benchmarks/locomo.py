@@ -21,6 +21,7 @@ from ctxdash.trim import Policy, trim
 def evidence_kept(
     chat: dict[str, Any], embed: Embed | None, **settings: Any
 ) -> Iterator[list[bool]]:
+    """Yields, for each question, whether each message of its evidence is sent."""
     state = None  # Carries the pins and embeddings from one question to the next.
     for question in chat["questions"]:
         messages = [*chat["messages"], {"role": "user", "content": question["question"]}]
@@ -28,28 +29,38 @@ def evidence_kept(
         result = trim(messages, Policy(max_input_tokens=cap, **settings), state, embed=embed)
         if result.tokens_after > cap:
             sys.exit("The cap was broken.")
-        state, sent = result.state, {id(message) for message in result.messages}
+        state = result.state
+        sent = {id(message) for message in result.messages}
         yield [id(messages[at]) in sent for at in question["evidence"]]
+
+
+def report(
+    chats: list[dict[str, Any]], strategy: str, max_turns: int, embed: Embed | None = None
+) -> None:
+    """Prints how much evidence one policy keeps."""
+    questions: list[list[bool]] = []
+    for chat in chats:
+        questions.extend(evidence_kept(chat, embed, strategy=strategy, max_turns=max_turns))
+    mean_share = statistics.mean(statistics.mean(kept) for kept in questions)
+    overall_share = statistics.mean(is_kept for kept in questions for is_kept in kept)
+    whole_share = statistics.mean(all(kept) for kept in questions)
+    print(
+        f"{strategy}, MAX_TURNS {max_turns}{', embeddings' if embed else ''}: "
+        f"{mean_share:.1%} of a question's evidence on average, "
+        f"{overall_share:.1%} of all evidence, "
+        f"{whole_share:.1%} of {len(questions)} questions whole",
+        flush=True,
+    )
 
 
 def main() -> None:
     chats = [json.loads(line) for line in Path(sys.argv[1]).read_bytes().splitlines()]
-    runs = [("window", 999, None), ("selective", 8, None), ("selective", 1, None)]
-    if embed := configured_embedder():
-        runs.append(("selective", 1, embed))
-    for strategy, max_turns, embed in runs:
-        kept = [
-            k
-            for c in chats
-            for k in evidence_kept(c, embed, strategy=strategy, max_turns=max_turns)
-        ]
-        print(
-            f"{strategy}, MAX_TURNS {max_turns}{', embeddings' if embed else ''}: "
-            f"{statistics.mean(map(statistics.mean, kept)):.1%} of a question's evidence on average, "
-            f"{sum(map(sum, kept)) / sum(map(len, kept)):.1%} of all evidence, "
-            f"{statistics.mean(map(all, kept)):.1%} of {len(kept)} questions whole",
-            flush=True,
-        )
+    embed = configured_embedder()
+    report(chats, "window", max_turns=999)
+    report(chats, "selective", max_turns=8)
+    report(chats, "selective", max_turns=1)
+    if embed:
+        report(chats, "selective", max_turns=1, embed=embed)
 
 
 if __name__ == "__main__":

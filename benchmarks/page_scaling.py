@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import django
 from django.core.management import call_command
@@ -19,7 +19,8 @@ from django.db import connection, transaction
 from django.db.models import CharField, DateTimeField, ExpressionWrapper, F, Value
 from django.db.models.functions import Cast, Concat
 
-CONVERSATIONS, STEP = 79, timedelta(minutes=37)  # A little over 1,000 calls.
+CONVERSATIONS = 79  # A little over 1,000 calls.
+COPY_INTERVAL = timedelta(minutes=37)
 TRIAL = "/tune/?strategy=layered"
 PAGES = (
     "/", "/?period=all", "/?model=gpt-4o", "/policy-effect/", "/conversations/",
@@ -29,18 +30,24 @@ PAGES = (
 )  # fmt: skip
 
 
+class Timings(NamedTuple):
+    calls: int
+    seconds_by_page: dict[str, float]
+
+
 def copy_rows(model: Any, last: int, **changes: Any) -> None:
+    """Copies the rows up to id `last` in one statement, with expressions for changed columns."""
     fields = model._meta.concrete_fields
     rows = model._base_manager.filter(pk__lte=last).order_by()
-    sql, values = rows.values_list(
-        *(changes.get(f.attname, F(f.attname)) for f in fields)
-    ).query.sql_with_params()
+    selected = [changes.get(field.attname, F(field.attname)) for field in fields]
+    sql, values = rows.values_list(*selected).query.sql_with_params()
     columns = ", ".join(connection.ops.quote_name(field.column) for field in fields)
     connection.cursor().execute(f"INSERT INTO {model._meta.db_table} ({columns}) {sql}", values)
 
 
 @transaction.atomic
 def multiply(times: int) -> None:
+    """Copies every conversation until there are `times` as many, and updates the rollups."""
     from ctxdash.store import rollups
     from ctxdash.store.models import Call, Conversation, Message
 
@@ -49,7 +56,7 @@ def multiply(times: int) -> None:
     calls = list(Call.objects.all())
     for copy in range(1, times):
 
-        def earlier(*columns: str, by: timedelta = copy * STEP) -> dict[str, Any]:
+        def earlier(*columns: str, by: timedelta = copy * COPY_INTERVAL) -> dict[str, Any]:
             return {c: ExpressionWrapper(F(c) - by, DateTimeField()) for c in columns}
 
         ids = {model: F("id") + copy * last[model] for model in last}
@@ -68,28 +75,31 @@ def multiply(times: int) -> None:
             Call, last[Call], id=ids[Call], conversation_id=owner, key=key, **earlier("timestamp")
         )
         for call in calls:
-            call.timestamp -= STEP
+            call.timestamp -= COPY_INTERVAL
         rollups.add(calls)
 
 
-def measure(project: Any) -> tuple[int, dict[str, float]]:
+def measure(project: Any) -> Timings:
+    """Times each page as a logged-in user, with the text caches emptied before each request."""
     from django.contrib.auth.models import User
     from django.test import Client
 
     from ctxdash.lib.text_caches import forget_text
 
     connection.cursor().execute("ANALYZE")
-    client, times = Client(HTTP_HOST="localhost"), {}
+    client = Client(HTTP_HOST="localhost")
     client.force_login(User.objects.get_or_create(username="viewer")[0])
+    times = {}
     for page in PAGES:
-        runs, headers = [], {"HX-Request": "true", "HX-Target": "trial"} if page == TRIAL else {}
+        runs: list[float] = []
+        headers = {"HX-Request": "true", "HX-Target": "trial"} if page == TRIAL else {}
         while len(runs) < 2 or sum(runs) < 1.5:
             forget_text()
             start = time.perf_counter()
             assert client.get(page, headers=headers).status_code == 200, page
             runs.append(time.perf_counter() - start)
         times[page] = min(runs)
-    return project.calls.count(), times
+    return Timings(calls=project.calls.count(), seconds_by_page=times)
 
 
 def main() -> None:
@@ -106,14 +116,14 @@ def main() -> None:
         project = load_demo(CONVERSATIONS)
         type(project).objects.update(keep_text=False)
         multiply(10)
-        few, small = measure(project)
+        small = measure(project)
         multiply(100)
-        many, large = measure(project)
-    print(f"{connection.vendor}: {few:,} calls, then {many:,}")
+        large = measure(project)
+    print(f"{connection.vendor}: {small.calls:,} calls, then {large.calls:,}")
     for page in PAGES:
-        print(
-            f"{page:36} {small[page] * 1000:6.0f} ms {large[page] * 1000:6.0f} ms {large[page] / small[page]:5.1f}x"
-        )
+        before = small.seconds_by_page[page]
+        after = large.seconds_by_page[page]
+        print(f"{page:36} {before * 1000:6.0f} ms {after * 1000:6.0f} ms {after / before:5.1f}x")
 
 
 if __name__ == "__main__":

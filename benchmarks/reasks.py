@@ -8,7 +8,9 @@ gives the share of later user messages that are flagged.
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from ctxdash.prompts.messages import Kind, read_messages
 from ctxdash.savings.reasks import is_reask, signature
@@ -16,32 +18,41 @@ from ctxdash.savings.reasks import is_reask, signature
 KEY = b"benchmark"
 
 
-def rows(path: Path) -> list[dict]:
+def read_rows(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
-def flagged(said: str, reply: str, earlier: list[str]) -> bool:
+def is_flagged(said: str, reply: str, earlier: list[str]) -> bool:
     return is_reask(said, reply, [signature(text, KEY) for text in earlier], KEY)
 
 
+def flags_in(transcript: dict[str, Any]) -> Iterator[bool]:
+    """Yields whether each user message after the first is flagged."""
+    messages = read_messages(transcript["messages"])
+    earlier: list[str] = []
+    for at, message in enumerate(messages):
+        if message.kind == Kind.USER:
+            if earlier:
+                yield is_flagged(message.text, messages[at - 1].text, earlier)
+            earlier.append(message.text)
+
+
+def report_cases(cases: list[dict[str, Any]], language: str, *, reask: bool) -> None:
+    """Prints how many of a language's cases with this label are flagged."""
+    chosen = [case for case in cases if case["language"] == language and case["reask"] == reask]
+    flags = [is_flagged(case["said"], case["reply"], case["earlier"]) for case in chosen]
+    what = "re-asks found" if reask else "other messages flagged"
+    print(f"{language}: {flags.count(True)} of {len(flags)} {what}")
+
+
 def main() -> None:
-    cases = rows(Path(__file__).with_name("reask_cases.jsonl"))
+    cases = read_rows(Path(__file__).with_name("reask_cases.jsonl"))
     for language in ("en", "zh"):
-        for truth, what in ((True, "re-asks found"), (False, "other messages flagged")):
-            some = [c for c in cases if (c["language"], c["reask"]) == (language, truth)]
-            found = sum(flagged(c["said"], c["reply"], c["earlier"]) for c in some)
-            print(f"{language}: {found} of {len(some)} {what}")
+        report_cases(cases, language, reask=True)
+        report_cases(cases, language, reask=False)
     for path in map(Path, sys.argv[1:]):
-        marks = []
-        for transcript in rows(path):
-            messages = read_messages(transcript["messages"])
-            earlier = []
-            for at, message in enumerate(messages):
-                if message.kind == Kind.USER:
-                    if earlier:
-                        marks.append(flagged(message.text, messages[at - 1].text, earlier))
-                    earlier.append(message.text)
-        print(f"{path.name}: {sum(marks)} of {len(marks)} flagged")
+        flags = [flag for transcript in read_rows(path) for flag in flags_in(transcript)]
+        print(f"{path.name}: {flags.count(True)} of {len(flags)} flagged")
 
 
 if __name__ == "__main__":

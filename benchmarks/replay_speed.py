@@ -26,7 +26,10 @@ CAP = 8000
 
 
 def cpu_seconds(*works: Callable[[], object]) -> list[float]:
-    """The best of fifteen runs of each. They take turns, so a busy spell slows all alike."""
+    """Times each function, as the best of fifteen runs.
+
+    They alternate, so a busy spell slows all alike.
+    """
     best = [float("inf")] * len(works)
     for _ in range(15):
         for at, work in enumerate(works):
@@ -42,13 +45,18 @@ def with_langchain(requests: list[list[Any]]) -> None:
         trim_messages(request, max_tokens=CAP, token_counter=count_tokens_approximately, **options)
 
 
-def main() -> None:
+def langchain_requests(path: Path) -> list[list[Any]]:
+    """Reads the history before each reply, as LangChain's messages."""
     requests = []
-    for line in Path(sys.argv[1]).read_bytes().splitlines():
-        chat = convert_to_messages(
-            [(m["role"], m["content"]) for m in json.loads(line)["messages"]]
-        )
+    for line in path.read_bytes().splitlines():
+        messages = json.loads(line)["messages"]
+        chat = convert_to_messages([(m["role"], m["content"]) for m in messages])
         requests += [chat[:at] for at, message in enumerate(chat) if message.type == "ai"]
+    return requests
+
+
+def main() -> None:
+    requests = langchain_requests(Path(sys.argv[1]))
     with imported(sys.argv[1]) as selection:
         from ctxdash.services.tune.samples import draw_sample, load_sample
 
@@ -62,10 +70,10 @@ def main() -> None:
             "loading from the database, once a sweep": load,
         }
         times = cpu_seconds(*works.values())
-    for name, seconds in zip(works, times, strict=True):
-        print(
-            f"{name}: {len(requests) / seconds:,.0f} calls a CPU-second, {times[0] / seconds:.1f} times"
-        )
+    seconds_by_name = dict(zip(works, times, strict=True))
+    for name, seconds in seconds_by_name.items():
+        speedup = seconds_by_name["LangChain"] / seconds
+        print(f"{name}: {len(requests) / seconds:,.0f} calls a CPU-second, {speedup:.1f} times")
 
 
 if __name__ == "__main__":

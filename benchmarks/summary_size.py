@@ -13,6 +13,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from tally import Tally
+
 from ctxdash.prompts.messages import Message, read_messages
 from ctxdash.trim import Policy, trim
 
@@ -24,31 +26,40 @@ def values(messages: list[Message]) -> set[str]:
     return {value for message in messages for value in VALUE.findall(message.text)}
 
 
-def play(raw: list[dict[str, Any]], cap: int) -> tuple[int, int, int, int]:
-    """Values needed and kept; tokens before and after."""
-    policy, state = Policy("summary", 2, 4, summary_max_tokens=cap), None
+def play(raw: list[dict[str, Any]], cap: int) -> Tally:
+    """Trims each call of a transcript in turn, and adds up their values and tokens."""
+    policy = Policy("summary", max_turns=2, summary_at=4, summary_max_tokens=cap)
     messages = read_messages(raw)
-    needed = kept = before = after = 0
+    state = None
+    total = Tally()
     for at, reply in enumerate(messages):
-        if reply.role == "assistant":
-            result = trim(raw[:at], policy, state)
-            state, sent = result.state, read_messages(result.messages)
-            verbatim = values([message for message in sent if not message.is_summary])
-            wanted = values([reply]) & values(messages[:at]) - verbatim
-            needed, kept = needed + len(wanted), kept + len(wanted & values(sent))
-            before, after = before + result.tokens_before, after + result.tokens_after
-    return needed, kept, before, after
+        if reply.role != "assistant":
+            continue
+        result = trim(raw[:at], policy, state)
+        state = result.state
+        sent = read_messages(result.messages)
+        verbatim = values([message for message in sent if not message.is_summary])
+        repeated = values([reply]) & values(messages[:at])
+        needed = repeated - verbatim
+        total += Tally(
+            needed=len(needed),
+            kept=len(needed & values(sent)),
+            tokens_before=result.tokens_before,
+            tokens_after=result.tokens_after,
+        )
+    return total
 
 
 def main() -> None:
     for path in map(Path, sys.argv[1:]):
         chats = [json.loads(line)["messages"] for line in path.read_bytes().splitlines()]
         for cap in CAPS:
-            columns = zip(*(play(chat, cap) for chat in chats), strict=True)
-            needed, kept, before, after = map(sum, columns)
+            total = Tally()
+            for chat in chats:
+                total += play(chat, cap)
             print(
-                f"{path.name}  cap {cap:>4}: {kept / max(1, needed):4.0%} of {needed} values kept, "
-                f"in {after / before:.0%} of the tokens",
+                f"{path.name}  cap {cap:>4}: {total.kept_share:4.0%} of {total.needed} values kept, "
+                f"in {total.token_share:.0%} of the tokens",
                 flush=True,
             )
 

@@ -12,6 +12,7 @@ import statistics
 import sys
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from ctxdash.formats import Identities, read_entry
 from ctxdash.prompts.breakdown import breakdown_of
@@ -28,21 +29,31 @@ NOT_PLAIN = {
 }
 
 
+def estimate_error(record: dict[str, Any]) -> tuple[str, float] | None:
+    """Returns a call's model and our relative error, or None if it is not a call to compare."""
+    entry = read_entry(record, Identities())
+    [call] = entry.calls
+    if any(record["request"].get(name) for name in NOT_PLAIN):
+        return None
+    if any(message.attachments or message.tool_calls for message in entry.messages):
+        return None
+    if not (call.provider == "openai" and O200K.match(call.model) and call.reported):
+        return None
+    estimate = breakdown_of(entry.messages[: call.sent], 0).total
+    undated_model = re.sub(r"-\d{4}-.*", "", call.model)
+    return undated_model, abs(estimate / call.reported.usage.input_tokens - 1)
+
+
 def main() -> None:
     errors = defaultdict(list)
-    for line in (line for path in sys.argv[1:] for line in Path(path).read_bytes().splitlines()):
-        record = json.loads(line)
-        entry = read_entry(record, Identities())
-        [call] = entry.calls
-        is_plain = not any(record["request"].get(name) for name in NOT_PLAIN)
-        is_plain &= not any(m.attachments or m.tool_calls for m in entry.messages)
-        if is_plain and call.provider == "openai" and O200K.match(call.model) and call.reported:
-            estimate = breakdown_of(entry.messages[: call.sent], 0).total
-            error = abs(estimate / call.reported.usage.input_tokens - 1)
-            errors["all"].append(error)
-            errors[re.sub(r"-\d{4}-.*", "", call.model)].append(error)
-    for model, each in sorted(errors.items(), key=lambda pair: -len(pair[1])):
-        print(f"{model}: {statistics.median(each):.1%} over {len(each)} calls")
+    for path in sys.argv[1:]:
+        for line in Path(path).read_bytes().splitlines():
+            if compared := estimate_error(json.loads(line)):
+                model, error = compared
+                errors["all"].append(error)
+                errors[model].append(error)
+    for model in sorted(errors, key=lambda model: len(errors[model]), reverse=True):
+        print(f"{model}: {statistics.median(errors[model]):.1%} over {len(errors[model])} calls")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tally import Tally
+
 from ctxdash.prompts.messages import read_messages
 from ctxdash.trim import Policy, trim
 
@@ -26,45 +28,66 @@ POLICIES = [
 
 
 def scalars(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    """Yields each scalar of a JSON value as text, if it has two or more characters."""
+    if isinstance(value, dict):
+        yield from scalars(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
             yield from scalars(item)
     elif len(str(value)) > 1:
         yield str(value)
 
 
-def text_of(messages: list[Any], *, system: bool) -> str:
-    return "\n".join(m.text for m in read_messages(messages) if (m.kind == "system") == system)
+def system_text(messages: list[Any]) -> str:
+    return "\n".join(m.text for m in read_messages(messages) if m.kind == "system")
 
 
-def holds(text: str, value: str) -> bool:
+def history_text(messages: list[Any]) -> str:
+    return "\n".join(m.text for m in read_messages(messages) if m.kind != "system")
+
+
+def has_word(text: str, value: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text))
 
 
-def play(messages: list[Any], policy: Policy) -> Iterator[tuple[int, int, int, int]]:
-    """For each call: values needed and kept; history tokens before and after."""
-    state, rules = None, text_of(messages, system=True)
-    fixed = trim([m for m in messages if m["role"] == "system"], policy).tokens_before
+def play(messages: list[Any], policy: Policy) -> Tally:
+    """Trims each call of a transcript in turn, and adds up their values and history tokens."""
+    system_prompt = system_text(messages)
+    system_tokens = trim([m for m in messages if m["role"] == "system"], policy).tokens_before
+    state = None
+    total = Tally()
     for at, reply in enumerate(messages):
-        if reply["role"] == "assistant":
-            result = trim(messages[:at], policy, state)
-            state = result.state
-            history, sent = (text_of(m, system=False) for m in (messages[:at], result.messages))
-            arguments = [
-                json.loads(c["function"]["arguments"]) for c in reply.get("tool_calls") or []
-            ]
-            needed = [v for v in scalars(arguments) if holds(history, v) and not holds(rules, v)]
-            kept = sum(holds(sent, value) for value in needed)
-            yield len(needed), kept, result.tokens_before - fixed, result.tokens_after - fixed
+        if reply["role"] != "assistant":
+            continue
+        result = trim(messages[:at], policy, state)
+        state = result.state
+        history = history_text(messages[:at])
+        sent = history_text(result.messages)
+        tool_calls = reply.get("tool_calls") or []
+        arguments = [json.loads(call["function"]["arguments"]) for call in tool_calls]
+        needed = [
+            value
+            for value in scalars(arguments)
+            if has_word(history, value) and not has_word(system_prompt, value)
+        ]
+        total += Tally(
+            needed=len(needed),
+            kept=sum(1 for value in needed if has_word(sent, value)),
+            tokens_before=result.tokens_before - system_tokens,
+            tokens_after=result.tokens_after - system_tokens,
+        )
+    return total
 
 
 def main() -> None:
     chats = [json.loads(line)["messages"] for line in Path(sys.argv[1]).read_bytes().splitlines()]
     for policy in POLICIES:
-        calls = [call for chat in chats for call in play(chat, policy)]
-        needed, kept, before, after = map(sum, zip(*calls, strict=True))
+        total = Tally()
+        for chat in chats:
+            total += play(chat, policy)
         print(
-            f"{kept / needed:6.1%} of {needed} values in {after / before:5.1%} of the history: {policy}"
+            f"{total.kept_share:6.1%} of {total.needed} values "
+            f"in {total.token_share:5.1%} of the history: {policy}"
         )
 
 
