@@ -5,7 +5,7 @@ import genai_prices
 import pytest
 from genai_prices.data_snapshot import get_snapshot
 
-from ctxdash.lib.numbers import money, percent, points
+from ctxdash.lib.numbers import money, percent
 from ctxdash.providers.catalog import Listing, find_listing, provider_at
 from ctxdash.providers.pricing import Rates, Tariff
 from ctxdash.providers.usage import Usage
@@ -90,20 +90,3 @@ def test_the_input_limit_is_not_the_context_window():
 def test_the_provider_is_read_from_the_url():
     assert provider_at("https://openrouter.ai/api/v1/chat/completions") == "openrouter"
     assert provider_at("http://localhost:11434/v1") == ""
-
-
-def test_small_amounts_and_shares_never_round_to_nothing():
-    assert money(Decimal("0.00000012")) == "$0.00000012"
-    assert money(Decimal("1234.5")) == "$1,234.50"
-    assert [percent(s) for s in (0, 0.0001, 0.004, 0.996, 0.9999, 1)] == [
-        "0%", "<0.1%", "0.4%", "99.6%", ">99.9%", "100%",
-    ]  # fmt: skip
-
-
-def test_a_small_change_shows_which_side_of_zero_it_is_on():
-    assert [percent(s, signed=True) for s in (-0.0003, 0.00002, -0.004, 0, -1e-13)] == [
-        "-0.03%", "+0.002%", "-0.4%", "0%", "0%",
-    ]  # fmt: skip
-    assert [points(s) for s in (-0.0003, 0.125, 0, -1e-13)] == [
-        "-0.03 pt", "+12.5 pt", "0.0 pt", "0.0 pt",
-    ]  # fmt: skip

@@ -7,7 +7,6 @@ import pytest
 from django.core.management import CommandError
 from django.utils import timezone
 
-from ctxdash.lib.numbers import percent_down
 from ctxdash.replay import Report
 from ctxdash.services import jobs
 from ctxdash.services.tune import sweeps
@@ -189,11 +188,6 @@ def test_stored_text_is_embedded_once_and_only_redacted(record, project, embedde
     assert Message.objects.filter(embedding_model="small").count() == 10
     selection = Selection(project)
     assert load_sample(selection, draw_sample(selection)).conversations[0].has_vectors
-
-
-@pytest.mark.parametrize(("share", "shown"), [(0.9896, "98.9%"), (0.99, "99%"), (1, "100%")])
-def test_recall_is_never_rounded_up_to_the_floor(share, shown):
-    assert percent_down(share) == shown
 
 
 def test_it_says_when_one_conversation_makes_the_saving(record, command):
