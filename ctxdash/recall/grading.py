@@ -4,7 +4,7 @@ import re
 from enum import StrEnum
 
 from ctxdash.lib.data_files import any_phrase, load_toml
-from ctxdash.recall.matching import holds, plain
+from ctxdash.recall.matching import holds, holds_any, plain
 from ctxdash.recall.scenario import Scenario
 
 _PHRASES = load_toml(__file__)
@@ -23,8 +23,9 @@ class Outcome(StrEnum):
 
 
 def grade(scenario: Scenario, answer: str) -> Outcome:
+    """Grades an answer by the values that it holds, and by whether it admits not knowing."""
     said = plain(answer)
-    if any(holds(said, value) for value in scenario.forbid):
+    if holds_any(said, scenario.forbid):
         return Outcome.WRONG
     admits = bool(_ADMITS.search(said))
     if not scenario.expect:  # "I don't know, but perhaps 48213" is still a guess.
@@ -33,7 +34,7 @@ def grade(scenario: Scenario, answer: str) -> Outcome:
         return Outcome.RIGHT if admits and not is_guess else Outcome.WRONG
     if admits:
         said = _asserted(said, scenario)
-    if all(any(holds(said, value) for value in spellings) for spellings in scenario.expect):
+    if all(holds_any(said, spellings) for spellings in scenario.expect):
         return Outcome.RIGHT
     return Outcome.NOT_TOLD if admits else Outcome.WRONG
 
@@ -41,8 +42,10 @@ def grade(scenario: Scenario, answer: str) -> Outcome:
 def _asserted(said: str, scenario: Scenario) -> str:
     """Returns what an answer still states, though it admits not knowing something."""
     values = [value for spellings in scenario.expect for value in spellings]
-    if not any(c.isdigit() for value in values for c in value):  # A word is easily hit by chance.
-        said = said[: match.start()] if (match := _ADMITS.search(said)) else said
+    has_digits = any(character.isdigit() for character in "".join(values))
+    if not has_digits and (admission := _ADMITS.search(said)):  # A word is easily hit by chance.
+        said = said[: admission.start()]
     if all(holds(plain(scenario.ask), value) for value in values):  # It only repeats the question.
         return ""
-    return " ".join(s for s in _SENTENCE.findall(said) if not _EXAMPLES.search(s))
+    sentences = _SENTENCE.findall(said)
+    return " ".join(sentence for sentence in sentences if not _EXAMPLES.search(sentence))

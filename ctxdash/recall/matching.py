@@ -1,7 +1,8 @@
-"""Does a text hold a value? Case, width and spacing don't matter; a longer number does."""
+"""Finds a value in a text. Case, width and spacing don't matter; a longer number does."""
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from ctxdash.lib.text_caches import text_cache
 
@@ -16,42 +17,62 @@ _NUMERALS = "零一二两三四五六七八九十百千万"
 
 
 def plain(text: str) -> str:
-    # Before narrowing, or a Chinese comma between two numbers would join them.
+    """Normalises a text's case, width, punctuation and numbers, ready for `holds`."""
+    # Separators go before narrowing, or a Chinese comma between two numbers would join them.
     text = unicodedata.normalize("NFKC", _THOUSANDS.sub("", text))
     return _TRAILING_ZEROS.sub(r"\1\2", text).casefold().translate(_TYPOGRAPHY)
 
 
 def holds(plain_text: str, value: str) -> bool:
+    """Says whether a text, already normalised by `plain`, holds the value."""
     return bool(_pattern(value).search(plain_text))
+
+
+def holds_any(plain_text: str, values: Iterable[str]) -> bool:
+    return any(holds(plain_text, value) for value in values)
 
 
 @text_cache(2000)
 def _pattern(value: str) -> re.Pattern[str]:
-    pieces = re.findall(r"([\s*`-]*)([^\s*`-])", plain(value))
+    """Builds a pattern of the value's characters, with optional spacing between them."""
+    plain_value = plain(value)
+    pieces = re.findall(r"([\s*`-]*)([^\s*`-])", plain_value)  # Each is a gap and a character.
     if not pieces:
         return re.compile(re.escape(value))
-    is_negative = re.match(r"-\d", plain(value))
-    pattern, previous = "-" if is_negative else _start(pieces[0][1]), ""
+    characters = "".join(character for _gap, character in pieces)
+    is_negative = re.match(r"-\d", plain_value)
+    pattern = "-" if is_negative else _start_boundary(characters[0])
+    previous = ""
     for gap, character in pieces:
-        if previous:  # 45 isn't 4-5.
-            is_one_number = previous.isdigit() and character.isdigit() and not gap
-            pattern += _WITHIN_A_NUMBER if is_one_number else _SPACING_OR_HYPHEN
-        pattern, previous = pattern + re.escape(character), character
-    return re.compile(pattern + _end("".join(character for _, character in pieces)))
+        if previous.isdigit() and character.isdigit() and not gap:
+            pattern += _WITHIN_A_NUMBER  # 45 isn't 4-5.
+        elif previous:
+            pattern += _SPACING_OR_HYPHEN
+        pattern += re.escape(character)
+        previous = character
+    return re.compile(pattern + _end_boundary(characters))
 
 
-def _start(character: str) -> str:
+def _start_boundary(character: str) -> str:
+    """Returns a lookbehind that keeps a match from starting inside a number or a word."""
     if character.isdigit():
         return r"(?<!\d)(?<!\d\.)"
     if character in _NUMERALS:
         return f"(?<![{_NUMERALS}])"
-    return "(?<![a-z])" if "a" <= character <= "z" else ""
+    if "a" <= character <= "z":
+        return "(?<![a-z])"
+    return ""
 
 
-def _end(value: str) -> str:
-    if value[-1].isdigit():  # A unit may follow a number, but nothing may follow an ID.
-        return r"(?!\.?\d|[a-z])" if re.search("[a-z]", value) else r"(?!\.?\d)"
+def _end_boundary(value: str) -> str:
+    """Returns a pattern that keeps a match from ending inside a number or a word, bar a plural."""
+    if value[-1].isdigit():
+        if re.search("[a-z]", value):  # A unit may follow a number, but nothing may follow an ID.
+            return r"(?!\.?\d|[a-z])"
+        return r"(?!\.?\d)"
     if not "a" <= value[-1] <= "z":
         return ""
+    if len(value) <= 2:
+        return "(?![a-z])"
     plural = "(?:es)?" if value.endswith(("s", "x", "ch", "sh", "o")) else "s?"
-    return f"{plural}(?![a-z])" if len(value) > 2 else "(?![a-z])"
+    return f"{plural}(?![a-z])"

@@ -8,7 +8,7 @@ from ctxdash.embeddings import Embed
 from ctxdash.lib.text_caches import text_cache
 from ctxdash.prompts.input_limit import InputLimit
 from ctxdash.prompts.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING, Kind
-from ctxdash.recall.matching import holds, plain
+from ctxdash.recall.matching import holds_any, plain
 from ctxdash.recall.scenario import Scenario
 from ctxdash.recall.script import Chat, script_of
 from ctxdash.trim import Policy, Result
@@ -19,6 +19,8 @@ from ctxdash.trim.summarizing import Summarize
 
 @dataclass(frozen=True)
 class Played:
+    """What a policy sent for a scenario, and how long it kept the fact."""
+
     prompt: Chat  # As sent with the question.
     input_tokens: int  # Our estimate.
     summary: str
@@ -40,69 +42,97 @@ def play(
     *,
     probes: bool = True,
 ) -> Played:
-    """Without `probes` it is quicker, and only the last of `presence` is to be trusted."""
-    history, finder = (
-        _history(scenario.model_dump_json(), tuple(policy.pin_patterns)),
-        _Finder(scenario),
-    )
+    """Trims a scenario's conversation at each turn, and notes whether the fact is still sent.
 
-    def send(request: History, state: dict[str, Any] | None) -> Result:
-        return Trimmer(request, policy, state, embed=embed, limit=InputLimit(input_limit)).result(
-            summarize
-        )
+    Without `probes` it is quicker, and only the last of `presence` is to be trusted.
+    """
+    history = _history(scenario.model_dump_json(), tuple(policy.pin_patterns))
+    finder = _FactFinder(scenario)
 
-    state, presence = None, []
-    openings = [at for at, message in enumerate(history.parsed) if message.kind == Kind.USER]
-    for turn, opening in enumerate(openings, 1):
-        if turn <= scenario.turns and not probes and _is_the_same_if_joined_late(policy):
+    def trim(request: History, state: dict[str, Any] | None) -> Result:
+        trimmer = Trimmer(request, policy, state, embed=embed, limit=InputLimit(input_limit))
+        return trimmer.result(summarize)
+
+    skips_to_question = not probes and _can_skip_earlier_turns(policy)
+    state = None
+    presence = []
+    turn_starts = [at for at, message in enumerate(history.parsed) if message.kind == Kind.USER]
+    for turn, start in enumerate(turn_starts, 1):
+        is_before_question = turn <= scenario.turns
+        if is_before_question and skips_to_question:
             continue
-        result = send(history.first(opening + 1), state)
+        result = trim(history.first(start + 1), state)
         state = result.state
-        if turn > scenario.settled_at:
-            if probes and policy.spec.needs_text and turn <= scenario.turns:
-                # What it sends depends on the question, so ask now, on the side.
-                result = send(history.first(opening).followed_by_last_of(history), state)
-            presence.append(finder.is_in(result.messages[:-1]))
-    kept_for = max((at + 1 for at, is_there in enumerate(presence) if is_there), default=0)
-    dropped_at = None if presence[-1] else scenario.settled_at + kept_for + 1
-    summary = next((m["content"] for m in result.messages if _is_summary(m)), "")
+        if turn <= scenario.settled_at:
+            continue
+        if is_before_question and probes and policy.spec.needs_text:
+            # What it sends depends on the question, so ask at this turn, on the side.
+            result = trim(history.first(start).followed_by_last_of(history), state)
+        presence.append(finder.is_in(result.messages[:-1]))
     return Played(
-        result.messages, result.tokens_after, summary, result.reasons, presence, dropped_at
+        prompt=result.messages,
+        input_tokens=result.tokens_after,
+        summary=_summary_in(result.messages),
+        reasons=result.reasons,
+        presence=presence,
+        dropped_at=_dropped_at(scenario, presence),
     )
 
 
-def _is_the_same_if_joined_late(policy: Policy) -> bool:
+def _can_skip_earlier_turns(policy: Policy) -> bool:
+    """Says whether a policy trims the last turn the same way without having seen the others."""
     if policy.spec.summarises:
         return False
     # Pins only pile up, until a cap evicts some.
     return not policy.spec.pins_facts or policy.pin_max_tokens is None
 
 
-def _is_summary(message: dict[str, Any]) -> bool:
-    return str(message["content"]).startswith(SUMMARY_HEADING)
+def _dropped_at(scenario: Scenario, presence: list[bool]) -> int | None:
+    """Returns the turn since which the fact has been missing, or None if it is there at the end."""
+    if presence[-1]:
+        return None
+    last_seen_at = scenario.settled_at
+    for turn, is_present in enumerate(presence, scenario.settled_at + 1):
+        if is_present:
+            last_seen_at = turn
+    return last_seen_at + 1
+
+
+def _summary_in(messages: Chat) -> str:
+    for message in messages:
+        content = str(message["content"])
+        if content.startswith(SUMMARY_HEADING):
+            return content
+    return ""
 
 
 @text_cache(100)
 def _history(scenario_json: str, patterns: tuple[str, ...]) -> History:
-    """Read once for all the policies that are tried."""
+    """Reads a scenario's conversation, once for all the policies that are tried."""
     return History.read(script_of(Scenario.model_validate_json(scenario_json)), patterns)
 
 
-class _Finder:
+class _FactFinder:
     """Looks for a scenario's fact in what the user, the tools and the replies said."""
 
     def __init__(self, scenario: Scenario) -> None:
         self._needed = scenario.needed
-        self._found: dict[str, set[int]] = {SUMMARY_ACKNOWLEDGEMENT: set()}
+        # The acknowledgement is the trimmer's own wording, so it never counts as holding a value.
+        self._found_by_text: dict[str, set[int]] = {SUMMARY_ACKNOWLEDGEMENT: set()}
 
     def is_in(self, messages: Iterable[dict[str, Any]]) -> bool:
-        texts = (m["content"] for m in messages if m["role"] != "system")
-        return len(set().union(*map(self._held_by, texts))) == len(self._needed)
+        """Says whether the messages, between them, hold every value that is needed."""
+        found: set[int] = set()
+        for message in messages:
+            if message["role"] != "system":
+                found |= self._values_in(message["content"])
+        return len(found) == len(self._needed)
 
-    def _held_by(self, text: str) -> set[int]:
-        if text not in self._found:
+    def _values_in(self, text: str) -> set[int]:
+        """Returns the indexes of the needed values that a text holds."""
+        if text not in self._found_by_text:
             said = plain(text.removeprefix(SUMMARY_HEADING))
-            self._found[text] = {
-                at for at, values in enumerate(self._needed) if any(holds(said, v) for v in values)
+            self._found_by_text[text] = {
+                index for index, spellings in enumerate(self._needed) if holds_any(said, spellings)
             }
-        return self._found[text]
+        return self._found_by_text[text]

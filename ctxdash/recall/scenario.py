@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from ctxdash.lib.db_text import storable
 from ctxdash.lib.i18n import gettext_noop
-from ctxdash.recall.matching import holds, plain
+from ctxdash.recall.matching import holds, holds_any, plain
 
 MOST_TURNS = 300
 SHIPPED_KINDS = (
@@ -28,25 +28,38 @@ SHIPPED_KINDS = (
 _LANGUAGES = {"en": r"en([-_].+)?|english|英[文语]", "zh": r"zh([-_].+)?|cn|chinese|中文|汉语"}
 
 
-def _text(value: object) -> object:
-    is_text = isinstance(value, str | int | float) and not isinstance(value, bool)
-    return storable(str(value)).strip() if is_text else value
+def _as_text(value: object) -> object:
+    """Turns a string or a number into storable text, and leaves the rest for pydantic to refuse."""
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        return storable(str(value)).strip()
+    return value
 
 
-def _language(value: object) -> object:
+def _as_language_code(value: object) -> object:
     spelt = str(value).strip().lower()
-    return next((code for code, names in _LANGUAGES.items() if re.fullmatch(names, spelt)), value)
+    for code, names in _LANGUAGES.items():
+        if re.fullmatch(names, spelt):
+            return code
+    return value
 
 
-def _listed(value: object) -> object:
+def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Text = Annotated[str, BeforeValidator(_text), Field(max_length=20_000)]
-Words = Annotated[str, BeforeValidator(_text), Field(min_length=1, max_length=200)]
-Values = Annotated[tuple[Words, ...], BeforeValidator(_listed), Field(max_length=50)]
+def _as_json_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _zero_as_first_turn(turn: object) -> object:
+    return 1 if turn == 0 else turn
+
+
+Text = Annotated[str, BeforeValidator(_as_text), Field(max_length=20_000)]
+Words = Annotated[str, BeforeValidator(_as_text), Field(min_length=1, max_length=200)]
+Values = Annotated[tuple[Words, ...], BeforeValidator(_as_list), Field(max_length=50)]
 Spellings = Annotated[Values, Field(min_length=1)]  # Any one of them will do.
-Alternatives = Annotated[tuple[Spellings, ...], BeforeValidator(_listed), Field(max_length=50)]
+Alternatives = Annotated[tuple[Spellings, ...], BeforeValidator(_as_list), Field(max_length=50)]
 Turn = Annotated[int, Field(ge=1, le=MOST_TURNS)]
 
 
@@ -57,13 +70,12 @@ class _Part(BaseModel):
 class ToolUse(_Part):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
     arguments: dict[str, Any] = Field(default_factory=dict)
-    result: Annotated[
-        Text,
-        BeforeValidator(lambda v: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)),
-    ]
+    result: Annotated[Text, BeforeValidator(_as_json_text)]
 
 
 class Exchange(_Part):
+    """One of a scenario's own turns."""
+
     at: Turn
     user: Annotated[Text, Field(min_length=1)]
     reply: Text = ""
@@ -71,13 +83,16 @@ class Exchange(_Part):
 
 
 class Scenario(_Part):
-    """Turns count from 1, and the question follows turn `turns`."""
+    """A fact to plant, and a question that needs it.
+
+    Turns count from 1, and the question follows turn `turns`.
+    """
 
     name: Words
-    language: Annotated[Literal["en", "zh"], BeforeValidator(_language)] = "en"
+    language: Annotated[Literal["en", "zh"], BeforeValidator(_as_language_code)] = "en"
     kind: Annotated[Text, Field(max_length=60)] = ""
     plant: Text
-    plant_at: Annotated[Turn, BeforeValidator(lambda turn: 1 if turn == 0 else turn)] = 1
+    plant_at: Annotated[Turn, BeforeValidator(_zero_as_first_turn)] = 1
     turns: Turn
     ask: Annotated[Text, Field(min_length=1)]
     expect: Alternatives
@@ -89,28 +104,36 @@ class Scenario(_Part):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_nulls(cls, given: dict[str, Any]) -> dict[str, Any]:
-        named = {name.strip().lower(): v for name, v in given.items() if v is not None}
-        for name in named.keys() - cls.model_fields.keys():
-            for meant in get_close_matches(name, cls.model_fields.keys() - named.keys(), 1, 0.8):
-                raise ValueError(f"there is no field {name!r}; is it {meant!r}?")
-        return named
+    def _tidy_fields(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Drops nulls, lower-cases the names, and refuses a name that looks like a misspelling."""
+        fields = {name.strip().lower(): value for name, value in given.items() if value is not None}
+        unknown = fields.keys() - cls.model_fields.keys()
+        missing = cls.model_fields.keys() - fields.keys()
+        for name in unknown:
+            if similar := get_close_matches(name, missing, n=1, cutoff=0.8):
+                raise ValueError(f"there is no field {name!r}; is it {similar[0]!r}?")
+        return fields
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check_turns(self) -> Self:
         turns = [self.plant_at, *(exchange.at for exchange in self.later)]
         if max(turns) > self.turns:
             raise ValueError(f"turn {max(turns)} is past the scenario's {self.turns} turns")
         if turns != sorted(set(turns)):
             raise ValueError("each later turn must come after the one before it")
+        return self
+
+    @model_validator(mode="after")
+    def _check_values(self) -> Self:
         if not self.plant and (self.expect or self.tool or self.reply):
             raise ValueError("plant is empty; for something never said, expect nothing")
         for spellings in self.evidence:
             if not self._is_planted(spellings):
                 raise ValueError(f"the evidence {spellings[0]!r} is in none of the planted turns")
         for value in self.forbid:
-            if any(all(holds(plain(s), value) for s in wanted) for wanted in self.expect):
-                raise ValueError(f"{value!r} is both expected and forbidden")
+            for spellings in self.expect:
+                if all(holds(plain(spelling), value) for spelling in spellings):
+                    raise ValueError(f"{value!r} is both expected and forbidden")
         return self
 
     @property
@@ -127,15 +150,18 @@ class Scenario(_Part):
 
     @property
     def distance(self) -> int:
+        """The number of turns from the last of the fact to the question."""
         return self.turns + 1 - self.settled_at
 
     @cached_property
     def needed(self) -> tuple[tuple[str, ...], ...]:
         """What must reach the prompt. An answer that has to be inferred needs the plant itself."""
-        if self.evidence or all(map(self._is_planted, self.expect)):
-            return self.evidence or self.expect
-        said = tuple(filter(self._is_planted, self.expect))
-        return (*said, (self.plant,))
+        if self.evidence:
+            return self.evidence
+        planted = tuple(spellings for spellings in self.expect if self._is_planted(spellings))
+        if planted == self.expect:
+            return planted
+        return (*planted, (self.plant,))
 
     def doubts(self) -> Iterator[str]:
         """Yields a warning for each value that may be a slip of the pen, or may be meant."""
@@ -146,25 +172,26 @@ class Scenario(_Part):
                 yield f"{spellings[0]!r} is in no planted turn, so the whole plant must stay in context."
 
     def _is_planted(self, spellings: tuple[str, ...]) -> bool:
-        return any(holds(self._planted, value) for value in spellings)
+        return holds_any(self._planted_text(), spellings)
 
-    @property
-    def _planted(self) -> str:
-        return plain("\n.\n".join(self._planted_texts()))
-
-    def _planted_texts(self) -> Iterator[str]:
+    def _planted_text(self) -> str:
+        """Joins all that the scenario's own turns say, normalised for matching."""
+        texts = []
         for exchange in self.exchanges:
-            yield from (
-                exchange.user,
-                exchange.reply,
-                exchange.tool.result if exchange.tool else "",
-            )
+            tool_result = exchange.tool.result if exchange.tool else ""
+            texts += [exchange.user, exchange.reply, tool_result]
+        return plain("\n.\n".join(texts))
 
     def as_dict(self) -> dict[str, Any]:
-        whole = self.model_dump(mode="json")
+        """Returns the scenario as a file would hold it, without its empty optional fields."""
+        fields = self.model_dump(mode="json")
         for name in ("expect", "evidence"):
-            whole[name] = [s[0] if len(s) == 1 else s for s in whole[name]]
-        return {name: v for name, v in whole.items() if v or name in ("plant", "expect")}
+            fields[name] = [
+                spellings[0] if len(spellings) == 1 else spellings for spellings in fields[name]
+            ]
+        return {
+            name: value for name, value in fields.items() if value or name in ("plant", "expect")
+        }
 
 
 @cache

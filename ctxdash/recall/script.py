@@ -1,4 +1,4 @@
-"""A scenario's whole conversation, with other talk around its own turns."""
+"""Writes a scenario's whole conversation, with other talk around its own turns."""
 
 import json
 import random
@@ -6,27 +6,34 @@ import tomllib
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
-from ctxdash.recall.matching import holds, plain
+from ctxdash.recall.matching import holds_any, plain
 from ctxdash.recall.scenario import Exchange, Scenario
 
 Chat = list[dict[str, Any]]
 
 
+class _FillerTurn(NamedTuple):
+    user: str
+    reply: str
+
+
 def script_of(scenario: Scenario) -> Chat:
-    """It ends with the question, and is the same on every run."""
-    words = _words(scenario.language)
-    own = {exchange.at: exchange for exchange in scenario.exchanges}
-    other_talk = _other_talk(scenario)
-    messages: Chat = [{"role": "system", "content": words["system"]}]
+    """Returns a scenario's messages. They end with the question, and are the same on every run."""
+    phrases = _phrases(scenario.language)
+    own_turns = {exchange.at: exchange for exchange in scenario.exchanges}
+    fillers = _filler_turns(scenario)
+    messages: Chat = [{"role": "system", "content": phrases["system"]}]
     for turn in range(1, scenario.turns + 1):
-        if turn in own:
-            messages += _own_turn(own[turn], words["acknowledgement"])
+        if turn in own_turns:
+            messages += _own_turn(own_turns[turn], phrases["acknowledgement"])
         else:
-            said, reply = next(other_talk)
-            messages += [{"role": "user", "content": said}, {"role": "assistant", "content": reply}]
-    return [*messages, {"role": "user", "content": scenario.ask}]
+            filler = next(fillers)
+            messages.append({"role": "user", "content": filler.user})
+            messages.append({"role": "assistant", "content": filler.reply})
+    messages.append({"role": "user", "content": scenario.ask})
+    return messages
 
 
 def _own_turn(exchange: Exchange, acknowledgement: str) -> Iterator[dict[str, Any]]:
@@ -40,22 +47,31 @@ def _own_turn(exchange: Exchange, acknowledgement: str) -> Iterator[dict[str, An
     yield {"role": "assistant", "content": exchange.reply or acknowledgement}
 
 
-def _other_talk(scenario: Scenario) -> Iterator[tuple[str, str]]:
-    """Never with a value that the scenario looks for, which would pass for the planted one."""
-    words, chance = _words(scenario.language), random.Random(scenario.name)
-    avoided = [value for spellings in scenario.needed for value in spellings] + [*scenario.forbid]
+def _filler_turns(scenario: Scenario) -> Iterator[_FillerTurn]:
+    """Yields turns of unrelated talk without end, in an order that the scenario's name fixes.
+
+    None holds a value that the scenario looks for, which would pass for the planted one.
+    """
+    phrases = _phrases(scenario.language)
+    templates = phrases["turns"]
+    rng = random.Random(scenario.name)
+    avoided = [value for spellings in scenario.needed for value in spellings]
+    avoided += scenario.forbid
     while True:
         usable = []
-        for turn in chance.sample(words["turns"], len(words["turns"])):
-            slots = {"id": chance.randrange(10_000, 100_000), "name": chance.choice(words["names"])}
-            said, reply = (text.format(**slots) for text in turn)
-            text = plain(f"{said}\n{reply}")
-            if not any(holds(text, value) for value in avoided):
-                usable.append((said, reply))
-        yield from usable or [("…", "…")]
+        for user, reply in rng.sample(templates, len(templates)):
+            slots = {"id": rng.randrange(10_000, 100_000), "name": rng.choice(phrases["names"])}
+            filler = _FillerTurn(user=user.format(**slots), reply=reply.format(**slots))
+            if not holds_any(plain(f"{filler.user}\n{filler.reply}"), avoided):
+                usable.append(filler)
+        if usable:
+            yield from usable
+        else:
+            yield _FillerTurn(user="…", reply="…")
 
 
 @cache
-def _words(language: str) -> dict[str, Any]:
+def _phrases(language: str) -> dict[str, Any]:
+    """Loads a language's system prompt, acknowledgement, names and filler turns."""
     path = files("ctxdash.recall") / "data" / f"turns_{language}.toml"
     return tomllib.loads(path.read_text(encoding="utf-8"))
