@@ -38,10 +38,13 @@ def compare_with_active(project: Project, policy: Policy) -> SuiteComparison:
 
 
 def _check(suite: list[Scenario], policy: Policy) -> SuiteResult:
-    lost = [s.name for s in suite if not _in_context(json.dumps(s.as_dict()), policy)]
-    return SuiteResult(len(suite) - len(lost), lost)
+    lost = []
+    for scenario in suite:
+        if not _in_context(json.dumps(scenario.as_dict()), policy):
+            lost.append(scenario.name)
+    return SuiteResult(kept=len(suite) - len(lost), lost=lost)
 
 
 @text_cache(5000)
-def _in_context(scenario: str, policy: Policy) -> bool:
-    return play(Scenario.model_validate_json(scenario), policy, probes=False).in_context
+def _in_context(scenario_json: str, policy: Policy) -> bool:
+    return play(Scenario.model_validate_json(scenario_json), policy, probes=False).in_context

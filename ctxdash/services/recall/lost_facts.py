@@ -1,7 +1,7 @@
 """Makes a scenario of a fact that a policy would have lost from a logged conversation."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxdash.lib.prose import sentences
 from ctxdash.prompts.messages import Kind
@@ -11,30 +11,45 @@ from ctxdash.recall.scenario import MOST_TURNS
 from ctxdash.services.replay.fact_values import value_of
 from ctxdash.store.models import Conversation, Message, OwnScenario
 
-_AROUND = 2000  # Characters kept on each side of the value.
-_WORDS = {
-    "en": (
-        "Could you look into that for me?",
-        "This came up earlier: “{}”. What goes in the blank?",
+_CHARACTERS_AROUND = 2000  # Kept on each side of the value.
+_BLANK = "____"
+
+
+class _Wording(NamedTuple):
+    request: str  # What the user says, when the fact comes from a reply or a tool.
+    question: str
+
+
+_WORDING_BY_LANGUAGE = {
+    "en": _Wording(
+        request="Could you look into that for me?",
+        question="This came up earlier: “{}”. What goes in the blank?",
     ),
-    "zh": ("麻烦帮我查一下。", "之前出现过这样一句：“{}”。空白处是什么？"),
+    "zh": _Wording(
+        request="麻烦帮我查一下。",
+        question="之前出现过这样一句：“{}”。空白处是什么？",
+    ),
 }
 
 
 def scenario_from(conversation: Conversation, reply: int, fact: str) -> OwnScenario | None:
-    """`fact` is the hash of what the message at `reply` reused. None where no text holds it."""
-    if not (value := value_of(conversation.project, conversation.pk, reply, fact)):
+    """Adds a scenario for a reused fact to the project's suite. None where no text holds the fact.
+
+    `fact` is the hash of what the message at position `reply` reused.
+    """
+    value = value_of(conversation.project, conversation.pk, reply, fact)
+    if not value:
         return None
     messages = conversation.messages.exclude(kind=Kind.SYSTEM).order_by("-position")
     earlier = messages.filter(position__lt=reply).iterator()
-    source = next((m for m in earlier if holds(plain(m.text or ""), value)), None)
+    source = next((message for message in earlier if holds(plain(message.text or ""), value)), None)
     if source is None:
         return None
     plant_at = min(max(1, source.turn), MOST_TURNS // 2)
     distance = messages.get(position=reply).turn - source.turn
     scenario = Scenario.model_validate(
-        _planting(source, value)
-        | {
+        {
+            **_plant_and_question(source, value),
             "name": f"{value[:60]} in {conversation.name[:100]}",
             "kind": "from a conversation",
             "plant_at": plant_at,
@@ -42,23 +57,39 @@ def scenario_from(conversation: Conversation, reply: int, fact: str) -> OwnScena
             "expect": [value],
         }
     )
-    fields = {"definition": scenario.as_dict(), "source": conversation}
-    return conversation.project.scenarios.get_or_create(name=scenario.name, defaults=fields)[0]
+    saved, _created = conversation.project.scenarios.get_or_create(
+        name=scenario.name, defaults={"definition": scenario.as_dict(), "source": conversation}
+    )
+    return saved
 
 
-def _planting(source: Message, value: str) -> dict[str, Any]:
-    """The logged question may make no sense without its own turns, so this one is a blank to fill."""
-    text, written = source.text or "", re.compile(re.escape(value), re.IGNORECASE)
-    at = match.start() if (match := written.search(text)) else 0
-    text = text[max(0, at - _AROUND) : at + _AROUND]
-    sentence = next((s for s in sentences(text) if holds(plain(s), value)), value)
-    blanked, blanks = written.subn("____", sentence)
+def _plant_and_question(source: Message, value: str) -> dict[str, Any]:
+    """Returns the scenario's fields that plant the source's text and ask for the value.
+
+    The logged question may make no sense without its own turns, so this one is a blank to fill.
+    """
+    excerpt = _excerpt_around(value, source.text or "")
+    sentence = next((each for each in sentences(excerpt) if holds(plain(each), value)), value)
     language = "zh" if re.search("[\u4e00-\u9fff]", sentence) else "en"
-    request, question = _WORDS[language]
-    said: dict[str, dict[str, Any]] = {
-        Kind.USER: {"plant": text},
-        Kind.ASSISTANT: {"reply": text},
-        Kind.TOOL: {"tool": {"name": "lookup", "result": text}},
+    wording = _WORDING_BY_LANGUAGE[language]
+    plant_by_kind: dict[str, dict[str, Any]] = {
+        Kind.USER: {"plant": excerpt},
+        Kind.ASSISTANT: {"plant": wording.request, "reply": excerpt},
+        Kind.TOOL: {"plant": wording.request, "tool": {"name": "lookup", "result": excerpt}},
     }
-    ask = question.format(blanked if blanks else re.sub(r"\d[\d,.]*", "____", sentence))
-    return {"language": language, "plant": request, "ask": ask} | said[source.kind]
+    question = wording.question.format(_with_blank(sentence, value))
+    return {"language": language, "ask": question, **plant_by_kind[source.kind]}
+
+
+def _excerpt_around(value: str, text: str) -> str:
+    match = re.search(re.escape(value), text, flags=re.IGNORECASE)
+    start = match.start() if match else 0
+    return text[max(0, start - _CHARACTERS_AROUND) : start + _CHARACTERS_AROUND]
+
+
+def _with_blank(sentence: str, value: str) -> str:
+    """Blanks the value out of a sentence or, if it is written another way there, every number."""
+    blanked, blanks = re.subn(re.escape(value), _BLANK, sentence, flags=re.IGNORECASE)
+    if blanks:
+        return blanked
+    return re.sub(r"\d[\d,.]*", _BLANK, sentence)

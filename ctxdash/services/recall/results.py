@@ -27,12 +27,14 @@ class Rate(NamedTuple):
 
 @dataclass
 class Cell:
+    """One scenario under one policy: its trial, and the model's replies."""
+
     scenario: Scenario
     policy: Policy
     trial: Trial
     answers: list[Reply] = field(default_factory=list)
     summaries: list[Reply] = field(default_factory=list)
-    control: "Cell | None" = None
+    control: "Cell | None" = None  # The same scenario with full history.
     earlier: "Cell | None" = None  # In the run that this one is compared with.
 
     @cached_property
@@ -41,51 +43,70 @@ class Cell:
 
     @property
     def answered(self) -> Rate:
-        """Of the calls that gave an answer."""
-        return Rate(self.outcomes[Outcome.RIGHT], len(self.answers) - self.outcomes[Outcome.FAILED])
+        """The right answers, out of the calls that gave an answer."""
+        given = len(self.answers) - self.outcomes[Outcome.FAILED]
+        return Rate(passed=self.outcomes[Outcome.RIGHT], of=given)
 
     @property
     def is_models_fault(self) -> bool:
-        """With the whole history before it, the model was right half of the time or less."""
+        """Whether the model, given the whole history, was right half of the time or less."""
         share = (self.control or self).answered.share
         return share is not None and share <= 0.5
 
     @property
     def is_untested(self) -> bool:
-        """Every summary failed, so the policy sent the whole history."""
+        """Whether every summary failed, so that the policy sent the whole history."""
         return bool(self.summaries) and all(summary.fault for summary in self.summaries)
 
     @property
     def failed_calls(self) -> int:
-        return sum(bool(reply.fault) for reply in (*self.answers, *self.summaries))
+        return sum(1 for reply in (*self.answers, *self.summaries) if reply.fault)
 
     @property
     def calls(self) -> list[Call]:
-        """The first answer's only: a repeat gets a cache discount that real traffic wouldn't."""
-        return [answer.call for answer in self.answers if answer.call and not answer.fault][:1]
+        """The first call that answered, if any, to stand for cost and latency.
+
+        A repeat gets a cache discount that real traffic wouldn't.
+        """
+        for answer in self.answers:
+            if answer.call and not answer.fault:
+                return [answer.call]
+        return []
 
     @property
     def cost_a_message(self) -> Decimal | None:
-        """The question's call, and a turn's share of the scenario's summaries."""
-        asking = [call.cost_usd for call in self.calls]
-        folding = [reply.call.cost_usd if reply.call else None for reply in self.summaries]
-        if not asking or None in asking + folding:
+        """The cost of the question's call, plus a turn's share of the scenario's summaries."""
+        answer_costs = [call.cost_usd for call in self.calls]
+        summary_costs = [reply.call.cost_usd if reply.call else None for reply in self.summaries]
+        if not answer_costs or None in answer_costs or None in summary_costs:
             return None
-        return _sum(asking) / len(asking) + _sum(folding) / (self.scenario.turns + 1)
+        answer_cost = _sum(answer_costs) / len(answer_costs)
+        return answer_cost + _sum(summary_costs) / (self.scenario.turns + 1)
 
     @property
     def change(self) -> int:
-        """Against the earlier run: -1 if either result fell, else 1 if either rose."""
+        """The change since the earlier run: -1 if either result fell, else 1 if either rose."""
         if self.earlier is None:
             return 0
-        moves: list[float] = [self.trial.in_context - self.earlier.trial.in_context]
-        now, then = self.answered.share, self.earlier.answered.share
-        if now is not None and then is not None and not self.is_models_fault:
-            moves.append(now - then)
-        return -1 if min(moves) < 0 else int(max(moves) > 0)
+        is_kept = self.trial.in_context
+        was_kept = self.earlier.trial.in_context
+        answered_change = self._answered_change(self.earlier)
+        if (was_kept and not is_kept) or answered_change < 0:
+            return -1
+        if (is_kept and not was_kept) or answered_change > 0:
+            return 1
+        return 0
+
+    def _answered_change(self, earlier: "Cell") -> float:
+        """Returns the rise in the share of right answers, or 0 where they can't be compared."""
+        share = self.answered.share
+        earlier_share = earlier.answered.share
+        if share is None or earlier_share is None or self.is_models_fault:
+            return 0
+        return share - earlier_share
 
     def as_dict(self) -> dict[str, Any]:
-        cost, answers = self.cost_a_message, self.answers
+        cost = self.cost_a_message
         return {
             "scenario": self.scenario.name,
             "strategy": self.policy.strategy,
@@ -96,25 +117,36 @@ class Cell:
             "control_failed": self.is_models_fault,
             "cost_per_message_usd": None if cost is None else float(cost),
             "answers": [
-                {"outcome": a.outcome, "text": a.text or None, "fault": a.fault or None}
-                for a in answers
+                {
+                    "outcome": answer.outcome,
+                    "text": answer.text or None,
+                    "fault": answer.fault or None,
+                }
+                for answer in self.answers
             ],
         }
 
 
 @dataclass
 class Column:
+    """One policy's cells, and their totals."""
+
     policy: Policy
     cells: list[Cell]
 
     @property
     def planted(self) -> list[Cell]:
-        """What was never said can't be lost, so it would only flatter a policy."""
+        """The tested cells whose scenario plants a fact.
+
+        What was never said can't be lost, so it would only flatter a policy.
+        """
         return [cell for cell in self.cells if cell.scenario.needed and not cell.is_untested]
 
     @property
     def in_context(self) -> Rate:
-        return Rate(sum(cell.trial.in_context for cell in self.planted), len(self.planted))
+        planted = self.planted
+        kept = [cell for cell in planted if cell.trial.in_context]
+        return Rate(passed=len(kept), of=len(planted))
 
     @property
     def answered(self) -> Rate:
@@ -126,13 +158,16 @@ class Column:
 
     @property
     def token_share(self) -> float:
+        """The input tokens, as a share of those sent with full history."""
         whole = sum((cell.control or cell).trial.input_tokens for cell in self.cells)
         return sum(cell.trial.input_tokens for cell in self.cells) / (whole or 1)
 
     @property
     def cost_a_message(self) -> Decimal | None:
         costs = [cell.cost_a_message for cell in self.cells if cell.calls]
-        return None if not costs or None in costs else _sum(costs) / len(costs)
+        if not costs or None in costs:
+            return None
+        return _sum(costs) / len(costs)
 
     @property
     def latency_ms(self) -> float | None:
@@ -140,19 +175,26 @@ class Column:
         return statistics.median(times) if times else None
 
     def in_context_by_distance(self) -> list[Rate]:
-        """From one turn after the planting. A scenario that has ended counts as it ended."""
+        """Returns how many facts were in context one turn after the planting, two turns after...
+
+        A scenario that has ended counts as it ended.
+        """
         curves = [cell.trial.presence for cell in self.planted]
-        return [
-            Rate(sum(curve[min(at, len(curve) - 1)] for curve in curves), len(curves))
-            for at in range(max(map(len, curves), default=0))
-        ]
+        longest = max(map(len, curves), default=0)
+        rates = []
+        for index in range(longest):
+            kept = sum(1 for curve in curves if curve[min(index, len(curve) - 1)])
+            rates.append(Rate(passed=kept, of=len(curves)))
+        return rates
 
     def answered_by_distance(self, width: int) -> dict[int, Rate]:
-        """Keyed by the middle of each stretch of `width` turns."""
+        """Returns the right answers in each stretch of `width` turns, keyed by its middle."""
         groups = defaultdict(list)
         for cell in self.planted:
-            groups[(cell.scenario.distance - 1) // width * width + width // 2].append(cell)
-        return {at: rate for at in sorted(groups) if (rate := _pooled(groups[at])).of}
+            start = (cell.scenario.distance - 1) // width * width
+            groups[start + width // 2].append(cell)
+        rates = {middle: _pooled(groups[middle]) for middle in sorted(groups)}
+        return {middle: rate for middle, rate in rates.items() if rate.of}
 
     def as_dict(self) -> dict[str, Any]:
         cost = self.cost_a_message
@@ -172,21 +214,31 @@ class Row(NamedTuple):
 
 
 class Results:
+    """A run's cells, keyed by the numbers of their scenario and policy. Policy 0 is the control."""
+
     def __init__(self, run: RecallRun) -> None:
         self.run = run
-        self.cells = {
-            (t.scenario, t.policy): Cell(run.scenarios[t.scenario], run.policies[t.policy], t)
-            for t in run.trials.defer("prompt", "summary")
-        }
-        for reply in run.replies.select_related("call"):
-            if cell := self.cells.get((reply.scenario, reply.policy)):
-                (cell.summaries if reply.is_summary else cell.answers).append(reply)
+        self.cells: dict[tuple[int, int], Cell] = {}
+        self.columns = [Column(policy, cells=[]) for policy in run.policies]
+        for trial in run.trials.defer("prompt", "summary"):
+            column = self.columns[trial.policy]
+            cell = Cell(run.scenarios[trial.scenario], column.policy, trial)
+            self.cells[trial.scenario, trial.policy] = cell
+            column.cells.append(cell)
         for (scenario, policy), cell in self.cells.items():
-            cell.control = self.cells.get((scenario, 0)) if policy else None
-        self.columns = [
-            Column(policy, [cell for (_, at), cell in self.cells.items() if at == number])
-            for number, policy in enumerate(run.policies)
-        ]
+            if policy != 0:
+                cell.control = self.cells.get((scenario, 0))
+        for reply in run.replies.select_related("call"):
+            self._add_reply(reply)
+
+    def _add_reply(self, reply: Reply) -> None:
+        cell = self.cells.get((reply.scenario, reply.policy))
+        if cell is None:
+            return
+        if reply.is_summary:
+            cell.summaries.append(reply)
+        else:
+            cell.answers.append(reply)
 
     @property
     def rows(self) -> list[Row]:
@@ -201,24 +253,30 @@ class Results:
 
     @property
     def models_faults(self) -> int:
-        return sum(cell.is_models_fault for cell in self.columns[0].cells)
+        return sum(1 for cell in self.columns[0].cells if cell.is_models_fault)
 
     def compare_with(self, other: "Results") -> None:
-        """Like with like: the same scenario, under the same policy or else the same strategy."""
+        """Links each cell to the other run's cell for the same scenario and a like policy."""
         for column in self.columns:
-            alike = [c for c in other.columns if c.policy.strategy == column.policy.strategy]
-            alike.sort(key=lambda each: each.policy != column.policy)
-            earlier = {cell.scenario.name: cell for cell in alike[0].cells} if alike else {}
+            earlier_cells = {cell.scenario.name: cell for cell in other._cells_like(column.policy)}
             for cell in column.cells:
-                found = earlier.get(cell.scenario.name)
-                is_same = found and found.scenario.as_dict() == cell.scenario.as_dict()
-                cell.earlier = found if is_same else None
+                earlier = earlier_cells.get(cell.scenario.name)
+                is_same = earlier and earlier.scenario.as_dict() == cell.scenario.as_dict()
+                cell.earlier = earlier if is_same else None
+
+    def _cells_like(self, policy: Policy) -> list[Cell]:
+        """Returns the cells of the same policy, or else of the first with the same strategy."""
+        alike = [column for column in self.columns if column.policy.strategy == policy.strategy]
+        for column in alike:
+            if column.policy == policy:
+                return column.cells
+        return alike[0].cells if alike else []
 
 
 def _pooled(cells: Sequence[Cell]) -> Rate:
-    """Without what the model can't do even with full history."""
+    """Adds up the cells' answers, without those that the model fails even with full history."""
     rates = [cell.answered for cell in cells if not cell.is_models_fault]
-    return Rate(sum(rate.passed for rate in rates), sum(rate.of for rate in rates))
+    return Rate(passed=sum(rate.passed for rate in rates), of=sum(rate.of for rate in rates))
 
 
 def _sum(amounts: Iterable[Decimal | None]) -> Decimal:

@@ -40,7 +40,9 @@ def new_run(
     project: Project, scenarios: Sequence[Scenario], policies: Sequence[Policy], **fields: Any
 ) -> RecallRun:
     """Returns an unsaved run. Full history is always there, as the control."""
-    by_effect = {(str(p), tuple(p.pin_patterns)): p for p in policies if p.spec.trims}
+    trimming = [policy for policy in policies if policy.spec.trims]
+    # Policies that would trim alike are tried once.
+    by_effect = {(str(policy), tuple(policy.pin_patterns)): policy for policy in trimming}
     return RecallRun(
         project=project,
         scenario_definitions=[scenario.as_dict() for scenario in scenarios],
@@ -51,17 +53,20 @@ def new_run(
 
 @transaction.atomic
 def start_run(run: RecallRun, *, from_suite: bool = False) -> RecallRun:
+    """Saves a planned run for a worker to take, and deletes the project's oldest free runs."""
     if from_suite:  # An erasure may have taken a scenario since the run was planned.
-        left = {scenario.name for scenario in suite_of(locked(run.project))}
-        run.scenario_definitions = [d for d in run.scenario_definitions if d["name"] in left]
+        remaining = {scenario.name for scenario in suite_of(locked(run.project))}
+        run.scenario_definitions = [
+            definition for definition in run.scenario_definitions if definition["name"] in remaining
+        ]
     free = run.project.recall_runs.filter(model="", summary_model="")
-    old = free.exclude(state__in=RecallRun.UNFINISHED).values_list("pk", flat=True)
-    free.filter(pk__in=list(old[_FREE_RUNS_KEPT:])).delete()
+    ended = free.exclude(state__in=RecallRun.UNFINISHED).values_list("pk", flat=True)
+    free.filter(pk__in=list(ended[_FREE_RUNS_KEPT:])).delete()
     run.heartbeat = timezone.now()
     run.save()
     names = [definition["name"] for definition in run.scenario_definitions]
-    made = run.project.scenarios.filter(name__in=names, source__isnull=False)
-    run.sources.set(made.values_list("source", flat=True))
+    from_conversations = run.project.scenarios.filter(name__in=names, source__isnull=False)
+    run.sources.set(from_conversations.values_list("source", flat=True))
     return run
 
 
@@ -140,6 +145,7 @@ def progress_of(run: RecallRun) -> RunProgress:
 
 
 def run_recall(pk: int) -> None:
+    """Carries out a run, unless another process holds it."""
     if lease := jobs.claim(RecallRun, pk):
         lease.carry_out(carry_on)
 
@@ -170,6 +176,7 @@ def carry_on(lease: Lease[RecallRun], on_progress: Callable[[], object] = lambda
 
 
 def _play(run: RecallRun, caller: SpendingCapCaller, scenario: int, policy: int) -> Played:
+    """Plays one trial, given the numbers of its scenario and policy in the run."""
     numbers = count()
     thresholds = run.policies[policy]
 

@@ -16,42 +16,55 @@ _PROBLEMS_LISTED = 20
 
 
 class BadScenarios(ValueError):
+    """A file of scenarios was refused, for the problems listed."""
+
     def __init__(self, problems: list[str]) -> None:
         super().__init__("\n".join(problems))
         self.problems = problems
 
 
 def suite_of(project: Project) -> list[Scenario]:
-    own = (row.scenario for row in project.scenarios.all())
-    return list({scenario.name: scenario for scenario in (*shipped_suite(), *own)}.values())
+    """Returns the shipped scenarios and the project's own, which replace any of the same name."""
+    by_name = {scenario.name: scenario for scenario in shipped_suite()}
+    for row in project.scenarios.all():
+        scenario = row.scenario
+        by_name[scenario.name] = scenario
+    return list(by_name.values())
 
 
 def read_scenarios(stream: IO[bytes]) -> list[Scenario]:
-    """All or none: a suite that silently lacked a scenario would pass for the wrong reason."""
+    """Reads all of a file's scenarios, or raises BadScenarios.
+
+    A suite that silently lacked a scenario would pass for the wrong reason.
+    """
     found: dict[str, Scenario] = {}
     problems = []
     for item in read_values(stream, expected="a scenario"):
         if isinstance(item, Problem):
             problems.append(f"line {item.line}: {item.cause}")
         else:
+            line, definition = item
             try:
-                scenario = Scenario.model_validate(item[1])
-                if found.setdefault(scenario.name, scenario) is not scenario:
+                scenario = Scenario.model_validate(definition)
+                if scenario.name in found:
                     raise ValueError(f"the name {scenario.name!r} is used twice")
+                found[scenario.name] = scenario
             except ValueError as error:
-                problems.append(f"line {item[0]}: {cause_of(error)}")
+                problems.append(f"line {line}: {cause_of(error)}")
         if len(found) > MOST_SCENARIOS:
             raise BadScenarios([f"more than the limit of {MOST_SCENARIOS} scenarios"])
         if len(problems) >= _PROBLEMS_LISTED:
             break
-    if problems or not found:
-        raise BadScenarios(problems or ["it holds no scenario"])
+    if problems:
+        raise BadScenarios(problems)
+    if not found:
+        raise BadScenarios(["it holds no scenario"])
     return list(found.values())
 
 
 @transaction.atomic
 def save_scenarios(project: Project, scenarios: Iterable[Scenario]) -> None:
-    """One whose name is taken replaces the old one."""
+    """Stores scenarios as the project's own. One whose name is taken replaces the old one."""
     for scenario in scenarios:
         definition = {"definition": scenario.as_dict()}
         project.scenarios.update_or_create(name=scenario.name, defaults=definition)
