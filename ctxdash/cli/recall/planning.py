@@ -1,5 +1,6 @@
 """Turns the command's flags into a run, new or resumed."""
 
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -17,59 +18,94 @@ from ctxdash.trim import STRATEGIES, Policy
 
 
 def chosen_policies(options: dict[str, Any]) -> list[Policy]:
-    named = [base.policy_from(options | {"strategy": s}) for s in options["strategies"] or ()]
-    return [policy for policy in named or [base.policy_from(options)] if policy]
+    """Returns the policies that the flags ask for, which may be none."""
+    if strategies := options["strategies"]:
+        policies = [base.policy_from(options | {"strategy": name}) for name in strategies]
+    else:
+        policies = [base.policy_from(options)]
+    return [policy for policy in policies if policy]
 
 
 def planned_run(project: Project, chosen: list[Policy], options: dict[str, Any]) -> RecallRun:
-    scenarios = _read(options["scenarios"]) if options["scenarios"] else suite_of(project)
+    """Returns a new run, not yet saved, and tells the user what its calls should cost."""
+    scenarios = _read_file(options["scenarios"]) if options["scenarios"] else suite_of(project)
     for scenario in scenarios:
         for doubt in scenario.doubts():
             base.notice(f"{scenario.name}: {doubt}")
-    policies = chosen or [project.active.policy]
-    if not (
-        chosen or options["model"] or options["summary_model"] or options["min_pass"] is not None
-    ):
-        policies += [Policy(name) for name in STRATEGIES if name != policies[0].strategy]
-    fields = {name: options[name] for name in ("model", "summary_model", "repeats")}
-    run = runs.new_run(project, scenarios, policies, author="command line", **fields)
-    try:
-        for model in filter(None, (run.model, run.summary_model)):
-            Upstreams(project).endpoint(model)
-    except NoUpstream as error:
-        raise CommandError(str(error), returncode=2) from None
-    if (estimate := runs.estimate(run)).calls:
-        unpriced = " and ".join(estimate.unpriced)
-        if unpriced and options["max_cost"] is not None:
-            raise CommandError(
-                f"--max-cost needs a price for {unpriced}: add it in the admin.", returncode=2
-            )
-        run.cap_usd = runs.DEFAULT_CAP if options["max_cost"] is None else options["max_cost"]
-        cost = f"about {money(estimate.cost)}, under a cap of {money(run.cap_usd)}"
-        cost = f"no cap binds {unpriced}, which has no price" if unpriced else cost
-        base.notice(
-            f"{ngettext('{0} call', '{0} calls', estimate.calls)}, {estimate.input_tokens:,} input tokens: {cost}."
-        )
+    run = runs.new_run(
+        project,
+        scenarios,
+        chosen or _default_policies(project, options),
+        author="command line",
+        model=options["model"],
+        summary_model=options["summary_model"],
+        repeats=options["repeats"],
+    )
+    _require_upstreams(run)
+    estimate = runs.estimate(run)
+    if estimate.calls:
+        run.cap_usd = _spending_cap(estimate, options["max_cost"])
+        base.notice(_describe_estimate(estimate, run.cap_usd))
     return run
 
 
 def resumed_run(project: Project, options: dict[str, Any]) -> RecallRun:
-    if chosen_policies(options) or any(options[n] for n in ("scenarios", "model", "summary_model")):
+    """Returns the run that --resume names, with --max-cost as its cap if that is given."""
+    names_a_model = options["model"] or options["summary_model"]
+    if chosen_policies(options) or options["scenarios"] or names_a_model:
         base.notice("A resumed run keeps its own scenarios, policies and models.")
     run = project.recall_runs.filter(pk=options["resume"]).first()
     if run is None:
         raise CommandError(f"{project} has no run {options['resume']}.", returncode=2)
-    run.cap_usd = run.cap_usd if options["max_cost"] is None else options["max_cost"]
+    if options["max_cost"] is not None:
+        run.cap_usd = options["max_cost"]
     return run
 
 
-def _read(path: Path) -> list[Scenario]:
+def _default_policies(project: Project, options: dict[str, Any]) -> list[Policy]:
+    """Returns the active policy and, for a free run with no pass mark, every other strategy."""
+    active = project.active.policy
+    if options["model"] or options["summary_model"] or options["min_pass"] is not None:
+        return [active]
+    others = [Policy(name) for name in STRATEGIES if name != active.strategy]
+    return [active, *others]
+
+
+def _require_upstreams(run: RecallRun) -> None:
+    try:
+        for model in (run.model, run.summary_model):
+            if model:
+                Upstreams(run.project).endpoint(model)
+    except NoUpstream as error:
+        raise CommandError(str(error), returncode=2) from None
+
+
+def _spending_cap(estimate: runs.RunCostEstimate, max_cost: Decimal | None) -> Decimal:
+    """Returns the run's cap, and refuses a --max-cost that an unpriced model would escape."""
+    if max_cost is None:
+        return runs.DEFAULT_CAP
+    if unpriced := " and ".join(estimate.unpriced):
+        raise CommandError(
+            f"--max-cost needs a price for {unpriced}: add it in the admin.", returncode=2
+        )
+    return max_cost
+
+
+def _describe_estimate(estimate: runs.RunCostEstimate, cap: Decimal) -> str:
+    calls = ngettext("{0} call", "{0} calls", estimate.calls)
+    if unpriced := " and ".join(estimate.unpriced):
+        cost = f"no cap binds {unpriced}, which has no price"
+    else:
+        cost = f"about {money(estimate.cost)}, under a cap of {money(cap)}"
+    return f"{calls}, {estimate.input_tokens:,} input tokens: {cost}."
+
+
+def _read_file(path: Path) -> list[Scenario]:
     try:
         with base.opened(str(path)) as stream:
             return read_scenarios(stream)
     except OSError as error:
         raise CommandError(f"{path}: {error.strerror}", returncode=2) from None
     except BadScenarios as error:
-        raise CommandError(
-            "\n".join(f"{path}: {p}" for p in error.problems), returncode=2
-        ) from None
+        lines = [f"{path}: {problem}" for problem in error.problems]
+        raise CommandError("\n".join(lines), returncode=2) from None

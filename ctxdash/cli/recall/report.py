@@ -1,13 +1,13 @@
 """Writes a run's results as JSON or a table, and holds them to the pass mark."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from django.core.management import CommandError
 
 from ctxdash.cli import base
 from ctxdash.lib.numbers import money, percent, percent_down
-from ctxdash.services.recall.results import Cell, Column, Rate, Results
+from ctxdash.services.recall.results import Cell, Column, Results
 from ctxdash.services.recall.spending import spent_on
 from ctxdash.store.models import RecallRun
 
@@ -23,41 +23,54 @@ def results_as_dict(results: Results) -> dict[str, Any]:
 
 
 def table_lines(results: Results) -> Iterator[str]:
-    def line(cells: list[Any], name: str) -> str:
-        return "".join(f"{cell!s:>15}" for cell in cells) + f"  {name}"
-
+    """Yields the table, with a column for each policy, and then its notes."""
     columns = results.columns
-    yield line([column.policy.strategy for column in columns], "")
-    for scenario, cells in results.rows:
-        fault = ""
-        if cells[0] and cells[0].is_models_fault:
-            fault = " (the model fails it with full history)"
-        yield line([*map(_shown, cells)], base.printable(scenario.name) + fault)
+    yield _line([column.policy.strategy for column in columns], label="")
+    for row in results.rows:
+        label = base.printable(row.scenario.name)
+        control = row.cells[0]
+        if control and control.is_models_fault:
+            label += " (the model fails it with full history)"
+        yield _line([_cell_text(cell) for cell in row.cells], label)
     yield ""
-    yield line([column.in_context for column in columns], "in context")
-    if results.run.model:
-        yield line(
-            [column.answered for column in columns], "answered, of those that full history passed"
-        )
-    yield line(
-        [f"{c.input_tokens:,.0f} ({percent(c.token_share)})" for c in columns], "input tokens"
-    )
-    if results.run.model:
-        yield line(
-            [money(c.cost_a_message) if c.latency_ms else "-" for c in columns],
-            "a message, with summaries",
-        )
-        yield line(
-            [f"{c.latency_ms:,.0f} ms" if c.latency_ms else "-" for c in columns], "median latency"
-        )
-    yield from ("", *(str(column.policy) for column in columns[1:]))
+    yield from _total_lines(columns, has_model=bool(results.run.model))
+    yield ""
+    for column in columns[1:]:
+        yield str(column.policy)
     if results.failed_calls:
         yield "! marks a cell with failed calls, which count neither way."
     if spent := spent_on(results.run):
         yield f"Spent {money(spent)}."
 
 
-def _shown(cell: Cell | None) -> str:
+def _total_lines(columns: list[Column], *, has_model: bool) -> Iterator[str]:
+    yield _line([column.in_context for column in columns], "in context")
+    if has_model:
+        answered = [column.answered for column in columns]
+        yield _line(answered, "answered, of those that full history passed")
+    yield _line(map(_tokens_text, columns), "input tokens")
+    if has_model:
+        yield _line(map(_cost_text, columns), "a message, with summaries")
+        yield _line(map(_latency_text, columns), "median latency")
+
+
+def _line(values: Iterable[object], label: str) -> str:
+    return "".join(f"{value!s:>15}" for value in values) + f"  {label}"
+
+
+def _tokens_text(column: Column) -> str:
+    return f"{column.input_tokens:,.0f} ({percent(column.token_share)})"
+
+
+def _cost_text(column: Column) -> str:
+    return money(column.cost_a_message) if column.latency_ms else "-"
+
+
+def _latency_text(column: Column) -> str:
+    return f"{column.latency_ms:,.0f} ms" if column.latency_ms else "-"
+
+
+def _cell_text(cell: Cell | None) -> str:
     if cell is None:
         return ""
     if cell.is_untested:
@@ -75,18 +88,15 @@ def _shown(cell: Cell | None) -> str:
 
 
 def enforce_pass_mark(columns: list[Column], run: RecallRun, mark: float) -> None:
-    def below(name: str, rate: Rate) -> str:
-        return (
-            f"{name} {rate} ({percent_down(rate.share)})"
-            if rate.share is not None and rate.share < mark
-            else ""
-        )
-
+    """Raises CommandError, naming each miss, if any of the columns falls below the mark."""
     misses = []
     for column in columns:
-        found = [below("in context", column.in_context), below("answered", column.answered)]
+        policy = column.policy.brief
+        rates = {"in context": column.in_context, "answered": column.answered}
+        for name, rate in rates.items():
+            if rate.share is not None and rate.share < mark:
+                misses.append(f"{policy}: {name} {rate} ({percent_down(rate.share)})")
         if run.model and not column.answered.of:
-            found.append("the model fails every scenario even with full history")
-        misses += [f"{column.policy.brief}: {miss}" for miss in found if miss]
+            misses.append(f"{policy}: the model fails every scenario even with full history")
     if misses:
         raise CommandError(f"Below the mark of {percent_down(mark)}. {'; '.join(misses)}.")

@@ -47,30 +47,44 @@ class Command(base.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         project = ensure_project(options["project"])
         chosen = chosen_policies(options)
-        run = (
-            resumed_run(project, options)
-            if options["resume"]
-            else planned_run(project, chosen, options)
-        )
+        if options["resume"]:
+            run = resumed_run(project, options)
+        else:
+            run = planned_run(project, chosen, options)
         reached_cap = _carry_out(run, options)
         results = Results(RecallRun.objects.get(pk=run.pk))
         if options["json"]:
             self.stdout.write(json.dumps(results_as_dict(results), indent=2, ensure_ascii=False))
         else:
             self.stdout.write("\n".join(table_lines(results)))
-        if results.run.state != RecallRun.State.DONE or results.failed_calls:
-            why = (
-                " ".join(results.run.notices)
-                or f"{ngettext('{0} call', '{0} calls', results.failed_calls)} failed."
-            )
-            if results.run.state != RecallRun.State.DONE or options["min_pass"] is not None:
-                higher = " with a higher --max-cost" if reached_cap else ""
-                raise CommandError(
-                    f"The run is incomplete. {why} To go on: --resume {run.pk}{higher}"
-                )
-            base.notice(f"{why} To make them again: --resume {run.pk}")
-        if options["min_pass"] is not None:
-            enforce_pass_mark(results.columns[1:] or results.columns, run, options["min_pass"])
+        mark = options["min_pass"]
+        _report_if_incomplete(results, has_pass_mark=mark is not None, reached_cap=reached_cap)
+        if mark is not None:
+            # Full history is the control, and is held to the mark only when it is alone.
+            judged = results.columns[1:] or results.columns
+            enforce_pass_mark(judged, run, mark)
+
+
+def _report_if_incomplete(results: Results, *, has_pass_mark: bool, reached_cap: bool) -> None:
+    """Says how to resume a run that stopped early or has failed calls.
+
+    Stopping early is an error. Failed calls are an error only when there is a pass mark.
+    """
+    run = results.run
+    is_done = run.state == RecallRun.State.DONE
+    if is_done and not results.failed_calls:
+        return
+    reason = " ".join(run.notices)
+    if not reason:
+        calls = ngettext("{0} call", "{0} calls", results.failed_calls)
+        reason = f"{calls} failed."
+    if is_done and not has_pass_mark:
+        base.notice(f"{reason} To make them again: --resume {run.pk}")
+        return
+    advice = f"To go on: --resume {run.pk}"
+    if reached_cap:
+        advice += " with a higher --max-cost"
+    raise CommandError(f"The run is incomplete. {reason} {advice}")
 
 
 def _carry_out(run: RecallRun, options: dict[str, Any]) -> bool:
@@ -111,15 +125,15 @@ def _strategies(text: str) -> list[str]:
 
 
 def _repeats(text: str) -> int:
-    if not 1 <= (repeats := base.whole_number(text)) <= runs.MOST_REPEATS:
+    repeats = base.whole_number(text)
+    if not 1 <= repeats <= runs.MOST_REPEATS:
         raise ArgumentTypeError(f"give 1 to {runs.MOST_REPEATS}")
     return repeats
 
 
 def _dollars(text: str) -> Decimal:
+    field = forms.DecimalField(min_value=0, max_digits=12, decimal_places=6)
     try:
-        return forms.DecimalField(min_value=0, max_digits=12, decimal_places=6).clean(
-            text.lstrip("$")
-        )
+        return field.clean(text.lstrip("$"))
     except forms.ValidationError:
         raise ArgumentTypeError("give an amount in dollars, such as 2.50") from None
