@@ -1,3 +1,5 @@
+"""Registers the store with Django."""
+
 from django.apps import AppConfig
 
 

@@ -1,4 +1,7 @@
-"""Writes many rows at once. bulk_create takes longer to prepare them than the database to store them."""
+"""Writes many rows at once.
+
+Django's bulk_create takes longer to prepare them than the database takes to store them.
+"""
 
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
@@ -19,33 +22,38 @@ _PLAIN_TYPES = {
 
 
 def insert(rows: Sequence[Model]) -> None:
-    """They don't learn their ids."""
-    if rows:
-        meta = rows[0]._meta
-        fields = [field for field in meta.concrete_fields if not field.primary_key]
-        columns = ", ".join(f'"{field.column}"' for field in fields)
-        marks = ", ".join(["%s"] * len(fields))
-        _run(f'INSERT INTO "{meta.db_table}" ({columns}) VALUES ({marks})', rows, fields)
+    """Inserts the rows in one statement. They don't learn their ids."""
+    if not rows:
+        return
+    meta = rows[0]._meta
+    fields = [field for field in meta.concrete_fields if not field.primary_key]
+    columns = ", ".join(f'"{field.column}"' for field in fields)
+    marks = ", ".join(["%s"] * len(fields))
+    _execute(f'INSERT INTO "{meta.db_table}" ({columns}) VALUES ({marks})', rows, fields)
 
 
 def update(rows: Sequence[Model], names: Iterable[str]) -> None:
-    if rows:
-        meta = rows[0]._meta
-        known = {field.name: field for field in meta.concrete_fields}
-        fields = [known[name] for name in names]
-        columns = ", ".join(f'"{field.column}" = %s' for field in fields)
-        _run(f'UPDATE "{meta.db_table}" SET {columns} WHERE id = %s', rows, [*fields, meta.pk])
+    """Saves the named fields of the rows in one statement."""
+    if not rows:
+        return
+    meta = rows[0]._meta
+    by_name = {field.name: field for field in meta.concrete_fields}
+    fields = [by_name[name] for name in names]
+    columns = ", ".join(f'"{field.column}" = %s' for field in fields)
+    _execute(f'UPDATE "{meta.db_table}" SET {columns} WHERE id = %s', rows, [*fields, meta.pk])
 
 
-def _run(statement: str, rows: Sequence[Model], fields: "list[Field[Any, Any]]") -> None:
+def _execute(statement: str, rows: Sequence[Model], fields: "list[Field[Any, Any]]") -> None:
+    """Runs the statement for each row, with that row's values of `fields` as its parameters."""
     database = connections[DEFAULT_DB_ALIAS]
 
-    def column(field: "Field[Any, Any]") -> list[Any]:
+    def values_of(field: "Field[Any, Any]") -> list[Any]:
         plain = (type(None), _PLAIN_TYPES.get(field.get_internal_type()))
         return [
             value if type(value) in plain else field.get_db_prep_save(value, database)
             for value in map(attrgetter(field.attname), rows)
         ]
 
+    columns = [values_of(field) for field in fields]
     with database.cursor() as cursor:
-        cursor.executemany(statement, list(zip(*map(column, fields), strict=True)))
+        cursor.executemany(statement, list(zip(*columns, strict=True)))

@@ -15,7 +15,9 @@ _CALL_COLUMNS = ("conversation", "timestamp", "input_tokens", "ranges", "usage_s
 @dataclass
 class Prefetched:
     conversation: Conversation
-    messages: list[Any] = field(default_factory=list)  # In the order of their positions.
+    messages: list[Any] = field(
+        default_factory=list
+    )  # Named rows of _MESSAGE_COLUMNS, by position.
     first_measured: Call | None = None  # The first call with both messages and reported usage.
 
     @property
@@ -24,19 +26,22 @@ class Prefetched:
 
 
 def prefetch(conversations: Iterable[Conversation]) -> list[Prefetched]:
-    held = {conversation.pk: Prefetched(conversation) for conversation in conversations}
-    if not held:
+    """Reads the conversations' messages and first measured calls, in two queries."""
+    by_id = {conversation.pk: Prefetched(conversation) for conversation in conversations}
+    if not by_id:
         return []
-    messages = Message.objects.filter(conversation__in=held).order_by("conversation_id", "position")
+    messages = Message.objects.filter(conversation__in=by_id).order_by(
+        "conversation_id", "position"
+    )
     messages = messages.annotate(is_blank=ExpressionWrapper(Q(text=None), BooleanField()))
     for row in messages.values_list(*_MESSAGE_COLUMNS, "is_blank", named=True):
-        held[row.conversation_id].messages.append(row)
+        by_id[row.conversation_id].messages.append(row)
     measured = Call.objects.filter(conversation=OuterRef("pk"), input_tokens__gt=0).exclude(
         Q(usage_source=Call.UsageSource.ESTIMATED) | Q(ranges=[])
     )
-    firsts = Conversation.with_tests.filter(pk__in=held).values_list(
+    first_ids = Conversation.with_tests.filter(pk__in=by_id).values_list(
         Subquery(measured.values("pk")[:1])
     )
-    for call in Call.objects.filter(pk__in=firsts).order_by().only(*_CALL_COLUMNS):
-        held[call.conversation_id].first_measured = call
-    return list(held.values())
+    for call in Call.objects.filter(pk__in=first_ids).order_by().only(*_CALL_COLUMNS):
+        by_id[call.conversation_id].first_measured = call
+    return list(by_id.values())

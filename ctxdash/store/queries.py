@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 from django.db.models import F, QuerySet, Sum
 
-from ctxdash.store.models import BILLED, Call
+from ctxdash.store.models import BILLED
 from ctxdash.store.models.rollups import HOUR, QUARTER, slot_of
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import dollars_of
 
 SAMPLED_CALLS = 5000
 MOST_COUNTED = 2000
-_STRETCHES = 10
+_SAMPLED_PERIODS = 10
 
 
 class Count(NamedTuple):
@@ -27,29 +27,61 @@ class Count(NamedTuple):
 
 
 def count_up_to(rows: QuerySet[Any], most: int = MOST_COUNTED) -> Count:
+    """Counts the rows, but stops at `most`."""
     number = rows.order_by()[: most + 1].count()
     return Count(min(number, most), number > most)
 
 
-def spend_between(selection: Selection, edges: Sequence[datetime]) -> list[tuple[Decimal, Decimal]]:
-    """The spend and its resent part, from each edge to the next."""
-    slots = [slot_of(edge) for edge in edges]
+class Spend(NamedTuple):
+    total: Decimal
+    resent: Decimal
+
+
+class _Period(NamedTuple):
+    """The slots from `first` up to `stop`."""
+
+    first: int
+    stop: int
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.first
+
+
+def spend_between(selection: Selection, edges: Sequence[datetime]) -> list[Spend]:
+    """Sums the spend and its resent part, from each edge to the next."""
     first, stop = selection.slots
-    stretches = [(max(first, start), min(stop, end)) for start, end in pairwise(slots)]
-    quarters = QUARTER if any(slot % HOUR for stretch in stretches for slot in stretch) else HOUR
-    found: list[tuple[Decimal, Decimal]] = []
-    # One query for each run of equal lengths: only a change of the clocks, or a month, ends one.
-    for length, group in groupby(stretches, lambda stretch: stretch[1] - stretch[0]):
-        run = list(group)
-        rows = selection.rollups(selection.between(quarters, run[0][0], run[-1][1]))
-        places = rows.values_list((F("slot") - run[0][0]) / max(1, length))
-        sums = {
-            at: units for at, *units in places.annotate(Sum("spend_units"), Sum("resent_units"))
-        }
-        for at in range(len(run)):
-            spend, resent = sums.get(at, (0, 0))
-            found.append((dollars_of(spend), dollars_of(resent)))
-    return found
+    periods = [
+        _Period(max(first, start), min(stop, end)) for start, end in pairwise(map(slot_of, edges))
+    ]
+    are_whole_hours = all(slot % HOUR == 0 for period in periods for slot in period)
+    quarters = HOUR if are_whole_hours else QUARTER
+    spends: list[Spend] = []
+    # One query for each group of equal lengths: only a change of the clocks, or a month, ends one.
+    for _length, group in groupby(periods, lambda period: period.length):
+        spends += _spend_in_equal_periods(selection, list(group), quarters)
+    return spends
+
+
+def _spend_in_equal_periods(
+    selection: Selection, periods: list[_Period], quarters: int
+) -> list[Spend]:
+    first = periods[0].first
+    rows = selection.rollups(selection.between(quarters, first, periods[-1].stop))
+    by_period = rows.values_list((F("slot") - first) / max(1, periods[0].length))
+    found = {
+        number: Spend(dollars_of(total), dollars_of(resent))
+        for number, total, resent in by_period.annotate(Sum("spend_units"), Sum("resent_units"))
+    }
+    nothing = Spend(dollars_of(0), dollars_of(0))
+    return [found.get(number, nothing) for number in range(len(periods))]
+
+
+class CallSize(NamedTuple):
+    conversation: int
+    turn: int
+    input_tokens: int
+    output_tokens: int
 
 
 class TurnSize(NamedTuple):
@@ -61,47 +93,58 @@ class TurnSize(NamedTuple):
 
 @dataclass
 class Sizes:
-    rows: list[tuple[int, int, int, int]]  # Each call's conversation, turn, input and output.
+    rows: list[CallSize]
     is_sample: bool
 
     @property
     def median_input(self) -> float | None:
-        return statistics.median(row[2] for row in self.rows) if self.rows else None
+        return statistics.median(row.input_tokens for row in self.rows) if self.rows else None
 
     @property
     def median_output(self) -> float | None:
-        return statistics.median(row[3] for row in self.rows) if self.rows else None
+        return statistics.median(row.output_tokens for row in self.rows) if self.rows else None
 
     def by_turn(self) -> list[TurnSize]:
-        """Each conversation counts once a turn, by its largest call, however many steps it took."""
+        """Gives the input at each turn, over conversations.
+
+        Each conversation counts once a turn, by its largest call, however many steps it took.
+        """
         peaks: defaultdict[int, dict[int, int]] = defaultdict(dict)
         for conversation, turn, tokens, _ in self.rows:
             peaks[turn][conversation] = max(tokens, peaks[turn].get(conversation, 0))
-        sizes = ((turn, list(each.values())) for turn, each in sorted(peaks.items()))
-        return [TurnSize(turn, statistics.median(s), _p90(s), len(s)) for turn, s in sizes]
+        found = []
+        for turn, by_conversation in sorted(peaks.items()):
+            sizes = list(by_conversation.values())
+            found.append(TurnSize(turn, statistics.median(sizes), _p90(sizes), len(sizes)))
+        return found
 
 
 def sizes_of(selection: Selection) -> Sizes:
-    """Past SAMPLED_CALLS, each tenth of the time that the calls span gives its latest."""
+    """Reads the sizes of the billed chat calls.
+
+    Past SAMPLED_CALLS it takes a sample: the latest calls of each tenth of the time they cover.
+    """
     chats = replace(selection, with_summaries=False)
-
-    def rows(part: Selection) -> QuerySet[Call, Any]:
-        columns = ("conversation", "turn", "input_tokens", "output_tokens")
-        return part.calls.filter(BILLED).order_by("-timestamp").values_list(*columns)
-
     if selection.sums.billed_calls <= SAMPLED_CALLS:
-        return Sizes(list(rows(chats)), is_sample=False)
+        return Sizes(_latest_sizes(chats), is_sample=False)
     times = chats.calls.order_by("timestamp").values_list("timestamp", flat=True)
     first, last = times.first(), times.last()
     if first is None or last is None:  # Retention has left only their totals.
         return Sizes([], is_sample=False)
-    step = (last - first + timedelta(seconds=1)) / _STRETCHES
-    parts = (
-        replace(chats, since=first + n * step, until=first + (n + 1) * step)
-        for n in range(_STRETCHES)
-    )
-    return Sizes([row for part in parts for row in rows(part)[: SAMPLED_CALLS // _STRETCHES]], True)
+    length = (last - first + timedelta(seconds=1)) / _SAMPLED_PERIODS
+    rows: list[CallSize] = []
+    for number in range(_SAMPLED_PERIODS):
+        period = replace(chats, since=first + number * length, until=first + (number + 1) * length)
+        rows += _latest_sizes(period, most=SAMPLED_CALLS // _SAMPLED_PERIODS)
+    return Sizes(rows, is_sample=True)
+
+
+def _latest_sizes(selection: Selection, most: int | None = None) -> list[CallSize]:
+    calls = selection.calls.filter(BILLED).order_by("-timestamp")
+    return list(map(CallSize._make, calls.values_list(*CallSize._fields)[:most]))
 
 
 def _p90(sizes: list[int]) -> float:
-    return statistics.quantiles(sizes, n=10, method="inclusive")[-1] if sizes[1:] else sizes[0]
+    if len(sizes) == 1:
+        return sizes[0]
+    return statistics.quantiles(sizes, n=10, method="inclusive")[-1]

@@ -24,29 +24,31 @@ _REMOVE_IF_EMPTY = (
 
 
 def add(calls: Iterable[Call]) -> None:
-    _add(calls, 1)
+    sums = _sums_by_rollup(calls)
+    rows: list[Any] = [(*key, *each) for key, each in sorted(sums.items())]
+    with connection.cursor() as cursor:
+        cursor.executemany(_ADD, rows)
 
 
 def subtract(calls: Iterable[Call]) -> None:
-    with connection.cursor() as cursor:
-        cursor.executemany(_REMOVE_IF_EMPTY, _add(calls, -1))
-
-
-def _add(calls: Iterable[Call], sign: int) -> list[tuple[Any, ...]]:
-    parts = defaultdict(list)
-    for call in calls:
-        if call.purpose != Call.Purpose.RECALL:
-            slot, sums = slot_of(call.timestamp), Sums.of(call)
-            for span in (QUARTER, HOUR, DAY):
-                key = (
-                    call.project_id,
-                    span,
-                    slot - slot % span,
-                    call.model,
-                    call.purpose == "summary",
-                )
-                parts[key].append(sums)
-    rows: list[Any] = [(*key, *(sign * n for n in Sums.total(parts[key]))) for key in sorted(parts)]
+    """Takes the calls out of their rollups, and deletes the rollups that this empties."""
+    sums = _sums_by_rollup(calls)
+    rows: list[Any] = [(*key, *(-n for n in each)) for key, each in sorted(sums.items())]
     with connection.cursor() as cursor:
         cursor.executemany(_ADD, rows)
-    return list(parts)
+        cursor.executemany(_REMOVE_IF_EMPTY, list(sums))
+
+
+def _sums_by_rollup(calls: Iterable[Call]) -> dict[tuple[Any, ...], Sums]:
+    """Adds up the calls of each rollup that they fall in, by its values of the _KEY columns."""
+    parts = defaultdict(list)
+    for call in calls:
+        if call.purpose == Call.Purpose.RECALL:
+            continue
+        slot = slot_of(call.timestamp)
+        sums = Sums.of(call)
+        is_summary = call.purpose == Call.Purpose.SUMMARY
+        for quarters in (QUARTER, HOUR, DAY):
+            first_slot = slot - slot % quarters
+            parts[call.project_id, quarters, first_slot, call.model, is_summary].append(sums)
+    return {key: Sums.total(each) for key, each in parts.items()}

@@ -32,42 +32,41 @@ class Selection:
         return self.project.calls.filter(purpose, **_given(where)).order_by()
 
     def covers(self, call: Call) -> bool:
-        is_early, is_late = (
-            self.since and call.timestamp < self.since,
-            self.until and call.timestamp >= self.until,
-        )
-        return not (is_early or is_late) and self.model in ("", call.model)
+        if self.since and call.timestamp < self.since:
+            return False
+        if self.until and call.timestamp >= self.until:
+            return False
+        return self.model in ("", call.model)
 
     @property
     def conversations(self) -> QuerySet[Conversation]:
         """Those that were under way in the period, and used the model. The latest first."""
-        return self.ranked.filter(**_given({"last_call_at__gte": self.since})).order_by(
-            "-last_call_at"
-        )
+        found = self.ranked
+        if self.since:
+            found = found.filter(last_call_at__gte=self.since)
+        return found.order_by("-last_call_at")
 
     @property
     def ranked(self) -> QuerySet[Conversation]:
-        """The same, for sorting many. Negated, the times can't lure SQLite off the sort's index."""
+        """The same conversations, unordered, for sorting many.
+
+        The conditions on time are negated, so that they can't lure SQLite off the sort's index.
+        """
         found = self.project.conversations.all()
-        for name, moment in _given(
-            {"last_call_at__lt": self.since, "started_at__gte": self.until}
-        ).items():
-            found = found.exclude(**{name: moment})
-        return found.filter(model_names__contains=f"\n{self.model}\n") if self.model else found
+        if self.since:
+            found = found.exclude(last_call_at__lt=self.since)
+        if self.until:
+            found = found.exclude(started_at__gte=self.until)
+        if self.model:
+            found = found.filter(model_names__contains=f"\n{self.model}\n")
+        return found
 
     @cached_property
     def sums_by_model(self) -> dict[str, Sums]:
-        """From whole days, then whole quarters, then the calls at the very edges."""
-        first, stop = self.slots
-        days = (first + -first % DAY, stop - stop % DAY)
-        whole = self.between(QUARTER, first, stop)
-        if days[0] < days[1]:
-            edges = self.between(QUARTER, first, days[0]) | self.between(QUARTER, days[1], stop)
-            whole = self.between(DAY, *days) | edges
+        """Each model's totals, from the rollups and then the calls at the very edges."""
         parts: defaultdict[str, list[Any]] = defaultdict(list)
-        for model, *sums in (
-            self.rollups(whole).values_list("model").annotate(*(Sum(name) for name in Sums._fields))
-        ):
+        by_model = self.rollups(self._whole_days_and_quarters()).values_list("model")
+        for model, *sums in by_model.annotate(*(Sum(name) for name in Sums._fields)):
             parts[model].append(sums)
         for call in self._calls_at_the_edges():
             parts[call.model].append(Sums.of(call))
@@ -79,35 +78,55 @@ class Selection:
 
     @property
     def slots(self) -> tuple[int, int]:
-        """The quarters that lie wholly within it."""
-        first = slot_of(self.since) if self.since else 0
-        first += bool(self.since and start_of(first) < self.since)
-        return first, max(first, slot_of(self.until)) if self.until else _END_OF_TIME
+        """The quarters that lie wholly within it: the first, and the one after the last."""
+        first = 0
+        if self.since:
+            first = slot_of(self.since)
+            if start_of(first) < self.since:
+                first += 1
+        stop = max(first, slot_of(self.until)) if self.until else _END_OF_TIME
+        return first, stop
 
     def between(self, quarters: int, first: int, stop: int) -> Q:
+        """Matches the project's rollups of that length, from slot `first` up to `stop`."""
         return Q(project=self.project.pk, quarters=quarters, slot__gte=first, slot__lt=stop)
 
     def rollups(self, which: Q) -> QuerySet[Any]:
+        """Narrows the rollups that `which` matches to the selected model and purposes."""
         rows = Rollup.objects.filter(which, **_given({"model": self.model}))
         return rows if self.with_summaries else rows.filter(is_summary=False)
 
     def extent(self, **where: int) -> tuple[datetime, datetime] | None:
-        """The starts of the first and the last quarter that hold calls."""
+        """Finds the starts of the first and the last quarter that hold calls."""
         rows = self.rollups(self.between(QUARTER, *self.slots)).filter(**where)
         slots = rows.order_by("slot").values_list("slot", flat=True)
         earliest = slots.first()
-        return (
-            None if earliest is None else (start_of(earliest), start_of(slots.last() or earliest))
-        )
+        if earliest is None:
+            return None
+        return start_of(earliest), start_of(slots.last() or earliest)
 
     def pace(self) -> tuple[Decimal | None, int]:
-        """The dated calls' bill and the calendar days that they span; with none, the whole bill and 0."""
+        """Gives the dated calls' bill, and the number of calendar days that they cover.
+
+        With no dated call, it gives the whole bill and 0.
+        """
         if not self.sums.dated_units or not (extent := self.extent(dated_units__gt=0)):
             return self.sums.spend, 0
         first, last = map(timezone.localdate, extent)
         return dollars_of(self.sums.dated_units), (last - first).days + 1
 
+    def _whole_days_and_quarters(self) -> Q:
+        """Matches the whole days within it, and the whole quarters before and after those."""
+        first, stop = self.slots
+        days_first = first + -first % DAY  # Rounded up to a day.
+        days_stop = stop - stop % DAY
+        if days_first >= days_stop:
+            return self.between(QUARTER, first, stop)
+        quarters = self.between(QUARTER, first, days_first) | self.between(QUARTER, days_stop, stop)
+        return self.between(DAY, days_first, days_stop) | quarters
+
     def _calls_at_the_edges(self) -> list[Call]:
+        """Reads the calls in the quarters that lie only partly within it."""
         first, stop = self.slots
         edges: list[Call] = []
         if self.since and self.since < start_of(first):
@@ -118,4 +137,5 @@ class Selection:
 
 
 def _given(where: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out the filters that have no value."""
     return {name: value for name, value in where.items() if value}

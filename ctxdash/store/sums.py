@@ -10,6 +10,8 @@ PLACES = 10  # Of a dollar. Sums of whole numbers are exact on every database.
 
 
 class Sums(NamedTuple):
+    """Totals over some calls. Money is in whole units of 10**-PLACES dollars."""
+
     calls: int = 0
     billed_calls: int = 0
     priced_calls: int = 0
@@ -36,7 +38,9 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(cls, call: Any) -> "Sums":
-        cost, resent = _units(call.cost_usd), _units(call.resent_cost_usd)
+        """Gives the sums of one call. Each count is 1 or 0, as a bool."""
+        cost = _units(call.cost_usd)
+        has_request = call.resent_tokens is not None
         is_billed = bool(call.input_tokens or call.output_tokens or call.cost_usd != 0)
         is_estimated = call.usage_source == "estimated"
         return cls(
@@ -45,15 +49,15 @@ class Sums(NamedTuple):
             priced_calls=is_billed and call.cost_usd is not None,
             split_calls=is_billed and call.resent_cost_usd is not None,
             spend_units=cost,
-            resent_units=resent,
-            estimated_units=cost * (is_estimated and call.cost_source != "reported"),
-            dated_units=cost * call.is_dated,
-            traced_units=cost * (call.resent_tokens is not None),
+            resent_units=_units(call.resent_cost_usd),
+            estimated_units=cost if is_estimated and call.cost_source != "reported" else 0,
+            dated_units=cost if call.is_dated else 0,
+            traced_units=cost if has_request else 0,
             input=call.input_tokens,
             output=call.output_tokens,
             resent_input=call.resent_tokens or 0,
-            traced_input=call.input_tokens * (call.resent_tokens is not None),
-            reported_input=call.input_tokens * (not is_estimated),
+            traced_input=call.input_tokens if has_request else 0,
+            reported_input=0 if is_estimated else call.input_tokens,
             cache_reads=call.cache_read_tokens,
             unpriced_calls=call.cost_usd is None,
             unsplit_calls=cost > 0 and call.resent_cost_usd is None,
@@ -71,7 +75,7 @@ class Sums(NamedTuple):
 
     @property
     def spend(self) -> Decimal | None:
-        """None when no call has a price."""
+        """The bill, or None when no call has a price."""
         return dollars_of(self.spend_units) if self.priced_calls else None
 
     @property
@@ -88,7 +92,9 @@ class Sums(NamedTuple):
 
     @property
     def cache_hit_rate(self) -> float | None:
-        """An estimate knows nothing of the cache, so only reported usage counts."""
+        """The share of reported input that was read from the cache. An estimate knows nothing of
+        it.
+        """
         return min(1, self.cache_reads / self.reported_input) if self.reported_input else None
 
     @property

@@ -10,11 +10,14 @@ from ctxdash.store.models import Calibration, Call, Project
 
 
 class Calibrator:
+    """Collects pairs of estimated and reported input, and saves them together."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
         self._samples: defaultdict[str, list[list[int]]] = defaultdict(list)
 
     def note(self, entry: Entry, pairs: list[tuple[Call, LoggedCall]]) -> None:
+        """Takes a sample from each call that has both its messages and reported usage."""
         if any(message.attachments for message in entry.messages):
             return  # Their sizes are rough guesses.
         for call, logged in pairs:
@@ -26,12 +29,14 @@ class Calibrator:
         for model, samples in self._samples.items():
             row, _ = self._project.calibrations.get_or_create(model=model)
             row.samples = [*row.samples, *samples][-calibration.SAMPLES :]
-            factor, row.factor = row.factor, calibration.correction(row.samples)
+            old_factor = row.factor
+            row.factor = calibration.correction(row.samples)
             row.save()
-            if factor != row.factor:
+            if old_factor != row.factor:
                 bump_config_version(self._project)
         self._samples.clear()
 
 
 def corrections_of(project: int) -> dict[str, float]:
+    """Reads the factor that corrects our estimates, for each model."""
     return dict(Calibration.objects.filter(project=project).values_list("model", "factor"))

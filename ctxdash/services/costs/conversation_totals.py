@@ -6,11 +6,9 @@ from typing import Any
 
 from django.db.models import BooleanField, ExpressionWrapper
 
-from ctxdash.providers.usage import Status
-from ctxdash.savings.measures import Measures
+from ctxdash.services.costs.measures import measure
 from ctxdash.store import bulk, named_json
 from ctxdash.store.models import BILLED, Call, Conversation, PolicyVersion
-from ctxdash.store.models.traffic import full_input
 
 _SPARKLINE_POINTS = 32
 _COLUMNS = (
@@ -25,7 +23,7 @@ _DERIVED = [
 
 
 def refresh_totals(conversations: Sequence[Conversation]) -> None:
-    """Saves them. One with no calls left is removed."""
+    """Works out each conversation's totals afresh, and saves them. One with no calls is deleted."""
     rows = Call.objects.filter(conversation__in=conversations)
     rows = rows.annotate(is_billed=ExpressionWrapper(BILLED, BooleanField()))
     calls: dict[int, list[Any]] = {conversation.pk: [] for conversation in conversations}
@@ -40,82 +38,63 @@ def refresh_totals(conversations: Sequence[Conversation]) -> None:
 
 
 def _add_up(conversation: Conversation, calls: list[Any]) -> None:
+    """Sets the conversation's totals. `calls` are named rows of _COLUMNS, oldest first."""
     billed = [call for call in calls if call.is_billed]
-    chats = [call for call in billed if call.purpose != Call.Purpose.SUMMARY]
-    inputs = [call.input_tokens for call in chats]
-    conversation.started_at, conversation.last_call_at = calls[0].timestamp, calls[-1].timestamp
+    conversation.started_at = calls[0].timestamp
+    conversation.last_call_at = calls[-1].timestamp
     conversation.turns = max(call.turn for call in calls)
     conversation.call_count = len(calls)
-    models = "".join(dict.fromkeys(f"{call.model}\n" for call in calls if call.model))
-    conversation.model_names = models and f"\n{models}"
+    conversation.model_names = _model_names(calls)
     conversation.unpriced_calls = sum(call.cost_usd is None for call in calls)
-    conversation.estimated_calls = sum(c.usage_source == Call.UsageSource.ESTIMATED for c in billed)
+    conversation.estimated_calls = sum(
+        call.usage_source == Call.UsageSource.ESTIMATED for call in billed
+    )
+    _set_sizes(conversation, [call for call in billed if call.purpose != Call.Purpose.SUMMARY])
+    _set_costs(conversation, billed or calls)
+    _set_sides_and_measures(conversation, calls)
+
+
+def _model_names(calls: list[Any]) -> str:
+    lines = "".join(dict.fromkeys(f"{call.model}\n" for call in calls if call.model))
+    return f"\n{lines}" if lines else ""
+
+
+def _set_sizes(conversation: Conversation, chats: list[Any]) -> None:
+    inputs = [call.input_tokens for call in chats]
     conversation.peak_input_tokens = max(inputs, default=0)
+    conversation.sparkline = _thin(inputs)
     line = main_line(chats)
     conversation.growth = line[-1].input_tokens / line[0].input_tokens - 1 if line else 0
-    conversation.cost_usd = known_sum(call.cost_usd for call in billed or calls)
-    conversation.resent_cost_usd = known_sum(call.resent_cost_usd for call in billed or calls)
+
+
+def _set_costs(conversation: Conversation, calls: list[Any]) -> None:
+    conversation.cost_usd = known_sum(call.cost_usd for call in calls)
+    conversation.resent_cost_usd = known_sum(call.resent_cost_usd for call in calls)
     conversation.cost_rank = _rank(conversation.cost_usd, conversation.peak_input_tokens)
     conversation.resent_rank = _rank(conversation.resent_cost_usd, conversation.peak_input_tokens)
-    conversation.sparkline = _thin(inputs)
-    conversation.measured = _measures(_under_first_policy(conversation, calls))
 
 
-def _measures(calls: list[Any]) -> Measures:
-    billed = [call for call in calls if call.is_billed]
-    chats = [call for call in billed if call.purpose != Call.Purpose.SUMMARY]
+def _set_sides_and_measures(conversation: Conversation, calls: list[Any]) -> None:
+    """Notes the conversation's sides, and measures its calls under the policy that it began with.
 
-    def total(calls: Iterable[Any], column: str) -> Any:
-        return sum(getattr(call, column) or 0 for call in calls)
-
-    reported = [call for call in chats if call.usage_source != Call.UsageSource.ESTIMATED]
-    summaries = [call for call in billed if call.purpose == Call.Purpose.SUMMARY]
-    streams = [call for call in chats if call.ttft_ms is not None]
-    timed = [call for call in chats if call.latency_ms is not None and call.status == Status.OK]
-    turns = {call.turn for call in chats}
-    return Measures(
-        turns=len(turns),
-        chats=len(chats),
-        input=total(chats, "input_tokens"),
-        output=total(chats, "output_tokens"),
-        reported_input=total(reported, "input_tokens"),
-        cache_reads=total(reported, "cache_read_tokens"),
-        first_token_ms=total(streams, "ttft_ms"),
-        timed_streams=len(streams),
-        total_ms=total(timed, "latency_ms"),
-        timed_chats=len(timed),
-        calls=len(billed),
-        cost=float(total(billed, "cost_usd")),
-        unpriced_calls=sum(call.cost_usd is None for call in billed),
-        estimated_calls=len(chats) - len(reported),
-        summary_calls=len(summaries),
-        summary_cost=float(total(summaries, "cost_usd")),
-        unpriced_summaries=sum(call.cost_usd is None for call in summaries),
-        reasks=len({call.turn for call in chats if call.is_reask}),
-        later_turns=len(turns - {1}),
-        tokens_before=total(chats, "tokens_before"),
-        tokens_after=total(chats, "tokens_after"),
-        full_input=sum(map(full_input, chats)),
-        full_price=total(chats, "full_price") * all(call.full_price is not None for call in chats),
-    )
-
-
-def _under_first_policy(conversation: Conversation, calls: list[Any]) -> list[Any]:
-    """A change of policy ends the measuring on both sides alike, so neither loses its long ones."""
-    if not (live := [call for call in calls if call.side]):
-        return calls
-    numbers = {call.policy_version for call in live}
-    versions = PolicyVersion.objects.filter(project=conversation.project_id, number__in=numbers)
-    series = dict(versions.values_list("number", "series"))
-    conversation.side, conversation.first_side = live[-1].side, live[0].side
-    conversation.series = series.get(live[0].policy_version)
-    later = (c for c in live if series.get(c.policy_version) != conversation.series)
-    change = next(later, None)
-    return calls[: calls.index(change)] if change else calls
+    A change of policy ends the measuring on both sides alike, so neither loses its long ones.
+    """
+    if live := [call for call in calls if call.side]:
+        numbers = {call.policy_version for call in live}
+        versions = PolicyVersion.objects.filter(project=conversation.project_id, number__in=numbers)
+        series_of = dict(versions.values_list("number", "series"))
+        conversation.first_side = live[0].side
+        conversation.side = live[-1].side
+        conversation.series = series_of.get(live[0].policy_version)
+        for call in live:
+            if series_of.get(call.policy_version) != conversation.series:
+                calls = calls[: calls.index(call)]
+                break
+    conversation.measured = measure(calls)
 
 
 def main_line(calls: Sequence[Any]) -> list[Any]:
-    """Without an opening greeting or closing side calls, such as for a title, that skew growth."""
+    """Leaves out an opening greeting and closing side calls, such as for a title, that skew growth."""
     calls = [call for call in calls if call.input_tokens]
     sizes = [named_json.BREAKDOWN.load(call.estimates) for call in calls]
     start = next((at for at, size in enumerate(sizes) if size.has_messages), 0)
@@ -124,15 +103,18 @@ def main_line(calls: Sequence[Any]) -> list[Any]:
 
 
 def known_sum(amounts: Iterable[Decimal | None]) -> Decimal | None:
+    """Adds up the amounts that are known. With none, the sum is unknown too."""
     known = [amount for amount in amounts if amount is not None]
     return sum(known, Decimal(0)) if known else None
 
 
 def _rank(dollars: Decimal | None, peak: int) -> float:
+    """Gives a key to sort by: the cost, or for unpriced ones a negative that rises with size."""
     return -1 / (1 + peak) if dollars is None else float(dollars)
 
 
 def _thin(values: list[int]) -> list[int]:
+    """Picks evenly spaced values, as many as a sparkline shows."""
     if len(values) <= _SPARKLINE_POINTS:
         return values
     last = _SPARKLINE_POINTS - 1

@@ -6,14 +6,14 @@ from decimal import Decimal
 from django.db import transaction
 
 from ctxdash.formats.provider_usage import billed_apart
-from ctxdash.prompts.breakdown import scale_to_bill
+from ctxdash.prompts.breakdown import Breakdown, scale_to_bill
 from ctxdash.providers.pricing import Tariff
 from ctxdash.services.costs.conversation_totals import refresh_totals
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.projects import locked
 from ctxdash.store import bulk, rollups
 from ctxdash.store.models import Call, Conversation, Project
-from ctxdash.store.models.traffic import full_input
+from ctxdash.store.models.calls import full_input
 from ctxdash.store.prefetch import Prefetched
 from ctxdash.store.sums import PLACES
 
@@ -27,14 +27,14 @@ _COSTED_FIELDS = [
 ]
 
 
-def cost_new_calls(held: Prefetched, calls: list[Call], book: PriceBook) -> None:
-    """Fills in calls that are about to be saved."""
-    stored_first = held.first_measured
+def cost_new_calls(stored: Prefetched, calls: list[Call], book: PriceBook) -> None:
+    """Fills in the costs of calls that are about to be saved."""
+    stored_first = stored.first_measured
     first = _first_measured([stored_first, *calls] if stored_first else calls)
     for call in calls:
         _cost(call, first, book)
     if stored_first and first is not stored_first:  # They arrived out of order.
-        _cost_again(list(held.conversation.calls.all()), first, book)
+        _cost_again(list(stored.conversation.calls.all()), first, book)
 
 
 def reprice(names: set[str]) -> int:
@@ -58,6 +58,7 @@ def reprice_conversation(conversation: Conversation, book: PriceBook) -> None:
 
 
 def _first_measured(calls: Iterable[Call]) -> Call | None:
+    """Finds the earliest call with both messages and reported usage, which anchors the scale."""
     measured = (
         call
         for call in calls
@@ -75,36 +76,52 @@ def _cost_again(calls: list[Call], first: Call | None, book: PriceBook) -> None:
 
 
 def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
-    estimates = call.breakdown
+    """Sets the call's _COSTED_FIELDS."""
+    sizes = call.breakdown
     if call.usage_source != Call.UsageSource.ESTIMATED and first:
         anchor = (first.breakdown.total, first.input_tokens)
-        call.scale = scale_to_bill(estimates.total, call.input_tokens, anchor)
-    resent = min(call.input_tokens, round(estimates.resent * call.scale))
-    is_known = call.ranges or not call.input_tokens or call.purpose != Call.Purpose.CHAT
-    call.resent_tokens = resent if is_known else None
-    tariff, source, _ = book.quote_call(call)
+        call.scale = scale_to_bill(sizes.total, call.input_tokens, anchor)
+    call.resent_tokens = _resent_tokens(call, sizes)
+
+    quote = book.quote_call(call)
+    tariff = quote.tariff
     is_all_we_have = call.cost_source == Call.CostSource.EXPORTED and not tariff
     if call.cost_source != Call.CostSource.REPORTED and not is_all_we_have:
-        usages = (call.usage, *billed_apart(call.raw_usage))
-        call.cost_usd = sum(map(tariff.cost, usages), Decimal(0)) if tariff else None
-        call.cost_source = source
-        if not call.input_tokens and not call.output_tokens:  # Refused, so nothing was billed.
-            call.cost_usd = Decimal(0)
+        call.cost_usd = _cost_at(call, tariff)
+        call.cost_source = quote.source
     call.cost_usd = _as_stored(call.cost_usd)
-    call.resent_cost_usd = _as_stored(_resent_cost(call, tariff))
-    call.full_price = (
-        tariff.quick_cost(full_input(call), call.output_tokens, 0, 0, 0) if tariff else None
-    )
+    call.resent_cost_usd = _as_stored(_resent_cost(call, sizes, tariff))
+    if tariff:
+        call.full_price = tariff.quick_cost(full_input(call), call.output_tokens, 0, 0, 0)
+    else:
+        call.full_price = None
+
+
+def _resent_tokens(call: Call, sizes: Breakdown) -> int | None:
+    """Scales the resent history to the bill. It is unknown if the request wasn't logged."""
+    if call.purpose == Call.Purpose.CHAT and call.input_tokens and not call.ranges:
+        return None
+    return min(call.input_tokens, round(sizes.resent * call.scale))
+
+
+def _cost_at(call: Call, tariff: Tariff | None) -> Decimal | None:
+    if not call.input_tokens and not call.output_tokens:  # Refused, so nothing was billed.
+        return Decimal(0)
+    if not tariff:
+        return None
+    usages = (call.usage, *billed_apart(call.raw_usage))
+    return sum(map(tariff.cost, usages), Decimal(0))
 
 
 def _as_stored(dollars: Decimal | None) -> Decimal | None:
     return None if dollars is None else round(dollars, PLACES)
 
 
-def _resent_cost(call: Call, tariff: Tariff | None) -> Decimal | None:
+def _resent_cost(call: Call, sizes: Breakdown, tariff: Tariff | None) -> Decimal | None:
+    """Works out the part of the call's cost that paid for the history before its fresh tokens."""
     if call.cost_usd is None or call.resent_tokens is None or (call.resent_tokens and not tariff):
         return None
     if tariff is None or not (listed := tariff.cost(call.usage)):
         return Decimal(0)
-    stop = max(call.resent_tokens, call.input_tokens - round(call.breakdown.fresh * call.scale))
+    stop = max(call.resent_tokens, call.input_tokens - round(sizes.fresh * call.scale))
     return tariff.input_cost(call.usage, stop - call.resent_tokens, stop) * call.cost_usd / listed

@@ -16,7 +16,7 @@ class Quote(NamedTuple):
 
 
 class PriceBook:
-    """A snapshot: make a new one to see later edits."""
+    """A snapshot of the admin's prices and aliases. Make a new one to see later edits."""
 
     def __init__(self) -> None:
         self._aliases = dict(ModelAlias.objects.values_list("alias", "model"))
@@ -29,9 +29,9 @@ class PriceBook:
     def quote(self, model: str, provider: str, at: datetime, service_tier: str = "") -> Quote:
         day = at.astimezone(UTC).date()
         for price in self._own_prices(model, provider):
-            if (price.valid_from or date.min) <= day and (
-                tariff := price.tariff(self._yuan, service_tier)
-            ):
+            if price.valid_from and price.valid_from > day:
+                continue
+            if tariff := price.tariff(self._yuan, service_tier):
                 return Quote(tariff, Call.CostSource.CUSTOM, price.model)
         listing = self._listing(model, provider)
         if listing and (tariff := listing.tariff(at, service_tier)):
@@ -42,12 +42,14 @@ class PriceBook:
         return self.quote(call.model, call.provider, call.timestamp, call.service_tier)
 
     def input_limit(self, model: str, provider: str = "") -> int | None:
+        for price in self._own_prices(model, provider):
+            if price.input_limit:
+                return price.input_limit
         listing = self._listing(model, provider)
-        own = (price.input_limit for price in self._own_prices(model, provider))
-        return next(filter(None, own), listing.input_limit if listing else None)
+        return listing.input_limit if listing else None
 
     def names(self, model: str, provider: str = "") -> list[str]:
-        """What a model goes by, most particular first: gpt-4o also covers its dated names."""
+        """Lists what a model goes by, most particular first: gpt-4o also covers its dated names."""
         name = model.lower()
         listing = self._listing(model, provider)
         listed = [listing.model.id.lower()] if listing else []

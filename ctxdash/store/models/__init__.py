@@ -1,3 +1,7 @@
+"""Every table, as a Django model."""
+
+from ctxdash.store.models.calls import BILLED, PRODUCTION, Call, Toolset
+from ctxdash.store.models.conversations import Conversation, Message
 from ctxdash.store.models.jobs import Job
 from ctxdash.store.models.live import Fault, SummaryJob, SummaryVersion, TrimState
 from ctxdash.store.models.policies import PolicyVersion, ProjectPolicy
@@ -6,17 +10,9 @@ from ctxdash.store.models.projects import ApiKey, Erasure, Project
 from ctxdash.store.models.recall import OwnScenario, RecallRun, Reply, Trial
 from ctxdash.store.models.rollups import Rollup
 from ctxdash.store.models.sweeps import Sweep, SweepPoint
-from ctxdash.store.models.traffic import (
-    BILLED,
-    PRODUCTION,
-    Call,
-    Conversation,
-    Message,
-    Toolset,
-    Wrapper,
-)
 from ctxdash.store.models.uploads import Upload
 from ctxdash.store.models.upstreams import Upstream
+from ctxdash.store.models.wrappers import Wrapper
 
 __all__ = [
     "BILLED",

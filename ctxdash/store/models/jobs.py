@@ -1,3 +1,5 @@
+"""The columns that every background job has."""
+
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _

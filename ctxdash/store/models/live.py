@@ -3,12 +3,14 @@
 from django.db import models
 from django.utils import timezone
 
+from ctxdash.store.models.conversations import Conversation
 from ctxdash.store.models.jobs import Job
 from ctxdash.store.models.projects import Project
-from ctxdash.store.models.traffic import Conversation
 
 
 class TrimState(models.Model):
+    """A conversation's trimmer state, encrypted under a key made from its history."""
+
     conversation = models.OneToOneField(
         Conversation, models.CASCADE, primary_key=True, related_name="trim_state"
     )
@@ -34,6 +36,7 @@ class Folding(models.Model):
 
     @property
     def folding(self) -> dict[str, object]:
+        """The fields above by name, for copying to another row."""
         return {field.name: getattr(self, field.name) for field in Folding._meta.fields}
 
 
@@ -57,6 +60,8 @@ class SummaryVersion(Folding):
 
 
 class SummaryJob(Job, Folding):
+    """A summary that a worker is to ask a model for."""
+
     conversation = models.OneToOneField(Conversation, models.CASCADE, related_name="summary_job")
     previous = models.TextField(blank=True)  # Redacted, and erased when the job ends.
     transcript = models.TextField(blank=True)  # Likewise.

@@ -1,3 +1,5 @@
+"""A project's active policy, and its history."""
+
 from collections.abc import Sequence
 from dataclasses import fields
 
@@ -18,6 +20,8 @@ def strategy_choices() -> list[tuple[str, str]]:
 
 
 class PolicySettings(models.Model):
+    """A Policy as columns, with the share of conversations that it applies to."""
+
     strategy = models.CharField(
         max_length=20,
         default=Policy.strategy,
@@ -140,11 +144,9 @@ class PolicySettings(models.Model):
     def rollout(self) -> str:
         if self.rollout_pct is None:
             return gettext("in shadow")
-        return (
-            gettext("on for all")
-            if self.rollout_pct == 100
-            else gettext("on for {0}").format(f"{self.rollout_pct}%")
-        )
+        if self.rollout_pct == 100:
+            return gettext("on for all")
+        return gettext("on for {0}").format(f"{self.rollout_pct}%")
 
 
 class ProjectPolicy(PolicySettings):
@@ -164,6 +166,8 @@ class ProjectPolicy(PolicySettings):
 
 
 class PolicyVersion(PolicySettings):
+    """A policy as it was activated. It is never edited."""
+
     project = models.ForeignKey(Project, models.CASCADE, related_name="policy_versions")
     number = models.PositiveIntegerField()
     series = models.PositiveIntegerField()  # The first of the versions that differ only in share.

@@ -1,3 +1,5 @@
+"""The admin's own prices, aliases and currency, and each model's calibration."""
+
 from decimal import Decimal
 from typing import Any
 
@@ -10,7 +12,7 @@ from ctxdash.providers.pricing import EXPLICIT_CACHE, Rates, Tariff
 from ctxdash.store.models.projects import Project
 
 
-def _rate(name: Any, help_text: Any = "") -> Any:
+def _rate_field(name: Any, help_text: Any = "") -> Any:
     return models.DecimalField(
         name,
         max_digits=11,
@@ -28,7 +30,7 @@ class Currency(models.TextChoices):
 
 
 class MoneySettings(models.Model):
-    """One row at most. Costs are stored in dollars whatever it says."""
+    """The currency to show, in one row at most. Costs are stored in dollars whatever it says."""
 
     currency = models.CharField(
         _("show money in"), max_length=3, choices=Currency, default=Currency.USD
@@ -50,9 +52,8 @@ class MoneySettings(models.Model):
         return self.get_currency_display()
 
     def clean(self) -> None:
-        is_needed = self.currency == Currency.CNY or ModelPrice.objects.filter(
-            currency=Currency.CNY
-        )
+        prices_in_yuan = ModelPrice.objects.filter(currency=Currency.CNY)
+        is_needed = self.currency == Currency.CNY or prices_in_yuan.exists()
         if is_needed and not self.yuan_per_dollar:
             raise ValidationError({"yuan_per_dollar": _("Give the rate.")})
 
@@ -76,11 +77,11 @@ class ModelPrice(models.Model):
     currency = models.CharField(
         max_length=3, choices=Currency, default=Currency.USD, blank=True, verbose_name=_("currency")
     )
-    input_rate = _rate(_("input"))
-    output_rate = _rate(_("output"))
-    cache_read_rate = _rate(_("cache read"), _("Empty means the input price."))
-    cache_write_rate = _rate(_("cache write"), _("Empty means the input price."))
-    explicit_read_rate = _rate(
+    input_rate = _rate_field(_("input"))
+    output_rate = _rate_field(_("output"))
+    cache_read_rate = _rate_field(_("cache read"), _("Empty means the input price."))
+    cache_write_rate = _rate_field(_("cache write"), _("Empty means the input price."))
+    explicit_read_rate = _rate_field(
         _("explicit cache read"), _("For Qwen's explicit mode. Empty means the cache read price.")
     )
     input_limit = models.PositiveIntegerField(
@@ -93,7 +94,8 @@ class ModelPrice(models.Model):
 
     class Meta:
         ordering = ["model", "valid_from"]
-        verbose_name, verbose_name_plural = _("model price"), _("model prices")
+        verbose_name = _("model price")
+        verbose_name_plural = _("model prices")
 
     def __str__(self) -> str:
         return self.model
@@ -114,15 +116,20 @@ class ModelPrice(models.Model):
     def tariff(
         self, yuan_per_dollar: Decimal | None = None, service_tier: str = ""
     ) -> Tariff | None:
+        """Returns its rates in dollars, or None if it sets only an input limit."""
         if self.input_rate is None or self.output_rate is None:
             return None
         unit = yuan_per_dollar if self.currency == Currency.CNY and yuan_per_dollar else 1
         is_explicit = service_tier == EXPLICIT_CACHE and self.explicit_read_rate is not None
         read = self.explicit_read_rate if is_explicit else self.cache_read_rate
-        cache = (None if rate is None else rate / unit for rate in (read, self.cache_write_rate))
-        return Tariff(
-            Rates.of(self.input_rate / unit, self.output_rate / unit, next(cache), next(cache))
+        write = self.cache_write_rate
+        rates = Rates.of(
+            self.input_rate / unit,
+            self.output_rate / unit,
+            None if read is None else read / unit,
+            None if write is None else write / unit,
         )
+        return Tariff(rates)
 
 
 class ModelAlias(models.Model):
@@ -140,13 +147,15 @@ class ModelAlias(models.Model):
 
     class Meta:
         ordering = ["alias"]
-        verbose_name, verbose_name_plural = _("model alias"), _("model aliases")
+        verbose_name = _("model alias")
+        verbose_name_plural = _("model aliases")
 
     def __str__(self) -> str:
         return f"{self.alias} → {self.model}"
 
     def clean(self) -> None:
-        self.alias, self.model = self.alias.strip().lower(), self.model.strip().lower()
+        self.alias = self.alias.strip().lower()
+        self.model = self.model.strip().lower()
 
 
 class Calibration(models.Model):

@@ -1,3 +1,5 @@
+"""Projects, their API keys, and the record of their erasures."""
+
 import hashlib
 import re
 import secrets
@@ -83,7 +85,8 @@ class Project(models.Model):
 
     class Meta:
         ordering = ["name"]
-        verbose_name, verbose_name_plural = _("project"), _("projects")
+        verbose_name = _("project")
+        verbose_name_plural = _("projects")
 
     def __str__(self) -> str:
         return _("{0} (synthetic)").format(self.name) if self.synthetic else self.name
@@ -100,18 +103,29 @@ class Project(models.Model):
         return [line for line in self.redaction_patterns.splitlines() if line.strip()]
 
     def subkey(self, purpose: str) -> bytes:
+        """Derives a secret key of this project's for one purpose."""
         return hashlib.blake2b(purpose.encode(), key=self._digest_key, digest_size=32).digest()
 
     def digest(self, content: bytes) -> str:
-        """Keyed by SECRET_KEY too, so that the database alone can't confirm a guessed message."""
+        """Hashes content, such as a message, for this project.
+
+        It is keyed by SECRET_KEY too, so that the database alone can't confirm a guessed message.
+        """
         return hashlib.blake2b(content, key=self._digest_key, digest_size=12).hexdigest()
 
     def fact_digest(self, key: str) -> str:
-        """Short, as a conversation can hold thousands, and they are compared only within one."""
+        """Hashes a fact.
+
+        The hash is short, as a conversation can hold thousands, and they are compared only within
+        one.
+        """
         return self.digest(key.encode(errors="replace"))[:10]
 
     def call_key(self, identity: bytes) -> str:
-        """Not keyed by SECRET_KEY: a restored database must still know its calls."""
+        """Hashes a call's identity into the key that it is stored under.
+
+        It is not keyed by SECRET_KEY: a restored database must still know its calls.
+        """
         return hashlib.blake2b(identity, key=self.salt.encode(), digest_size=12).hexdigest()
 
     @cached_property
@@ -131,7 +145,8 @@ class ApiKey(models.Model):
     created_at = models.DateTimeField(auto_now_add=True, verbose_name=_("created at"))
 
     class Meta:
-        verbose_name, verbose_name_plural = _("API key"), _("API keys")
+        verbose_name = _("API key")
+        verbose_name_plural = _("API keys")
 
     def __str__(self) -> str:
         return f"{self.prefix}…"

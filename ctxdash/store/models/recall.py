@@ -1,3 +1,5 @@
+"""Recall runs, their scenarios and their results."""
+
 from functools import cached_property
 
 from django.db import models
@@ -5,14 +7,15 @@ from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 from ctxdash.recall import Outcome, Scenario
+from ctxdash.store.models.calls import Call
+from ctxdash.store.models.conversations import Conversation
 from ctxdash.store.models.jobs import Job
 from ctxdash.store.models.projects import Project
-from ctxdash.store.models.traffic import Call, Conversation
 from ctxdash.trim import Policy
 
 
 class OwnScenario(models.Model):
-    """One that people added to the suite that ships. With a shipped one's name, it replaces it."""
+    """A scenario added to the suite that ships. With a shipped one's name, it replaces it."""
 
     project = models.ForeignKey(
         Project, models.CASCADE, related_name="scenarios", db_index=False, verbose_name=_("project")
@@ -23,7 +26,8 @@ class OwnScenario(models.Model):
 
     class Meta:
         ordering = ["name"]
-        verbose_name, verbose_name_plural = _("scenario"), _("scenarios")
+        verbose_name = _("scenario")
+        verbose_name_plural = _("scenarios")
         constraints = [
             models.UniqueConstraint(fields=["project", "name"], name="one_scenario_a_name")
         ]
@@ -37,7 +41,10 @@ class OwnScenario(models.Model):
 
 
 class RecallRun(Job):
-    """It holds copies of its scenarios and policies, so later edits can't change its meaning."""
+    """A job that plays scenarios under several policies.
+
+    It holds copies of both, so later edits can't change its meaning.
+    """
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="recall_runs")
     author = models.CharField(max_length=200)

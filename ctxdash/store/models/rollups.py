@@ -1,15 +1,21 @@
+"""Totals by quarter of an hour, hour and day, and the slots that number those periods."""
+
 from datetime import UTC, datetime
 
 from django.db import models
 
 from ctxdash.store.models.projects import Project
-from ctxdash.store.sums import Sums
 
 QUARTER_SECONDS = 900  # Every time zone's midnight falls on a quarter of an hour.
-QUARTER, HOUR, DAY = 1, 4, 96
+
+# Lengths, in quarters.
+QUARTER = 1
+HOUR = 4
+DAY = 96
 
 
 def slot_of(moment: datetime) -> int:
+    """Numbers the quarter of an hour that holds `moment`, counting from 1970."""
     return int(moment.timestamp() // QUARTER_SECONDS)
 
 
@@ -26,6 +32,31 @@ class Rollup(models.Model):
     model = models.CharField(max_length=500)
     is_summary = models.BooleanField()
 
+    # A column for each field of store.sums.Sums, which explains them.
+    calls = models.BigIntegerField(default=0)
+    billed_calls = models.BigIntegerField(default=0)
+    priced_calls = models.BigIntegerField(default=0)
+    split_calls = models.BigIntegerField(default=0)
+    spend_units = models.BigIntegerField(default=0)
+    resent_units = models.BigIntegerField(default=0)
+    estimated_units = models.BigIntegerField(default=0)
+    dated_units = models.BigIntegerField(default=0)
+    traced_units = models.BigIntegerField(default=0)
+    input = models.BigIntegerField(default=0)
+    output = models.BigIntegerField(default=0)
+    resent_input = models.BigIntegerField(default=0)
+    traced_input = models.BigIntegerField(default=0)
+    reported_input = models.BigIntegerField(default=0)
+    cache_reads = models.BigIntegerField(default=0)
+    unpriced_calls = models.BigIntegerField(default=0)
+    unsplit_calls = models.BigIntegerField(default=0)
+    estimated_calls = models.BigIntegerField(default=0)
+    partial_calls = models.BigIntegerField(default=0)
+    contradictory_calls = models.BigIntegerField(default=0)
+    cut_off_calls = models.BigIntegerField(default=0)
+    undated_calls = models.BigIntegerField(default=0)
+    failed_calls = models.BigIntegerField(default=0)
+
     class Meta:
         constraints = [
             models.UniqueConstraint(
@@ -36,7 +67,3 @@ class Rollup(models.Model):
 
     def __str__(self) -> str:
         return f"{self.model} from {start_of(self.slot)}"
-
-
-for _name in Sums._fields:
-    Rollup.add_to_class(_name, models.BigIntegerField(default=0))

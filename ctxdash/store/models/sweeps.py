@@ -1,3 +1,5 @@
+"""Tune's sweeps and their results."""
+
 from django.db import models
 
 from ctxdash.replay.figures import Figures

@@ -1,3 +1,5 @@
+"""Files that were uploaded for import."""
+
 from pathlib import Path
 
 from django.conf import settings

@@ -1,3 +1,5 @@
+"""The providers that the gateway forwards to."""
+
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
@@ -9,14 +11,20 @@ from django.utils.translation import gettext_lazy as _
 from ctxdash.store.models.projects import Project
 
 
-def validate_base_url(url: str) -> None:
+def _is_http_address(url: str) -> bool:
+    if not url.isascii() or " " in url:
+        return False
     try:
         parts = urlsplit(url)
-        is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
-        is_address = False
-    if not is_address or not url.isascii() or " " in url:
+        return False
+
+
+def validate_base_url(url: str) -> None:
+    if not _is_http_address(url):
         raise ValidationError(_("Give an address such as https://api.openai.com/v1."))
+    parts = urlsplit(url)
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise ValidationError(_("No login or query here: keys belong in the environment."))
     if parts.path.rstrip("/").endswith("/chat/completions"):
@@ -71,7 +79,8 @@ class Upstream(models.Model):
 
     class Meta:
         ordering = ["name"]
-        verbose_name, verbose_name_plural = _("upstream"), _("upstreams")
+        verbose_name = _("upstream")
+        verbose_name_plural = _("upstreams")
 
     def __str__(self) -> str:
         return self.name

@@ -1,18 +1,18 @@
+"""Calls to models, and the tool schemas that they sent."""
+
 from dataclasses import fields
 from typing import Any
 
 from django.db import models
-from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 from ctxdash.formats.overflow import Overflow
 from ctxdash.formats.trimming import Side
 from ctxdash.lib.db_text import MAX_LABEL
 from ctxdash.prompts.breakdown import Breakdown
-from ctxdash.prompts.messages import Kind
 from ctxdash.providers.usage import Status, Usage
-from ctxdash.savings.comparison import Measures
 from ctxdash.store import named_json
+from ctxdash.store.models.conversations import Conversation, dollars_field
 from ctxdash.store.models.projects import Project
 
 USAGE_FIELDS = [field.name for field in fields(Usage)]
@@ -21,123 +21,6 @@ USAGE_FIELDS = [field.name for field in fields(Usage)]
 # curve, and would make unpriced traffic look free.
 BILLED = ~models.Q(input_tokens=0, output_tokens=0, cost_usd=0)
 PRODUCTION = ~models.Q(purpose="recall")
-
-
-def _dollars() -> Any:
-    """Null means unpriced."""
-    return models.DecimalField(max_digits=20, decimal_places=10, null=True)
-
-
-class _WithoutTests(models.Manager["Conversation"]):
-    def get_queryset(self) -> models.QuerySet["Conversation"]:
-        return super().get_queryset().filter(is_test=False)
-
-
-class Conversation(models.Model):
-    project = models.ForeignKey(Project, models.CASCADE, related_name="conversations")
-    name = models.CharField(max_length=MAX_LABEL)  # The caller's id, or one that we made.
-    is_test = models.BooleanField(default=False)  # It holds a recall run's calls.
-
-    # The rest is derived from the calls whenever they change.
-    user = models.CharField(max_length=MAX_LABEL, blank=True)
-    tags = models.TextField(blank=True)  # One a line, so that a search can read them.
-    model_names = models.TextField(blank=True)  # Likewise, with a line break before and after.
-    started_at = models.DateTimeField()
-    last_call_at = models.DateTimeField()
-    turns = models.PositiveIntegerField(default=0)
-    call_count = models.PositiveIntegerField(default=0)
-    unpriced_calls = models.PositiveIntegerField(default=0)
-    estimated_calls = models.PositiveIntegerField(default=0)
-    peak_input_tokens = models.PositiveIntegerField(default=0)
-    growth = models.FloatField(default=0)  # Of the last call's input over the first's.
-    cost_usd = _dollars()
-    resent_cost_usd = _dollars()
-    cost_rank = models.FloatField(default=0)  # These two sort by an index, unpriced ones last.
-    resent_rank = models.FloatField(default=0)
-    text_pruned_until = models.DateTimeField(null=True)
-    sparkline = models.JSONField(default=list)
-    side = models.CharField(max_length=12, blank=True)  # Its latest call's Side.
-    first_side = models.CharField(max_length=12, blank=True)
-    series = models.PositiveIntegerField(null=True)  # Of the policy that it began under.
-    measures = models.JSONField(default=list)  # Read and set through `measured`.
-
-    objects = _WithoutTests()
-    with_tests = models.Manager["Conversation"]()
-
-    class Meta:
-        constraints = [models.UniqueConstraint("project", "name", name="one_conversation_a_name")]
-        indexes = [
-            *(
-                models.Index(fields=["project", column, "id"])
-                for column in (
-                    "last_call_at",
-                    "growth",
-                    "peak_input_tokens",
-                    "cost_rank",
-                    "resent_rank",
-                )
-            ),
-            models.Index(fields=["project", "started_at"]),
-            models.Index(fields=["project", "series", "first_side", "started_at"]),
-        ]
-
-    def __str__(self) -> str:
-        return self.name
-
-    def get_absolute_url(self) -> str:
-        return reverse("conversation", args=[self.pk])
-
-    @property
-    def models_used(self) -> list[str]:
-        return self.model_names.strip("\n").split("\n") if self.model_names else []
-
-    @property
-    def measured(self) -> Measures:
-        """The sums of its calls under the policy that it began with."""
-        return named_json.MEASURES.load(self.measures)
-
-    @measured.setter
-    def measured(self, measures: Measures) -> None:
-        self.measures = named_json.MEASURES.dump(measures)
-
-
-class Message(models.Model):
-    """Stored once, however many calls resend it."""
-
-    conversation = models.ForeignKey(
-        Conversation, models.CASCADE, related_name="messages", db_index=False
-    )
-    position = models.PositiveIntegerField()
-    digest = models.CharField(max_length=24)
-    role = models.CharField(max_length=12)
-    kind = models.CharField(max_length=12, choices=[(kind.value, kind.value) for kind in Kind])
-    is_summary = models.BooleanField(default=False)
-    is_reply = models.BooleanField(
-        default=False
-    )  # A logged call wrote it, unlike a few-shot example.
-    turn = models.PositiveIntegerField()
-    tokens = models.PositiveIntegerField()  # Our estimate.
-    tool_names = models.TextField(blank=True)
-    is_signed = models.BooleanField(default=False)
-    facts = models.JSONField(default=dict)  # Kinds, sizes and keyed hashes: see Facts.dump.
-    chunks = models.JSONField(null=True)  # The tokens of each retrieved chunk.
-    words = models.BinaryField(null=True)  # Of a user's message: see savings.reasks.
-    embedding = models.BinaryField(null=True)
-    embedding_model = models.TextField(blank=True)
-    text = models.TextField(null=True)  # noqa: DJ001 - null is "not kept", unlike an empty message
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint("conversation", "position", name="one_message_a_position")
-        ]
-        indexes = [
-            models.Index(
-                fields=["digest"], condition=models.Q(kind="assistant"), name="reply_digests"
-            )
-        ]
-
-    def __str__(self) -> str:
-        return f"{self.role} message {self.position}"
 
 
 class Toolset(models.Model):
@@ -154,25 +37,9 @@ class Toolset(models.Model):
         return f"{len(self.sizes)} tools"
 
 
-class Wrapper(models.Model):
-    """A span that is no call itself, kept since those above and beneath it may come in any batch."""
-
-    MANY = "many"
-
-    project = models.ForeignKey(Project, models.CASCADE, related_name="wrappers", db_index=False)
-    key = models.CharField(max_length=24)  # The key that it would have as a call.
-    parent_key = models.CharField(max_length=24, blank=True)
-    call_key = models.CharField(max_length=24, blank=True)  # Of the call beneath it, or MANY.
-    seen_on = models.DateField(auto_now_add=True)
-
-    class Meta:
-        constraints = [models.UniqueConstraint("project", "key", name="one_wrapper_a_key")]
-
-    def __str__(self) -> str:
-        return self.key
-
-
 class Call(models.Model):
+    """One request to a model, and its reply."""
+
     class UsageSource(models.TextChoices):
         REPORTED = "reported", _("reported")
         PARTIAL = "partial", _("partial")
@@ -218,7 +85,7 @@ class Call(models.Model):
     reasoning_tokens = models.PositiveIntegerField(default=0)
     usage_source = models.CharField(max_length=12, choices=UsageSource)
     raw_usage = models.JSONField(null=True)
-    cost_usd = _dollars()
+    cost_usd = dollars_field()
     cost_source = models.CharField(max_length=12, choices=CostSource, blank=True)
 
     turn = models.PositiveIntegerField()
@@ -227,7 +94,7 @@ class Call(models.Model):
     estimates = models.JSONField(default=list)  # Read and set through `breakdown`.
     scale = models.FloatField(default=1)
     resent_tokens = models.PositiveIntegerField(null=True)  # Unknown without the request.
-    resent_cost_usd = _dollars()
+    resent_cost_usd = dollars_field()
 
     side = models.CharField(max_length=12, blank=True, choices=[(s.value, s.value) for s in Side])
     policy_version = models.PositiveIntegerField(null=True)
@@ -281,6 +148,11 @@ class Call(models.Model):
     def usage(self) -> Usage:
         return Usage(*(getattr(self, name) for name in USAGE_FIELDS))
 
+    @usage.setter
+    def usage(self, usage: Usage) -> None:
+        for name in USAGE_FIELDS:
+            setattr(self, name, getattr(usage, name))
+
     @property
     def breakdown(self) -> Breakdown:
         """Our estimate of the tokens in each part of its prompt."""
@@ -307,6 +179,10 @@ class Call(models.Model):
 
 
 def full_input(call: Any) -> int:
-    """What the call's input would have been with nothing cut."""
-    cut = (call.tokens_before or 0) - (call.tokens_after or 0) if call.side == Side.POLICY else 0
-    return max(0, call.input_tokens + round(cut * call.scale)) if call.input_tokens else 0
+    """Returns what the call's input would have been with nothing cut."""
+    if not call.input_tokens:
+        return 0
+    if call.side != Side.POLICY:
+        return call.input_tokens
+    cut = (call.tokens_before or 0) - (call.tokens_after or 0)
+    return max(0, call.input_tokens + round(cut * call.scale))
