@@ -15,7 +15,7 @@ from ctxdash.formats.spans.span import SpanBatch
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.services.erasure import ErasureGuard
 from ctxdash.services.ingest.duplicates import Conflict
-from ctxdash.services.ingest.joining import in_chains, joined
+from ctxdash.services.ingest.joining import Numbered, in_chains, joined
 from ctxdash.services.ingest.recording import Recorder
 from ctxdash.services.ingest.wrapper_spans import resolve_wrapper_spans
 from ctxdash.services.projects import locked
@@ -24,12 +24,15 @@ from ctxdash.store.models import Call, Project
 # Small enough to bound memory, and for other writers not to wait long.
 _BATCH_ENTRIES = 100
 _BATCH_CHARACTERS = 400_000
-_ATTACHMENT_CHARACTERS, _SPAN_CHARACTERS = 100_000, 5000
+_ATTACHMENT_CHARACTERS = 100_000
+_SPAN_CHARACTERS = 5000
 _NO_CALL = gettext_noop("a span that is no model call, or repeats one")
 
 
 @dataclass
 class ImportCounts:
+    """What an import did. An upload's report stores these fields by name."""
+
     added: int = 0
     duplicates: int = 0
     rejected: int = 0
@@ -40,25 +43,32 @@ class ImportCounts:
     contradictory: int = 0
     without_request: int = 0
     skipped: Counter[str] = field(default_factory=Counter)  # By reason.
-    completed: Counter[str] = field(default_factory=Counter)  # See Recorder.
+    completed: Counter[str] = field(default_factory=Counter)  # See Amender.
     unpriced: Counter[str] = field(default_factory=Counter)  # By model.
 
     def count(self, entry: Entry, added: list[Call]) -> None:
         self.added += len(added)
         self.duplicates += len(entry.calls) - len(added)
-        self.skipped.update(
-            [] if entry.calls else [gettext_noop("no assistant message, so no calls")]
-        )
+        if not entry.calls:
+            self.skipped[gettext_noop("no assistant message, so no calls")] += 1
         for call in added:
-            self.estimated += (
-                bool(call.input_tokens) and call.usage_source == Call.UsageSource.ESTIMATED
-            )
-            self.without_request += call.resent_tokens is None
-            self.lost_messages += call.lost_messages
-            self.partial += call.usage_source == Call.UsageSource.PARTIAL
-            self.undated += not call.is_dated
-            self.contradictory += bool(call.usage.contradiction)
-        self.unpriced.update(call.model for call in added if call.cost_usd is None)
+            self._count_shortcomings(call)
+
+    def _count_shortcomings(self, call: Call) -> None:
+        if call.input_tokens and call.usage_source == Call.UsageSource.ESTIMATED:
+            self.estimated += 1
+        if call.usage_source == Call.UsageSource.PARTIAL:
+            self.partial += 1
+        if call.resent_tokens is None:
+            self.without_request += 1
+        if call.lost_messages:
+            self.lost_messages += 1
+        if not call.is_dated:
+            self.undated += 1
+        if call.usage.contradiction:
+            self.contradictory += 1
+        if call.cost_usd is None:
+            self.unpriced[call.model] += 1
 
 
 def ingest(
@@ -68,69 +78,80 @@ def ingest(
     default_model: str = "",
     begun_at: datetime | None = None,
 ) -> ImportCounts:
-    """Good entries are kept whatever else fails. All that is counted has been committed."""
-    tally, begun_at = ImportCounts(), begun_at or timezone.now()
+    """Records the items, and counts what became of them.
+
+    Good entries are kept whatever else fails. All that is counted has been committed.
+    """
+    counts = ImportCounts()
+    begun_at = begun_at or timezone.now()
     for batch in _batches(items):
         with transaction.atomic():
             recorder = Recorder(locked(project), default_model)
-            problems = _Batch(recorder, tally, ErasureGuard(recorder.project, begun_at)).record(
-                batch
-            )
-        tally.rejected += len(problems)
+            guard = ErasureGuard(recorder.project, begun_at)
+            problems = _Batch(recorder, counts, guard).record(batch)
+        counts.rejected += len(problems)
         for problem in problems:
             on_problem(problem)
-    return tally
+    return counts
 
 
 @dataclass
 class _Batch:
+    """Records the items of one transaction."""
+
     recorder: Recorder
-    tally: ImportCounts
-    barred: ErasureGuard
+    counts: ImportCounts
+    guard: ErasureGuard
     problems: list[Problem] = field(default_factory=list)
 
     def record(self, items: list[Item]) -> list[Problem]:
         entries = list(self._entries(items))
-        self.recorder.expect([entry for _line, entry in entries])
+        self.recorder.read_ahead([each.entry for each in entries])
         for chain in in_chains(entries):
             self._record_chain(chain)
         self.recorder.finish()
-        self.tally.completed += self.recorder.completed
+        self.counts.completed += self.recorder.amender.completed
         return sorted(self.problems, key=lambda problem: problem.line)
 
-    def _entries(self, items: list[Item]) -> Iterator[tuple[int, Entry]]:
+    def _entries(self, items: list[Item]) -> Iterator[Numbered]:
+        """Gives the entries to record. Spans come last, as all are needed to find their calls."""
         spans = SpanBatch()
+        last_line = 0
         for item in items:
             if isinstance(item, Problem):
                 self.problems.append(item)
-            elif isinstance(found := item[1], Skipped):
-                self.tally.skipped[found.reason] += 1
+                continue
+            line, found = item
+            if isinstance(found, Skipped):
+                self.counts.skipped[found.reason] += 1
             elif isinstance(found, SpanBatch):
-                self.problems += [Problem(item[0], cause) for cause in found.problems]
+                self.problems += [Problem(line, cause) for cause in found.problems]
                 spans.spans += found.spans
-                last_line = item[0]
+                last_line = line
             else:
-                yield from self._unless_barred(item[0], found)
+                yield from self._unless_erased(line, found)
         if spans.spans:
-            entries = resolve_wrapper_spans(spans, self.recorder)
-            self.tally.skipped[_NO_CALL] += len(spans.spans) - len(entries)
+            entries = resolve_wrapper_spans(self.recorder.project, spans, self.recorder.amender)
+            self.counts.skipped[_NO_CALL] += len(spans.spans) - len(entries)
             for entry in entries:
-                yield from self._unless_barred(last_line, entry)
+                yield from self._unless_erased(last_line, entry)
 
-    def _unless_barred(self, line: int, entry: Entry) -> Iterator[tuple[int, Entry]]:
-        if reason := self.barred.reason_for(entry):
-            self.tally.skipped[reason] += 1
+    def _unless_erased(self, line: int, entry: Entry) -> Iterator[Numbered]:
+        if reason := self.guard.reason_for(entry):
+            self.counts.skipped[reason] += 1
         else:
-            yield line, self.barred.without_pruned(entry)
+            yield Numbered(line, self.guard.without_pruned(entry))
 
-    def _record_chain(self, chain: list[tuple[int, Entry]]) -> None:
-        name = chain[0][1].conversation_id
+    def _record_chain(self, chain: list[Numbered]) -> None:
+        """Records the chain as one entry, or one by one if that meets a conflict."""
+        name = chain[0].entry.conversation_id
         while chain and not name:  # A call with no id has to find its conversation first.
-            name = next((call.conversation.name for call in self._record(*chain.pop(0))), "")
+            if calls := self._record(*chain.pop(0)):
+                name = calls[0].conversation.name
         if len(chain) > 1:
-            entry = replace(joined([entry for _, entry in chain]), conversation_id=name)
+            entry = replace(joined([each.entry for each in chain]), conversation_id=name)
             with suppress(Conflict):
-                self.tally.count(entry, self.recorder.record(entry))
+                self.counts.count(entry, self.recorder.record(entry))
                 return
         for line, entry in chain:
             self._record(line, entry)
@@ -141,7 +162,7 @@ class _Batch:
         except Conflict as error:
             self.problems.append(Problem(line, str(error)))
             return []
-        self.tally.count(entry, calls)
+        self.counts.count(entry, calls)
         return calls
 
 
@@ -150,12 +171,25 @@ def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
     characters = 0
     for item in items:
         batch.append(item)
-        found = None if isinstance(item, Problem) else item[1]
-        characters += _SPAN_CHARACTERS * len(found.spans) if isinstance(found, SpanBatch) else 0
-        for message in found.messages if isinstance(found, Entry) else ():
-            characters += len(message.text) + len(message.attachments) * _ATTACHMENT_CHARACTERS
+        characters += _characters_in(item)
         if len(batch) >= _BATCH_ENTRIES or characters >= _BATCH_CHARACTERS:
             yield batch
-            batch, characters = [], 0
+            batch = []
+            characters = 0
     if batch:
         yield batch
+
+
+def _characters_in(item: Item) -> int:
+    """Estimates how much of a batch the item takes up."""
+    if isinstance(item, Problem):
+        return 0
+    _line, found = item
+    if isinstance(found, SpanBatch):
+        return _SPAN_CHARACTERS * len(found.spans)
+    if isinstance(found, Entry):
+        return sum(
+            len(message.text) + len(message.attachments) * _ATTACHMENT_CHARACTERS
+            for message in found.messages
+        )
+    return 0

@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from django.db.models import Max, Q, QuerySet
+from django.utils import timezone
 
 from ctxdash.formats import Entry
 from ctxdash.prompts.messages import Kind
+from ctxdash.services.ingest import response_chains
 from ctxdash.store.models import Call, Conversation, Message, Project
 
 _RETRY_WINDOW = timedelta(minutes=15)
@@ -16,17 +19,58 @@ _COMPARED_MESSAGES = 200
 _DISTINCTIVE_TOKENS = 24
 
 
+class _SharedReply(NamedTuple):
+    """A reply that both a request and a stored conversation hold."""
+
+    at: int  # In the request.
+    position: int  # As stored.
+
+
+class _Rank(NamedTuple):
+    """How well a conversation fits a request. The weightiest field comes first."""
+
+    shared_messages: int
+    is_same_user: bool
+    latest_shared_reply: int
+    is_waiting: bool
+    conversation_id: int
+
+
 def request_digest(project: Project, entry: Entry, digests: list[str]) -> str:
-    """Of the entry's last call. A retry's system prompt may differ, by the time in it."""
+    """Hashes the history that the entry's last call sent.
+
+    The system prompt is left out: a retry's may differ, by the time in it.
+    """
     request = zip(digests[: entry.calls[-1].sent], entry.messages, strict=False)
     history = "".join(digest for digest, message in request if message.kind != Kind.SYSTEM)
     return project.digest(history.encode()) if history else ""
 
 
+def find_or_create(
+    project: Project, entry: Entry, digests: list[str], first_key: str = ""
+) -> Conversation:
+    """Gives the entry's conversation. A new one with no id is named after `first_key`."""
+    at = entry.calls[0].timestamp or timezone.now()
+    if not entry.conversation_id:
+        found = response_chains.conversation_of_later_call(project, entry)
+        found = found or find_conversation(project, entry, digests, at)
+        if found:
+            return found
+    conversation, _ = Conversation.objects.get_or_create(
+        project=project,
+        name=entry.conversation_id or entry.fallback_id or f"thread-{first_key[:12]}",
+        defaults={"started_at": at, "last_call_at": at},
+    )
+    return conversation
+
+
 def find_conversation(
     project: Project, entry: Entry, digests: list[str], at: datetime
 ) -> Conversation | None:
-    """`digests` are those of `entry.messages`: one call's request, then any reply."""
+    """Finds the conversation that the entry retries, continues or precedes.
+
+    `digests` are those of `entry.messages`: one call's request, then any reply.
+    """
     sent = entry.calls[0].sent
     pk = (
         _retried(entry, request_digest(project, entry, digests), at)
@@ -47,6 +91,7 @@ def _assistant_messages(entry: Entry, digests: list[str], **where: object) -> Qu
 
 
 def _retried(entry: Entry, request: str, at: datetime) -> int | None:
+    """Finds a conversation whose latest call sent the same request a moment ago, and failed."""
     if not request:
         return None
     failures = Call.objects.filter(
@@ -63,50 +108,66 @@ def _retried(entry: Entry, request: str, at: datetime) -> int | None:
 
 
 def _continued(entry: Entry, request: list[str]) -> int | None:
-    """The longest overlap that includes a logged reply."""
+    """Finds the conversation with the longest overlap that includes a logged reply."""
     replies = [at for at in range(len(request)) if entry.messages[at].kind == Kind.ASSISTANT]
-    matches: dict[int, tuple[int, int]] = {}  # The latest reply: in the request, and as stored.
-    older = replies[-_COMPARED_MESSAGES // 2 : -_RECENT_REPLIES]
-    for group in [older, *([at] for at in replies[-_RECENT_REPLIES:])]:
-        places = {request[at]: at for at in group}
-        found = _assistant_messages(entry, list(places), is_reply=True)
-        for pk, digest, position in reversed(
-            found.values_list("conversation", "digest", "position")
-        ):
-            matches[pk] = (places[digest], position)
-    if not matches:
+    shared_replies = _latest_shared_replies(entry, request, replies)
+    if not shared_replies:
         return None
     # What follows the last reply is left out: two people may well say the same thing next.
-    compared = dict(
-        list(zip(request, entry.messages, strict=False))[: replies[-1] + 1][-_COMPARED_MESSAGES:]
-    )
-    overlaps: defaultdict[int, set[str]] = defaultdict(set)
-    shared = Message.objects.filter(conversation__in=matches, digest__in=compared)
+    stop = replies[-1] + 1
+    compared = range(max(0, stop - _COMPARED_MESSAGES), stop)
+    kinds = {request[at]: entry.messages[at].kind for at in compared}
+    overlaps = _overlaps(list(shared_replies), list(kinds))
+    candidates = Conversation.objects.filter(pk__in=shared_replies)
+    with_last = candidates.annotate(last_position=Max("messages__position"))
+    ranks = []
+    for pk, user, last_position in with_last.values_list("pk", "user", "last_position"):
+        reply = shared_replies[pk]
+        is_waiting = reply.position == last_position  # Nobody has answered that reply yet.
+        history = [digest for digest in overlaps[pk] if kinds[digest] != Kind.SYSTEM]
+        is_distinctive = len(history) > 1 or entry.messages[reply.at].tokens >= _DISTINCTIVE_TOKENS
+        if is_distinctive or (is_waiting and reply.at == replies[-1]):
+            ranks.append(_Rank(len(overlaps[pk]), user == entry.user, reply.at, is_waiting, pk))
+    return max(ranks).conversation_id if ranks else None
+
+
+def _latest_shared_replies(
+    entry: Entry, request: list[str], replies: list[int]
+) -> dict[int, _SharedReply]:
+    """Finds the conversations that logged one of the request's replies, and the latest of each."""
+    shared = {}
+    older = replies[-_COMPARED_MESSAGES // 2 : -_RECENT_REPLIES]
+    recent = [[at] for at in replies[-_RECENT_REPLIES:]]  # A query each.
+    for group in [older, *recent]:
+        places = {request[at]: at for at in group}
+        found = _assistant_messages(entry, list(places), is_reply=True)
+        rows = found.values_list("conversation", "digest", "position")
+        for pk, digest, position in reversed(rows):
+            shared[pk] = _SharedReply(places[digest], position)
+    return shared
+
+
+def _overlaps(conversations: list[int], digests: list[str]) -> dict[int, set[str]]:
+    """Finds which of the digests each conversation holds."""
+    overlaps: dict[int, set[str]] = defaultdict(set)
+    shared = Message.objects.filter(conversation__in=conversations, digest__in=digests)
     for pk, digest in shared.values_list("conversation", "digest"):
         overlaps[pk].add(digest)
-    ranked = []
-    candidates = Conversation.objects.filter(pk__in=matches).annotate(
-        last=Max("messages__position")
-    )
-    for pk, user, last in candidates.values_list("pk", "user", "last"):
-        at, position = matches[pk]
-        is_waiting = position == last  # Nobody has answered that reply yet.
-        history = [d for d in overlaps[pk] if compared[d].kind != Kind.SYSTEM]
-        is_distinctive = len(history) > 1 or entry.messages[at].tokens >= _DISTINCTIVE_TOKENS
-        if is_distinctive or (is_waiting and at == replies[-1]):
-            ranked.append((len(overlaps[pk]), user == entry.user, at, is_waiting, pk))
-    return max(ranked)[-1] if ranked else None
+    return overlaps
 
 
 def _preceded(entry: Entry, digests: list[str]) -> int | None:
-    """Logs may run newest first: a later call has then already brought this one's reply."""
+    """Finds a conversation whose later call has already brought this one's reply.
+
+    That happens when a log runs newest first.
+    """
     if len(digests) == entry.calls[0].sent:
         return None
     moment = entry.calls[0].timestamp
     later = {"conversation__last_call_at__gte": moment} if moment else {}
     found = _assistant_messages(entry, digests[-1:], is_reply=False, **later)
     for pk in found.values_list("conversation", flat=True):
-        has_the_question = Message.objects.filter(conversation=pk, digest__in=digests[-2:-1]).exists
-        if entry.messages[-1].tokens >= _DISTINCTIVE_TOKENS or has_the_question():
+        question = Message.objects.filter(conversation=pk, digest__in=digests[-2:-1])
+        if entry.messages[-1].tokens >= _DISTINCTIVE_TOKENS or question.exists():
             return pk
     return None

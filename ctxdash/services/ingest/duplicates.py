@@ -21,6 +21,7 @@ class Conflict(ValueError):
 
 
 def stored_calls(project: Project, keys: list[str]) -> dict[str, Call]:
+    """Reads the stored calls that have these keys, by key."""
     known: dict[str, Call] = {}
     stored = project.calls.order_by().only(*_COLUMNS)
     for at in range(0, len(keys), _KEYS_A_QUERY):
@@ -31,21 +32,32 @@ def stored_calls(project: Project, keys: list[str]) -> dict[str, Call]:
 def refuse_conflicts(
     known: dict[str, Call], logged: dict[str, LoggedCall], request_digest: str
 ) -> None:
-    """`request_digest` is that of the entry's last call."""
+    """Raises Conflict if a logged call's id is that of a different, stored call.
+
+    `request_digest` is that of the entry's last call.
+    """
     last = next(reversed(logged))
     for key, call in known.items():
         if logged[key].id and _differs(call, logged[key], request_digest if key == last else ""):
             raise Conflict(f"the id {logged[key].id!r} belongs to another call, already stored")
 
 
-def brings_usage(stored: Call, logged: LoggedCall) -> bool:
-    """Reported usage always wins, even when it comes late."""
-    return stored.usage_source == Call.UsageSource.ESTIMATED and logged.reported is not None
+def pop_outdated(known: dict[str, Call], logged: dict[str, LoggedCall]) -> dict[str, Call]:
+    """Takes out of `known` the calls that were stored with an estimate, and come with usage.
+
+    Reported usage always wins, even when it comes late.
+    """
+    outdated = [
+        key
+        for key, call in known.items()
+        if call.usage_source == Call.UsageSource.ESTIMATED and logged[key].reported is not None
+    ]
+    return {key: known.pop(key) for key in outdated}
 
 
 def _differs(stored: Call, logged: LoggedCall, request_digest: str) -> bool:
     if logged.reported and stored.usage_source != Call.UsageSource.ESTIMATED:
         return bool(stored.raw_usage != storable_json(logged.raw_usage))
-    return (
-        bool(request_digest and stored.request_digest) and request_digest != stored.request_digest
-    )
+    if not request_digest or not stored.request_digest:
+        return False
+    return request_digest != stored.request_digest

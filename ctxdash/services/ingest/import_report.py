@@ -8,26 +8,27 @@ from ctxdash.lib.i18n import _, ngettext
 from ctxdash.services.ingest.batches import ImportCounts
 
 
-def as_stored(tally: ImportCounts) -> dict[str, Any]:
-    return {name: dict(v) if isinstance(v, Counter) else v for name, v in vars(tally).items()}
+def as_stored(counts: ImportCounts) -> dict[str, Any]:
+    """Gives the counts as JSON, for an upload's report."""
+    return {name: dict(v) if isinstance(v, Counter) else v for name, v in vars(counts).items()}
 
 
-def headline(tally: ImportCounts) -> str:
-    if not (tally.added or tally.duplicates or tally.rejected or any(tally.skipped.values())):
+def headline(counts: ImportCounts) -> str:
+    if not (counts.added or counts.duplicates or counts.rejected or any(counts.skipped.values())):
         return _("the file holds no records")
-    parts = [_("{0} imported", ngettext("{0} call", "{0} calls", tally.added))]
-    parts += [_("{0} already there", f"{tally.duplicates:,}")] * bool(tally.duplicates)
-    parts += [_("{0} rejected", ngettext("{0} record", "{0} records", tally.rejected))] * bool(
-        tally.rejected
-    )
+    parts = [_("{0} imported", ngettext("{0} call", "{0} calls", counts.added))]
+    if counts.duplicates:
+        parts.append(_("{0} already there", f"{counts.duplicates:,}"))
+    if counts.rejected:
+        parts.append(_("{0} rejected", ngettext("{0} record", "{0} records", counts.rejected)))
     return ", ".join(parts)
 
 
-def remarks(tally: ImportCounts) -> Iterator[str]:
+def remarks(counts: ImportCounts) -> Iterator[str]:
     """Gives a line for each kind of call or record that the reader should know about."""
-    completed = Counter(tally.completed)
-    if tally.estimated:
-        yield _about_calls(tally.estimated, _("no usage reported, so tokens are estimated"))
+    completed = Counter(counts.completed)
+    if counts.estimated:
+        yield _about_calls(counts.estimated, _("no usage reported, so tokens are estimated"))
     if completed["usage"]:
         yield _about_stored_calls(completed["usage"], _("reported usage replaced the estimate"))
     if completed["model"]:
@@ -39,19 +40,19 @@ def remarks(tally: ImportCounts) -> Iterator[str]:
         remark = _("removed, as it only repeated a span beneath it")
         yield _about_stored_calls(completed["wrapper"], remark)
     for number, remark in (
-        (tally.without_request, _("no request, so resent history is unknown")),
-        (tally.lost_messages, _("the tracer's limit on attributes cut the messages off")),
-        (tally.partial, _("only part of the usage was reported")),
-        (tally.undated, _("no timestamp, so dated and priced as of now")),
-        (tally.contradictory, _("usage contradicts itself; kept as reported")),
+        (counts.without_request, _("no request, so resent history is unknown")),
+        (counts.lost_messages, _("the tracer's limit on attributes cut the messages off")),
+        (counts.partial, _("only part of the usage was reported")),
+        (counts.undated, _("no timestamp, so dated and priced as of now")),
+        (counts.contradictory, _("usage contradicts itself; kept as reported")),
     ):
         if number:
             yield _about_calls(number, remark)
-    for reason, number in tally.skipped.items():
+    for reason, number in counts.skipped.items():
         if number:
             records = ngettext("{0} record", "{0} records", number)
             yield records + ": " + _("skipped: {0}", _(reason))
-    for model, number in Counter(tally.unpriced).most_common(20):
+    for model, number in Counter(counts.unpriced).most_common(20):
         yield _about_calls(number, _unpriced(model))
 
 

@@ -2,36 +2,47 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from ctxdash.formats import Entry
 from ctxdash.providers.usage import Status
 
 
-def in_chains(entries: Iterable[tuple[int, Entry]]) -> list[list[tuple[int, Entry]]]:
-    """Each entry comes with its line. A conversation's calls stay in their order."""
-    chains: list[list[tuple[int, Entry]]] = []
-    latest: dict[str, list[tuple[int, Entry]]] = {}
-    for line, entry in entries:
+class Numbered(NamedTuple):
+    """An entry, and the line of the file that it came from."""
+
+    line: int
+    entry: Entry
+
+
+def in_chains(entries: Iterable[Numbered]) -> list[list[Numbered]]:
+    """Groups the entries that each extend the one before. A conversation's stay in their order."""
+    chains: list[list[Numbered]] = []
+    latest: dict[str, list[Numbered]] = {}  # By conversation id.
+    for numbered in entries:
+        entry = numbered.entry
         chain = latest.get(entry.conversation_id)
-        is_repeat = chain and any(
-            e.calls[0].identity == c.identity for _, e in chain if e.calls for c in entry.calls[:1]
-        )
-        if chain and not is_repeat and _extends(chain[-1][1], entry):
-            chain.append((line, entry))
+        if chain and _extends(chain[-1].entry, entry) and not _repeats(chain, entry):
+            chain.append(numbered)
         else:
-            chains.append([(line, entry)])
+            chains.append([numbered])
             latest[entry.conversation_id] = chains[-1]
     return chains
 
 
 def joined(entries: list[Entry]) -> Entry:
+    """Makes one entry of a chain: the last one's messages, with the calls of all."""
     return replace(entries[-1], calls=[call for entry in entries for call in entry.calls])
 
 
+def _repeats(chain: list[Numbered], entry: Entry) -> bool:
+    return any(each.entry.calls[0].identity == entry.calls[0].identity for each in chain)
+
+
 def _extends(earlier: Entry, entry: Entry) -> bool:
-    if not (
-        _is_plain(earlier) and _is_plain(entry) and len(earlier.messages) <= entry.calls[0].sent
-    ):
+    if not _is_plain(earlier) or not _is_plain(entry):
+        return False
+    if len(earlier.messages) > entry.calls[0].sent:
         return False
     if (earlier.tools, earlier.user, earlier.tags) != (entry.tools, entry.user, entry.tags):
         return False
@@ -40,6 +51,7 @@ def _extends(earlier: Entry, entry: Entry) -> bool:
 
 
 def _is_plain(entry: Entry) -> bool:
+    """Tells whether the entry is one successful chat call, with its whole request and its reply."""
     if len(entry.calls) != 1 or entry.is_summary or entry.is_chained:
         return False
     [call] = entry.calls

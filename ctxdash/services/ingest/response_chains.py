@@ -13,6 +13,7 @@ def link_key(project: Project, response_id: str) -> str:
 
 
 def earlier_call(project: Project, entry: Entry) -> Call | None:
+    """Finds the stored call whose history and reply the entry continues."""
     if not entry.is_chained:
         return None
     calls = Call.objects.filter(project=project)
@@ -24,7 +25,7 @@ def earlier_call(project: Project, entry: Entry) -> Call | None:
 
 
 def conversation_of_later_call(project: Project, entry: Entry) -> Conversation | None:
-    """A log may run newest first."""
+    """Finds the conversation of a stored call that continues this one: a log may run newest first."""
     if not (key := link_key(project, entry.calls[0].response_id)):
         return None
     later = Call.objects.filter(previous_key=key, previous_key__gt="").order_by("-pk").first()
@@ -32,24 +33,20 @@ def conversation_of_later_call(project: Project, entry: Entry) -> Conversation |
 
 
 def with_history(entry: Entry, digests: list[str], earlier: Call) -> tuple[Entry, list[str]]:
-    """Stand-ins for the stored messages go before the new input, and after any instructions."""
-    rows = {
-        row.position: row
-        for row in earlier.conversation.messages.only(
-            "conversation", "position", "role", "kind", "digest"
-        )
-    }
+    """Adds the history that the provider held to the entry, and to its digests.
+
+    Stand-ins for the stored messages go before the new input, and after any instructions.
+    """
+    stored = earlier.conversation.messages.only(
+        "conversation", "position", "role", "kind", "digest"
+    )
+    rows = {row.position: row for row in stored}
     positions = [*ranges.positions_of(earlier.ranges), earlier.reply_position]
-    held = [rows[at] for at in positions if at is not None and rows[at].role != "instructions"]
-    at = int(bool(entry.messages) and entry.messages[0].role == "instructions")
-    messages = [
-        *entry.messages[:at],
-        *(Message(r.role, Kind(r.kind)) for r in held),
-        *entry.messages[at:],
-    ]
-    calls = [replace(call, sent=call.sent + len(held)) for call in entry.calls]
-    return replace(entry, messages=messages, calls=calls), [
-        *digests[:at],
-        *(r.digest for r in held),
-        *digests[at:],
-    ]
+    history = [rows[at] for at in positions if at is not None and rows[at].role != "instructions"]
+    start = 1 if entry.messages and entry.messages[0].role == "instructions" else 0
+
+    stand_ins = [Message(row.role, Kind(row.kind)) for row in history]
+    messages = [*entry.messages[:start], *stand_ins, *entry.messages[start:]]
+    digests = [*digests[:start], *(row.digest for row in history), *digests[start:]]
+    calls = [replace(call, sent=call.sent + len(history)) for call in entry.calls]
+    return replace(entry, messages=messages, calls=calls), digests

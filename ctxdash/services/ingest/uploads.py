@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import astuple
 from typing import IO, Any
 
 from django.utils import timezone
@@ -21,6 +20,7 @@ _ENDED = (Upload.State.DONE, Upload.State.FAILED, Upload.State.CANCELLED)
 
 
 def start_upload(upload: Upload, file: IO[bytes]) -> Upload:
+    """Copies the file into the data folder, and queues its import."""
     upload.path.parent.mkdir(mode=0o700, exist_ok=True)
     with upload.path.open("wb") as copy:
         shutil.copyfileobj(file, copy)
@@ -30,6 +30,7 @@ def start_upload(upload: Upload, file: IO[bytes]) -> Upload:
 
 
 def map_columns(upload: Upload, options: dict[str, Any]) -> None:
+    """Queues again an upload that was waiting to be told its columns."""
     Upload.objects.filter(pk=upload.pk).filter(header__isnull=False).update(
         options=upload.options | options,
         header=None,
@@ -40,7 +41,7 @@ def map_columns(upload: Upload, options: dict[str, Any]) -> None:
 
 
 def cancel_upload(upload: Upload) -> None:
-    """The calls that it has brought in so far stay."""
+    """Stops the import and deletes its file. The calls that it has brought in so far stay."""
     stopped = Upload.objects.filter(pk=upload.pk).exclude(state=Upload.State.DONE)
     stopped.update(state=Upload.State.CANCELLED, header=None)
     upload.path.unlink(missing_ok=True)
@@ -49,18 +50,21 @@ def cancel_upload(upload: Upload) -> None:
 def run_upload(pk: int) -> None:
     if lease := jobs.claim(Upload, pk):
         lease.carry_out(_import)
-        if not Upload.objects.filter(pk=pk).exclude(header__isnull=True, state__in=_ENDED).exists():
+        needs_its_file = Upload.objects.filter(pk=pk).exclude(header__isnull=True, state__in=_ENDED)
+        if not needs_its_file.exists():
             lease.job.path.unlink(missing_ok=True)
 
 
 def _import(lease: jobs.Lease[Upload]) -> None:
-    """Importing is safe to repeat, so a worker that takes over starts from the top."""
-    upload, problems = lease.job, list[Any]()
+    """Imports the file. That is safe to repeat, so a worker that takes over starts from the top."""
+    upload = lease.job
+    problems: list[tuple[int, str]] = []  # Lines and causes.
     if upload.attempts > _MOST_ATTEMPTS or not upload.path.exists():
         raise jobs.GaveUp("The file is gone, or its worker kept stopping. Upload it again.")
 
     def note(problem: Problem) -> None:
-        problems.extend([astuple(problem)] * (len(problems) < _PROBLEMS_LISTED))
+        if len(problems) < _PROBLEMS_LISTED:
+            problems.append((problem.line, problem.cause))
 
     with upload.path.open("rb") as file:
 
@@ -70,8 +74,14 @@ def _import(lease: jobs.Lease[Upload]) -> None:
                 yield item
 
         try:
-            tally = ingest(upload.project, items(), note, upload.model, upload.created_at)
+            counts = ingest(
+                upload.project,
+                items(),
+                note,
+                default_model=upload.model,
+                begun_at=upload.created_at,
+            )
         except UnknownColumns as error:
             lease.write(header=error.header._asdict() if error.header.names else None)
             raise jobs.GaveUp(f"Line {error.header.line}: {error}.") from None
-    lease.write(report={"tally": import_report.as_stored(tally), "problems": problems})
+    lease.write(report={"tally": import_report.as_stored(counts), "problems": problems})

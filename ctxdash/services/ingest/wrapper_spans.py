@@ -1,48 +1,60 @@
-"""Counts each traced call once, whichever batch brings the spans that repeat it."""
+"""Counts each traced call once, whichever batch brings the spans that repeat it.
+
+A framework's span and the SDK's span beneath it often describe the same call. The innermost is the
+call, and those above it are wrappers. Spans go by the key that they would have as calls.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from django.db.models import QuerySet
+
 from ctxdash.formats.entry import Entry, LoggedCall
 from ctxdash.formats.provider_usage import ReportedUsage
 from ctxdash.formats.spans.span import Span, SpanBatch, SpanTree
-from ctxdash.services.ingest.recording import Recorder
+from ctxdash.services.ingest.amendments import Amender
 from ctxdash.store.models import Call, Project, Wrapper
 
 _KEYS_A_QUERY = 500
 
 
-def resolve_wrapper_spans(batch: SpanBatch, recorder: Recorder) -> list[Entry]:
-    """A span that was taken for a call is removed once the one beneath it arrives."""
-    project, tree = recorder.project, SpanTree(batch.spans)
+def resolve_wrapper_spans(project: Project, batch: SpanBatch, amender: Amender) -> list[Entry]:
+    """Returns the batch's calls, without the wrappers.
+
+    A stored span that was taken for a call is removed once the one beneath it arrives.
+    """
+    tree = SpanTree(batch.spans)
     spans = {project.call_key(identity): span for identity, span in tree.spans.items()}
+    parents, known = _with_earlier_batches(project, spans)
+
+    candidates = {key: key for key, span in spans.items() if span.entry}
+    wrappers = _calls_beneath(candidates | known, parents).keys() | known.keys()
+    calls = candidates.keys() - wrappers
+    wrapped = _wrapped_calls([key for key in candidates if key in calls], known, parents)
+
+    _give_usage_to_stored_calls(spans, wrapped, amender)
+    for keys in _in_batches(wrapped.keys() - known.keys()):
+        _remove_stored_wrappers(project.calls.filter(key__in=keys), spans, wrapped, amender)
+    _save_wrappers(project, {*wrapped, *parents} - calls, parents, wrapped)
+    return list(tree.calls({span.identity for key, span in spans.items() if key in wrappers}))
+
+
+def _with_earlier_batches(
+    project: Project, spans: dict[str, Span]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Gives each span's parent, stored ancestors included, and the call beneath each stored one."""
     parents = {
         key: project.call_key(span.parent_identity)
         for key, span in spans.items()
         if span.parent and not span.is_tool
     }
-    stored = _stored_with_ancestors(project, {*spans, *parents.values()})
-    parents |= {key: row.parent_key for key, row in stored.items() if row.parent_key}
-    known = {key: row.call_key for key, row in stored.items() if row.call_key}
-    candidates = {key: key for key, span in spans.items() if span.entry}
-    wrappers = _calls_beneath(candidates | known, parents).keys() | known.keys()
-    inner = {key: key for key in candidates if key not in wrappers}
-    beneath = _calls_beneath(inner | known, parents)
-    for key, call_key in known.items():
-        beneath[key].add(call_key)
-    sole = {key: calls.pop() if len(calls) == 1 else Wrapper.MANY for key, calls in beneath.items()}
-
-    for key in candidates.keys() & sole.keys():
-        if sole[key] not in spans and (entry := spans[key].entry) and entry.calls[0].reported:
-            recorder.fill_in_usage(sole[key], entry.calls[0])
-    for keys in _in_batches(sole.keys() - known.keys()):
-        outer_calls = project.calls.filter(key__in=keys)
-        for call in outer_calls:
-            if call.usage_source == Call.UsageSource.REPORTED:
-                _hand_down_usage(call, sole[call.key], spans, recorder)
-        recorder.forget(outer_calls)
-    _remember(project, {*sole, *parents} - inner.keys(), parents, sole)
-    return list(tree.calls({span.identity for key, span in spans.items() if key in wrappers}))
+    known = {}
+    for key, row in _stored_with_ancestors(project, {*spans, *parents.values()}).items():
+        if row.parent_key:
+            parents[key] = row.parent_key
+        if row.call_key:
+            known[key] = row.call_key
+    return parents, known
 
 
 def _stored_with_ancestors(project: Project, wanted: set[str]) -> dict[str, Wrapper]:
@@ -55,7 +67,10 @@ def _stored_with_ancestors(project: Project, wanted: set[str]) -> dict[str, Wrap
 
 
 def _calls_beneath(calls_at: dict[str, str], parents: dict[str, str]) -> dict[str, set[str]]:
-    """Two are enough to tell one from many, and stop a loop of parents."""
+    """Walks up from each span in `calls_at`, and lists its call under each ancestor.
+
+    It lists two at most: enough to tell one from many, and to stop a loop of parents.
+    """
     beneath: dict[str, set[str]] = defaultdict(set)
     for start, call in calls_at.items():
         key = parents.get(start)
@@ -65,26 +80,68 @@ def _calls_beneath(calls_at: dict[str, str], parents: dict[str, str]) -> dict[st
     return beneath
 
 
-def _hand_down_usage(outer: Call, key: str, spans: dict[str, Span], recorder: Recorder) -> None:
+def _wrapped_calls(
+    calls: list[str], known: dict[str, str], parents: dict[str, str]
+) -> dict[str, str]:
+    """Gives for each wrapper the one call beneath it, or else Wrapper.MANY."""
+    beneath = _calls_beneath({key: key for key in calls} | known, parents)
+    for key, call in known.items():
+        beneath[key].add(call)
+    return {key: found.pop() if len(found) == 1 else Wrapper.MANY for key, found in beneath.items()}
+
+
+def _give_usage_to_stored_calls(
+    spans: dict[str, Span], wrapped: dict[str, str], amender: Amender
+) -> None:
+    """Passes the usage that this batch's wrappers report to the calls of earlier batches."""
+    for key, span in spans.items():
+        wraps_an_earlier_call = key in wrapped and wrapped[key] not in spans
+        if wraps_an_earlier_call and span.entry and span.entry.calls[0].reported:
+            amender.fill_in_usage(wrapped[key], span.entry.calls[0])
+
+
+def _remove_stored_wrappers(
+    stored: QuerySet[Call], spans: dict[str, Span], wrapped: dict[str, str], amender: Amender
+) -> None:
+    """Removes wrappers that were stored as calls, after handing down their usage."""
+    for outer in stored:
+        if outer.usage_source == Call.UsageSource.REPORTED:
+            _hand_down_usage(outer, wrapped[outer.key], spans, amender)
+    amender.remove_wrappers(stored)
+
+
+def _hand_down_usage(outer: Call, key: str, spans: dict[str, Span], amender: Amender) -> None:
+    """Gives a stored wrapper's usage to the call `key`, whether stored or in this batch."""
     cost = outer.cost_usd if outer.cost_source == Call.CostSource.REPORTED else None
     reported = ReportedUsage(outer.usage, has_input=True, has_output=True, cost=cost)
     entry = spans[key].entry if key in spans else None
     if entry is None:
-        said = LoggedCall(
-            b"", 0, None, model=outer.model, reported=reported, raw_usage=outer.raw_usage
+        logged = LoggedCall(
+            identity=b"",
+            sent=0,
+            reply=None,
+            model=outer.model,
+            reported=reported,
+            raw_usage=outer.raw_usage,
         )
-        recorder.fill_in_usage(key, said)
+        amender.fill_in_usage(key, logged)
     elif (call := entry.calls[0]).reported is None and call.status == outer.status:
-        call.reported, call.raw_usage = reported, outer.raw_usage
+        call.reported = reported
+        call.raw_usage = outer.raw_usage
 
 
-def _remember(
-    project: Project, keys: set[str], parents: dict[str, str], sole: dict[str, str]
+def _save_wrappers(
+    project: Project, keys: set[str], parents: dict[str, str], wrapped: dict[str, str]
 ) -> None:
     Wrapper.objects.bulk_create(
         (
-            Wrapper(project=project, key=k, parent_key=parents.get(k, ""), call_key=sole.get(k, ""))
-            for k in keys
+            Wrapper(
+                project=project,
+                key=key,
+                parent_key=parents.get(key, ""),
+                call_key=wrapped.get(key, ""),
+            )
+            for key in keys
         ),
         update_conflicts=True,
         unique_fields=["project", "key"],

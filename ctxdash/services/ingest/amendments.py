@@ -1,0 +1,77 @@
+"""Changes stored rows when a later record brings what they lacked."""
+
+from collections import Counter
+
+from django.db.models import QuerySet
+
+from ctxdash.formats.entry import Entry, LoggedCall
+from ctxdash.lib.db_text import storable_json
+from ctxdash.services.costs.costing import reprice_conversation
+from ctxdash.services.costs.price_book import PriceBook
+from ctxdash.services.ingest import message_rows
+from ctxdash.services.ingest.call_rows import cost_as_logged, usage_and_source
+from ctxdash.store import bulk, rollups
+from ctxdash.store.models import Call, Project
+
+
+class Amender:
+    """Amends one project's stored rows, keeps the rollups equal to them, and counts them."""
+
+    def __init__(self, project: Project, book: PriceBook, default_model: str) -> None:
+        self._project = project
+        self._book = book
+        self._default_model = default_model
+        self.completed: Counter[str] = Counter()  # Stored rows, by what they gained.
+        self.shrunk: set[int] = set()  # The conversations that lost calls.
+
+    def fill_in_text(self, conversation_id: int, entry: Entry, digests: list[str]) -> None:
+        filled = message_rows.fill_in_text(self._project, conversation_id, entry, digests)
+        self.completed["text"] += filled
+
+    def fill_in_usage(self, key: str, outer: LoggedCall) -> None:
+        """Gives a stored call the usage that only a span above it reports."""
+        call = self._project.calls.filter(key=key, usage_source=Call.UsageSource.ESTIMATED).first()
+        if call is None or call.status != outer.status:
+            return
+        rollups.subtract([call])
+        call.usage, call.usage_source = usage_and_source(outer, call.breakdown)
+        call.raw_usage = storable_json(outer.raw_usage)
+        call.cost_usd, call.cost_source = cost_as_logged(outer)
+        call.model = call.model or outer.model
+        call.save()
+        rollups.add([call])
+        self.completed["usage"] += 1
+        reprice_conversation(call.conversation, self._book)
+
+    def fill_in_models(self, known: dict[str, Call], logged: dict[str, LoggedCall]) -> None:
+        """Names the model of the stored calls that had none, and prices them again."""
+        models = {}
+        for key, call in known.items():
+            if not call.model and (model := logged[key].model or self._default_model):
+                models[call.pk] = model
+        if not models:
+            return
+        calls = list(Call.objects.filter(pk__in=models))
+        rollups.subtract(calls)
+        for call in calls:
+            call.model = models[call.pk]
+        bulk.update(calls, ["model"])
+        rollups.add(calls)
+        self.completed["model"] += len(calls)
+        reprice_conversation(calls[0].conversation, self._book)
+
+    def remove_estimated(self, calls: list[Call]) -> None:
+        """Removes calls that are about to be recorded again, with reported usage."""
+        self._remove(Call.objects.filter(pk__in=[call.pk for call in calls]))
+        self.completed["usage"] += len(calls)
+
+    def remove_wrappers(self, calls: QuerySet[Call]) -> None:
+        """Removes calls that have turned out only to repeat a span beneath them."""
+        self.completed["wrapper"] += self._remove(calls)
+
+    def _remove(self, calls: QuerySet[Call]) -> int:
+        if found := list(calls):
+            rollups.subtract(found)
+            self.shrunk.update(call.conversation_id for call in found)
+            calls.delete()
+        return len(found)

@@ -1,0 +1,121 @@
+"""Makes a logged call's row, with estimates for what the log lacks."""
+
+from dataclasses import asdict, replace
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from ctxdash.formats.entry import Entry, LoggedCall
+from ctxdash.formats.trimming import Side, Trimming
+from ctxdash.lib.db_text import storable_json
+from ctxdash.prompts.breakdown import Breakdown
+from ctxdash.prompts.tool_schemas import Tools
+from ctxdash.providers.usage import Status, Usage
+from ctxdash.services.costs.price_book import PriceBook
+from ctxdash.services.ingest import response_chains
+from ctxdash.store.models import Call, Project
+
+# A stream that breaks off has reported only its first token or so.
+_UNREPORTED_OUTPUT = 20
+
+
+class CallBuilder:
+    """Makes the rows of one project's calls."""
+
+    def __init__(self, project: Project, book: PriceBook, default_model: str) -> None:
+        self._project = project
+        self._book = book
+        self._default_model = default_model
+        self._toolset_ids: dict[bytes, int] = {}  # By fingerprint.
+
+    def build(self, logged: LoggedCall, entry: Entry, sizes: Breakdown, now: datetime) -> Call:
+        """Makes an unsaved row, which has yet to be placed in a conversation and priced."""
+        if logged.trimming and logged.trimming.sent:
+            sizes = logged.trimming.sent
+        usage, source = usage_and_source(logged, sizes)
+        cost, cost_source = cost_as_logged(logged)
+        call = Call(
+            project=self._project,
+            external_id=logged.id,
+            timestamp=logged.timestamp or now,
+            is_dated=logged.timestamp is not None,
+            user=entry.user,
+            tags=entry.tags,
+            model=logged.model or self._default_model,
+            provider=logged.provider,
+            service_tier=logged.service_tier,
+            status=logged.status,
+            http_status=logged.http_status,
+            error_code=logged.error_code,
+            latency_ms=logged.latency_ms,
+            ttft_ms=logged.ttft_ms,
+            usage_source=source,
+            raw_usage=storable_json(logged.raw_usage),
+            cost_usd=cost,
+            cost_source=cost_source,
+            toolset_id=self._toolset_id(entry.tools),
+            lost_messages=logged.lost_messages,
+            response_key=response_chains.link_key(self._project, logged.response_id),
+            previous_key=response_chains.link_key(self._project, entry.previous_response_id),
+            **asdict(usage),
+            **_trim_columns(logged.trimming, sizes),
+        )
+        call.breakdown = sizes
+        if logged.overflow is not None:
+            limit = self._book.input_limit(call.model, call.provider)
+            call.overflow = logged.overflow.completed(limit, sizes.total)
+        return call
+
+    def _toolset_id(self, tools: Tools) -> int | None:
+        """Gives the id of these tools' row, which it creates if they are new."""
+        if tools.sizes and tools.fingerprint not in self._toolset_ids:
+            row, _ = self._project.toolsets.get_or_create(
+                digest=self._project.digest(tools.fingerprint), defaults={"sizes": tools.sizes}
+            )
+            self._toolset_ids[tools.fingerprint] = row.pk
+        return self._toolset_ids.get(tools.fingerprint)
+
+
+def cost_as_logged(call: LoggedCall) -> tuple[Decimal | None, str]:
+    """Gives the cost that the log itself states, if any, and its source."""
+    if call.reported and call.reported.cost is not None:
+        return call.reported.cost, Call.CostSource.REPORTED
+    if call.exported_cost:  # Other tools write 0 for a model that they don't know.
+        return call.exported_cost, Call.CostSource.EXPORTED
+    return None, ""
+
+
+def _trim_columns(trimming: Trimming | None, sizes: Breakdown) -> dict[str, Any]:
+    if trimming is None:
+        return {}
+    if trimming.tokens_before is None:
+        after = None
+    elif trimming.tokens_after is not None:
+        after = trimming.tokens_after
+    elif trimming.side == Side.POLICY:
+        after = sizes.total
+    else:
+        after = trimming.tokens_before
+    return {
+        "side": trimming.side,
+        "policy_version": trimming.version,
+        "tokens_before": trimming.tokens_before,
+        "tokens_after": after,
+        "trim_reasons": trimming.reasons or None,
+    }
+
+
+def usage_and_source(call: LoggedCall, sizes: Breakdown) -> tuple[Usage, str]:
+    """Gives the reported usage, with estimates for whatever wasn't reported, and its source."""
+    reported = call.reported
+    if reported and reported.has_input and reported.has_output and call.status == Status.OK:
+        return reported.usage, Call.UsageSource.REPORTED
+    written = call.reply.content_tokens if call.reply else 0
+    if not reported or not (reported.has_input or reported.has_output):
+        was_refused = call.status == Status.ERROR and not written
+        estimate = Usage() if was_refused else Usage(sizes.total, written)
+        return estimate, Call.UsageSource.ESTIMATED
+    usage = reported.usage
+    if not reported.has_output or written > usage.output_tokens + _UNREPORTED_OUTPUT:
+        usage = replace(usage, output_tokens=written)
+    return replace(usage, input_tokens=usage.input_tokens or sizes.total), Call.UsageSource.PARTIAL

@@ -1,0 +1,86 @@
+"""Numbers the turns of an entry's messages, in step with those already stored."""
+
+from dataclasses import dataclass
+
+from django.db.models import F
+
+from ctxdash.formats import Entry
+from ctxdash.prompts.messages import Kind
+from ctxdash.store.models import Conversation
+
+
+@dataclass(slots=True)
+class Placed:
+    """A message of an entry, as its conversation holds it."""
+
+    position: int
+    kind: Kind
+    tokens: int
+    is_summary: bool
+    turn: int
+    chunks: list[int]
+    is_reask: bool = False
+
+    @property
+    def is_history(self) -> bool:
+        return self.kind != Kind.SYSTEM and not self.is_summary
+
+    @property
+    def starts_a_turn(self) -> bool:
+        return self.kind == Kind.USER and not self.is_summary
+
+
+def number_turns(placed: list[Placed], stored_count: int, turns_so_far: int) -> None:
+    """Sets the turn of each new message.
+
+    It counts on from the stored messages, so an app's own window doesn't restart the count.
+    """
+    turn = _turn_before(placed, stored_count, default=turns_so_far)
+    for place in placed:
+        if place.position >= stored_count:
+            if place.starts_a_turn:
+                turn += 1
+            place.turn = turn
+        elif place.is_history:
+            turn = place.turn
+
+
+def _turn_before(placed: list[Placed], stored_count: int, default: int) -> int:
+    """Counts back from the first stored message of the history to the turn before the entry."""
+    turns_started = 0
+    for place in placed:
+        if place.starts_a_turn:
+            turns_started += 1
+        if place.is_history and place.position < stored_count:
+            return place.turn - turns_started
+    return default
+
+
+def make_room_for_earlier_turns(
+    conversation: Conversation, entry: Entry, placed: list[Placed]
+) -> None:
+    """Moves every turn up, if the entry has turns before the first.
+
+    A log that runs newest first keeps finding turns before what it took for the first.
+    """
+    shift = 1 - min((place.turn for place in placed if place.starts_a_turn), default=1)
+    moment = entry.calls[-1].timestamp
+    if shift > 0 and moment and moment < conversation.last_call_at:
+        conversation.messages.update(turn=F("turn") + shift)
+        conversation.calls.update(turn=F("turn") + shift)
+        conversation.turns += shift
+        for place in placed:
+            place.turn += shift
+
+
+def turn_of(placed: list[Placed], sent: int, conversation: Conversation) -> int:
+    """Gives the turn of the call that sent the first `sent` messages.
+
+    With no request logged, it is the next turn.
+    """
+    if not sent and len(placed) <= 1:
+        return conversation.turns + 1
+    for at in reversed(range(sent)):
+        if placed[at].kind != Kind.SYSTEM:
+            return max(1, placed[at].turn)
+    return 1
