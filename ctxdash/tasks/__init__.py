@@ -3,8 +3,10 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
 
-from celery import Celery
+from celery import Celery, Task
 from django.conf import settings
 from django.db import close_old_connections
 
@@ -22,22 +24,20 @@ RUNNERS: dict[type[Job], Callable[[int], None]] = {
     Upload: run_upload,
 }
 
+_PROBE_SECONDS = 5
+
 logger = logging.getLogger(__name__)
 
 app = Celery("ctxdash")
 app.config_from_object("django.conf:settings", namespace="CELERY")
-app.conf.beat_schedule = {
-    "upkeep": {"task": "ctxdash.upkeep", "schedule": 3600, "options": {"expires": 3600}}
-}
-
-_PROBE_SECONDS = 5
-_probe = (0.0, False)  # Until when it holds, and whether the broker was down.
 
 
 @app.task(name="ctxdash.job")
 def run_job(kind: str, pk: int) -> None:
+    """Runs a job. `kind` is the name of its model's class."""
+    runners = {model.__name__: run for model, run in RUNNERS.items()}
     try:
-        next(run for model, run in RUNNERS.items() if model.__name__ == kind)(pk)
+        runners[kind](pk)
     finally:
         close_old_connections()
 
@@ -50,27 +50,36 @@ def upkeep() -> None:
         close_old_connections()
 
 
-def is_broker_down() -> bool:
-    """Looks at most every few seconds, as every page asks."""
-    global _probe
-    if settings.CELERY_BROKER_URL.startswith("sqla+"):
-        return False
-    if time.monotonic() > _probe[0]:
-        try:
-            with app.connection_for_write(connect_timeout=1) as broker:
-                broker.ensure_connection(max_retries=0)
-            is_down = False
-        except Exception:
-            is_down = True
-        _probe = (time.monotonic() + _PROBE_SECONDS, is_down)
-    return _probe[1]
-
-
 def send(job: Job) -> None:
-    """If the broker is down, the job waits in the database until a worker looks for it."""
+    """Asks a worker to run the job. If the broker is down, a worker finds it later by itself."""
+    publish(run_job, type(job).__name__, job.pk)
+
+
+def publish(task: Task, *arguments: object, **options: Any) -> bool:
+    """Hands a task to the broker without waiting for one that is down. Tells whether it went."""
     if is_broker_down():
-        return
+        return False
     try:
-        run_job.apply_async((type(job).__name__, job.pk), retry=False)
+        task.apply_async(arguments, retry=False, **options)
     except Exception as error:
-        logger.warning("Job %s is waiting for the broker: %s", job.pk, type(error).__name__)
+        logger.warning("%s%s waits for the broker: %s", task.name, arguments, type(error).__name__)
+        return False
+    return True
+
+
+def is_broker_down() -> bool:
+    """Tells whether the broker can't be reached. Every page asks, so an answer is kept a while."""
+    if settings.CELERY_BROKER_URL.startswith("sqla+"):  # The embedded broker is only a file.
+        return False
+    return not _can_connect(period=time.monotonic() // _PROBE_SECONDS)
+
+
+@lru_cache(maxsize=1)
+def _can_connect(period: float) -> bool:
+    """Tries the broker, once for each value of `period`."""
+    try:
+        with app.connection_for_write(connect_timeout=1) as broker:
+            broker.ensure_connection(max_retries=0)
+    except Exception:
+        return False
+    return True

@@ -14,14 +14,14 @@ from tests.conftest import needed
 from tests.system.conftest import wait_for
 
 START_A_SWEEP = """
-from ctxdash.services import sweeps
+from ctxdash.services.tune import sweeps
 from ctxdash.store.selection import Selection
 from ctxdash.tasks import send
 send(sweeps.start_sweep(Selection(Project.objects.get()), ""))
 """
 START_EACH_JOB_TWICE = """
 import io
-from ctxdash.services import uploads
+from ctxdash.services.ingest import uploads
 from ctxdash.services.recall import runs, scenarios
 from ctxdash.tasks import send
 from ctxdash.trim import Policy
@@ -82,7 +82,7 @@ def test_on_redis_one_of_two_workers_finishes_a_killed_ones_job(ctxdash, start_w
     assert_sweep_ends_at_the_second_attempt(ctxdash)
 
 
-def test_on_redis_two_workers_do_each_job_once_and_beat_applies_retention(
+def test_on_redis_two_workers_do_each_job_once_and_upkeep_applies_retention(
     provider, ctxdash, start_workers, tmp_path
 ):
     ctxdash.run("import", "--keep-text", write_lines(tmp_path / "log.jsonl", textbook_chat(2)))
