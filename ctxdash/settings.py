@@ -20,6 +20,7 @@ def _listed(variable: str) -> list[str]:
 
 
 def _stored_secret(path: Path) -> str:
+    """Reads the secret key from `path`, after making one on the first start."""
     if not path.exists():
         # A link appears whole or not at all, so two first starts agree on one secret.
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
@@ -145,26 +146,29 @@ AUTHENTICATION_BACKENDS = [
     "axes.backends.AxesStandaloneBackend",
     "django.contrib.auth.backends.ModelBackend",
 ]
-AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, timedelta(minutes=15)
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]  # Or a stranger could lock the admin out.
-AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_ON_SUCCESS = True
+AXES_DISABLE_ACCESS_LOG = True
 AXES_LOCKOUT_TEMPLATE = "locked_out.html"
 
-if os.environ.get("CTXDASH_HTTPS", "").lower() in (
-    "1",
-    "true",
-    "yes",
-):  # Behind a proxy that ends TLS.
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+# Behind a proxy that ends TLS.
+if os.environ.get("CTXDASH_HTTPS", "").lower() in ("1", "true", "yes"):
+    SESSION_COOKIE_SECURE = True
+    CSRF_COOKIE_SECURE = True
+    SECURE_SSL_REDIRECT = True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_REDIRECT_EXEMPT = ["^healthz$"]
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
-    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    SECURE_HSTS_PRELOAD = True
 
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
 LOCALE_PATHS = [LOCALE_FOLDER]
-LANGUAGE_COOKIE_NAME, LANGUAGE_COOKIE_AGE = "ctxdash_language", 365 * 24 * 3600
+LANGUAGE_COOKIE_NAME = "ctxdash_language"
+LANGUAGE_COOKIE_AGE = 365 * 24 * 3600
 USE_TZ = True
 TIME_ZONE = os.environ.get("CTXDASH_TIME_ZONE") or "UTC"
 

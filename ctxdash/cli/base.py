@@ -48,7 +48,7 @@ class Command(BaseCommand):
 
 
 def notice(text: str) -> None:
-    """To standard error, around any progress bar, with no control character of a user's."""
+    """Prints to standard error, around any progress bar, with no control character of a user's."""
     if sys.stderr.isatty():
         tqdm.write(printable(text), file=sys.stderr)
     else:
@@ -61,7 +61,7 @@ def printable(text: str) -> str:
 
 @contextmanager
 def opened(name: str) -> Iterator[IO[bytes]]:
-    """A file, or standard input for -, as a stream that can seek."""
+    """Opens a file, or standard input for -, as a stream that can seek."""
     with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
         if file.seekable():
             yield file
@@ -72,7 +72,7 @@ def opened(name: str) -> Iterator[IO[bytes]]:
 
 
 def progress(**options: Any) -> "tqdm[Any]":
-    """A bar on a terminal; in a log, a line every few seconds of a long job."""
+    """Shows progress: a bar on a terminal; in a log, a line every few seconds of a long job."""
     if not sys.stderr.isatty():
         line = "{desc} {percentage:.0f}%, {remaining} left\n"
         options |= {"delay": 2, "mininterval": 2, "bar_format": line}
@@ -90,6 +90,7 @@ def model_name(text: str) -> str:
 
 
 def existing_project(name: str) -> Project | None:
+    """Finds the project, and warns if it has no calls or only synthetic ones."""
     project = Project.objects.filter(name=name).first()
     if project is None or not project.conversations.exists():
         others = Project.objects.filter(conversations__is_test=False).distinct()
@@ -101,16 +102,17 @@ def existing_project(name: str) -> Project | None:
 
 
 def check_model(project: Project | None, model: str) -> None:
-    if (
-        project
-        and model
-        and not (calls := project.calls.filter(PRODUCTION)).filter(model=model).exists()
-    ):
+    """Refuses a model that the project never called, and lists those that it did."""
+    if not project or not model:
+        return
+    calls = project.calls.filter(PRODUCTION)
+    if not calls.filter(model=model).exists():
         known = calls.order_by("model").values_list("model", flat=True).distinct()[:20]
         raise CommandError(f"No call is to {model!r}. Models: {', '.join(known) or 'none'}.")
 
 
 def project_for_traffic(name: str) -> Project:
+    """Finds or creates a project for real calls. The demo's is refused."""
     project = ensure_project(name)
     if project.synthetic:
         raise CommandError(f"{name!r} holds synthetic demo data; choose another with --project.")
@@ -132,7 +134,7 @@ def add_policy_arguments(parser: ArgumentParser) -> None:
 
 
 def policy_from(options: Mapping[str, Any]) -> Policy | None:
-    """None when no policy flag was given."""
+    """Builds the policy that the flags describe, or gives None when no policy flag was given."""
     given = {name: options[name] for name in POLICY_FIELDS if options[name] is not None}
     try:
         return Policy(**given) if given else None

@@ -64,6 +64,7 @@ def _run(arguments: list[str]) -> None:
 
 
 def _migrate() -> None:
+    """Applies any new migrations, one process at a time."""
     with (settings.HOME / "migrate.lock").open("w") as lock:
         locks.lock(lock, locks.LOCK_EX)
         executor = MigrationExecutor(connection)

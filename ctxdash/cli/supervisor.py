@@ -9,7 +9,10 @@ _RESTART_SECONDS = 2
 
 
 def keep_a_worker_running() -> None:
-    """The worker exits when its standard input closes, so it can't outlive even `kill -9` of us."""
+    """Starts a worker, and starts it again whenever it exits.
+
+    The worker exits when its standard input closes, so it can't outlive even `kill -9` of us.
+    """
 
     def supervise() -> None:
         command = [sys.executable, "-m", "ctxdash", "worker", "--until-stdin-closes"]

@@ -1,6 +1,5 @@
 """Loads generated traffic into a project of its own."""
 
-from itertools import count
 from typing import Any
 
 from django.db import transaction
@@ -27,15 +26,25 @@ def demo_project() -> Project | None:
 
 @transaction.atomic  # An interrupted load leaves nothing, so the next start loads it whole.
 def load_demo(conversations: int = 300) -> Project:
-    taken = set(Project.objects.values_list("name", flat=True))
-    name = next(name for n in count(1) if (name := f"demo-{n}" if n > 1 else "demo") not in taken)
-    project = ensure_project(name, keep_text=True, synthetic=True)
+    project = ensure_project(_unused_name(), keep_text=True, synthetic=True)
     now = timezone.now()
-    activate(project, POLICY, 50, author="ctxdash", note=gettext_noop("The demo's roll-out"))
+    activate(
+        project, POLICY, rollout_pct=50, author="ctxdash", note=gettext_noop("The demo's roll-out")
+    )
     project.policy_versions.filter(number=1).update(created_at=now - 3 * ROLLED_OUT)
     project.policy_versions.filter(number=2).update(created_at=now - ROLLED_OUT)
     ingest(project, enumerate(map(_entry, generate_transcripts(now, conversations))), _fail)
     return project
+
+
+def _unused_name() -> str:
+    taken = set(Project.objects.values_list("name", flat=True))
+    name = "demo"
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"demo-{number}"
+    return name
 
 
 def _entry(transcript: dict[str, Any]) -> Entry:
@@ -45,13 +54,19 @@ def _entry(transcript: dict[str, Any]) -> Entry:
     for call, (sizes, result, times) in zip(entry.calls, sent, strict=True):
         call.ttft_ms, call.latency_ms = times
         if "is_trimmed" in transcript:
-            tokens = (result.tokens_before, result.tokens_after)
-            call.trimming = Trimming(side, None, *tokens, result.reasons, sizes)
+            call.trimming = Trimming(
+                side=side,
+                version=None,
+                tokens_before=result.tokens_before,
+                tokens_after=result.tokens_after,
+                reasons=result.reasons,
+                sent=sizes,
+            )
     return entry
 
 
 def start_demo_jobs(project: Project) -> None:
-    """Both are real, and need no model."""
+    """Queues a sweep and a recall run. Both are real, and need no model."""
     start_sweep(Selection(project), scope="")
     policies = [Policy(strategy) for strategy in ("window", "summary", "selective", "layered")]
     start_run(new_run(project, suite_of(project), policies, author="ctxdash"))

@@ -22,7 +22,7 @@ _OPENING = 2  # Messages, by which a conversation with no id is known.
 
 
 class ErasureGuard:
-    """What work that began at `begun_at` may not store."""
+    """Keeps work that began at `begun_at` from storing what has been erased or pruned since."""
 
     def __init__(self, project: Project, begun_at: datetime) -> None:
         self._project = project
@@ -31,26 +31,30 @@ class ErasureGuard:
         )
 
     def reason_for(self, entry: Entry) -> str:
-        if self._erased and self._erased & {_digest(self._project, *n) for n in self._names(entry)}:
+        """Says why the entry must be skipped, or gives "" if it may be stored."""
+        if self._erased and not self._erased.isdisjoint(self._digests(entry)):
             return gettext_noop("erased while this was being imported")
         if entry.calls and not self.without_pruned(entry).calls:
             return gettext_noop("older than the detail that the project keeps")
         return ""
 
     def without_pruned(self, entry: Entry) -> Entry:
-        """The totals may hold such calls already."""
+        """Drops the calls from before what retention has pruned. The totals may hold them already."""
         if not (until := self._project.pruned_until):
             return entry
         return replace(
             entry, calls=[c for c in entry.calls if not c.timestamp or c.timestamp > until]
         )
 
-    def _names(self, entry: Entry) -> Iterator[tuple[str, str]]:
-        yield "conversation", entry.conversation_id or entry.fallback_id
-        yield "user", entry.user
+    def _digests(self, entry: Entry) -> Iterator[str]:
+        """Gives each digest under which the entry could have been erased."""
+        project = self._project
+        yield _digest(project, "conversation", entry.conversation_id or entry.fallback_id)
+        yield _digest(project, "user", entry.user)
         if not entry.conversation_id:
-            said = islice((m for m in entry.messages if m.kind != Kind.SYSTEM), _OPENING)
-            yield "opening", "".join(self._project.digest(m.fingerprint) for m in said)
+            history = (message for message in entry.messages if message.kind != Kind.SYSTEM)
+            opening = [project.digest(each.fingerprint) for each in islice(history, _OPENING)]
+            yield _digest(project, "opening", "".join(opening))
 
 
 def conversations_of_user(project: Project, user: str) -> QuerySet[Conversation]:
@@ -68,7 +72,7 @@ def erase_user(project: Project, user: str) -> int:
 
 @transaction.atomic
 def erase(project: Project, conversations: QuerySet[Conversation]) -> int:
-    """Their calls leave the totals too. Gives how many there were."""
+    """Erases the conversations, and returns their number. Their calls leave the totals too."""
     locked(project)
     found = list(conversations)
     ids = {conversation.pk for conversation in found}
@@ -76,17 +80,22 @@ def erase(project: Project, conversations: QuerySet[Conversation]) -> int:
     project.sweeps.filter(pk__in=[pk for pk, sample in samples if ids & {*sample}]).delete()
     for conversation in found:
         rollups.subtract(conversation.calls.all())
-        Erasure.objects.create(
-            project=project, digest=_digest(project, "conversation", conversation.name)
-        )
-        said = conversation.messages.exclude(kind=Kind.SYSTEM).order_by("position")
-        if opening := "".join(said.values_list("digest", flat=True)[:_OPENING]):
-            Erasure.objects.create(project=project, digest=_digest(project, "opening", opening))
+        _note_erasure(project, conversation)
         remove_scenarios([conversation.pk])
         conversation.delete()
     note_revision(project)
     transaction.on_commit(scrub)
     return len(found)
+
+
+def _note_erasure(project: Project, conversation: Conversation) -> None:
+    """Stores the digests by which an ErasureGuard will know the conversation."""
+    Erasure.objects.create(
+        project=project, digest=_digest(project, "conversation", conversation.name)
+    )
+    history = conversation.messages.exclude(kind=Kind.SYSTEM).order_by("position")
+    if opening := "".join(history.values_list("digest", flat=True)[:_OPENING]):
+        Erasure.objects.create(project=project, digest=_digest(project, "opening", opening))
 
 
 @transaction.atomic
@@ -100,26 +109,33 @@ def erase_project(project: Project) -> None:
 
 
 def remove_scenarios(conversations: Iterable[int]) -> None:
-    """Those made from their text, and the runs that hold copies."""
+    """Deletes the scenarios made from the conversations' text, and the runs that hold copies."""
     OwnScenario.objects.filter(source__in=conversations).delete()
     RecallRun.objects.filter(sources__in=conversations).delete()
 
 
 def scrub(*, at_any_size: bool = False) -> None:
-    """SQLite zeroes what is deleted, but its log and the gaps in its pages can hold older copies."""
+    """Clears what was erased from the database's files.
+
+    SQLite zeroes what is deleted, but its log and the gaps in its pages can hold older copies.
+    """
     waiting = list(Erasure.objects.filter(is_scrubbed=False).values_list("pk", flat=True))
-    if waiting and (connection.vendor != "sqlite" or _rebuilt(at_any_size)):
+    if waiting and (connection.vendor != "sqlite" or _rebuild_sqlite(at_any_size)):
         Erasure.objects.filter(pk__lte=max(waiting)).update(is_scrubbed=True)
 
 
-def _rebuilt(at_any_size: bool) -> bool:
+def _rebuild_sqlite(at_any_size: bool) -> bool:
+    """Rewrites the file and empties its log. Tells whether both were done."""
     try:
         with connection.cursor() as cursor:
             cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
-            if may_rebuild := cursor.fetchone()[0] <= _REBUILT_AT_ONCE or at_any_size:
+            size = cursor.fetchone()[0]
+            may_rebuild = at_any_size or size <= _REBUILT_AT_ONCE
+            if may_rebuild:
                 cursor.execute("VACUUM")
             cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            return may_rebuild and not cursor.fetchone()[0]
+            was_busy = cursor.fetchone()[0]
+            return may_rebuild and not was_busy
     except OperationalError:  # Busy or full. The hourly upkeep tries again.
         return False
 

@@ -29,7 +29,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "�
 
 
 def with_conversation(calls: QuerySet[Call]) -> QuerySet[Any]:
-    return calls.annotate(thread=F("conversation__name"))
+    """Adds to each call its conversation's name, which `call_row` needs."""
+    return calls.annotate(conversation_name=F("conversation__name"))
 
 
 def call_rows(calls: QuerySet[Call]) -> Iterator[dict[str, Any]]:
@@ -39,7 +40,7 @@ def call_rows(calls: QuerySet[Call]) -> Iterator[dict[str, Any]]:
 def call_row(call: Any) -> dict[str, Any]:
     return {name: getattr(call, name) for name in COLUMNS} | {
         "id": str(call),
-        "conversation_id": call.thread,
+        "conversation_id": call.conversation_name,
         "timestamp": _utc(call.timestamp),
         **{name: getattr(call, name) or None for name in ("model", "cost_source", "user", "side")},
     }

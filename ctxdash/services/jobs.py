@@ -29,65 +29,73 @@ class Stopped(BaseException):
 
 
 class GaveUp(BaseException):
-    """Its message tells a person why."""
+    """The job can't be done. The message tells a person why."""
 
 
 class Lease(Generic[J]):
+    """One worker's hold on a job. It ends when the job is cancelled or claimed again."""
+
     def __init__(self, job: J) -> None:
-        self.job, self._checked = job, time.monotonic()
-        self._held = type(job)._default_manager.filter(pk=job.pk, attempts=job.attempts)
-        self._own = self._held.filter(state=Job.State.RUNNING)
+        self.job = job
+        self._checked = time.monotonic()
+        self._this_attempt = type(job)._default_manager.filter(pk=job.pk, attempts=job.attempts)
+        self._while_running = self._this_attempt.filter(state=Job.State.RUNNING)
 
     def write(self, **fields: object) -> None:
+        """Saves fields of the job, and a heartbeat. Raises Stopped if the job isn't ours any more."""
         self._checked = time.monotonic()
-        if not self._own.update(**{"heartbeat": timezone.now(), **fields}):
+        if not self._while_running.update(**{"heartbeat": timezone.now(), **fields}):
             raise Stopped
 
     def is_still_ours(self) -> bool:
-        return self._own.exists()
+        return self._while_running.exists()
 
     def check(self, **fields: object) -> None:
-        """Cheap enough for an inner loop."""
+        """Does as `write`, but only now and then, so it is cheap enough for an inner loop."""
         if time.monotonic() - self._checked > _CHECK_SECONDS:
             self.write(**fields)
 
     def sleep(self, seconds: float) -> None:
+        """Waits, and raises Stopped if the job is taken away meanwhile."""
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
             time.sleep(min(left, _CHECK_SECONDS))
             self.check()
 
     def carry_out(self, work: Callable[["Lease[J]"], None]) -> None:
+        """Runs `work`, and stores how it ended."""
         ended = threading.Event()
         threading.Thread(target=self._beat, args=[ended], daemon=True).start()
         try:
             work(self)
-            self._own.update(state=Job.State.DONE)
+            self._while_running.update(state=Job.State.DONE)
         except Stopped:
             pass
         except GaveUp as reason:
-            self._own.update(state=Job.State.FAILED, notices=[str(reason)])
+            self._while_running.update(state=Job.State.FAILED, notices=[str(reason)])
         except OperationalError:
             logger.warning("The database is busy; %s will resume.", self.job)
         except Exception as error:
             logger.exception("%s failed.", self.job)
             notice = f"{type(error).__name__}. The server's log has the details."
-            self._own.update(state=Job.State.FAILED, notices=[notice])
+            self._while_running.update(state=Job.State.FAILED, notices=[notice])
         finally:
             ended.set()
             with suppress(Error):
-                self._held.update(is_held=False)
+                self._this_attempt.update(is_held=False)
 
     def _beat(self, ended: threading.Event) -> None:
-        """From a thread, as one call to a model can outlast STALE_AFTER."""
+        """Renews the job's heartbeat. It runs in a thread, as a call to a model can outlast
+        STALE_AFTER.
+        """
         while not ended.wait(_BEAT_SECONDS):
             with suppress(Error):
-                self._held.filter(is_held=True).update(heartbeat=timezone.now())
+                self._this_attempt.filter(is_held=True).update(heartbeat=timezone.now())
         connection.close()
 
 
 def waiting(kind: type[J]) -> QuerySet[J]:
-    """Those that are due, and those whose worker has fallen silent."""
+    """Finds the jobs that are due, and those whose worker has fallen silent."""
     now = timezone.now()
     due = Q(state=Job.State.QUEUED, is_held=False, heartbeat__lte=now)
     silent = Q(state__in=Job.UNFINISHED, heartbeat__lt=now - STALE_AFTER)
@@ -100,8 +108,18 @@ def has_no_worker(job: Job) -> bool:
 
 @transaction.atomic
 def claim(kind: type[J], pk: int) -> Lease[J] | None:
-    taken = {"state": Job.State.RUNNING, "attempts": F("attempts") + 1, "heartbeat": timezone.now()}
-    if not waiting(kind).filter(pk=pk).update(is_held=True, **taken):
+    """Takes a waiting job. Returns None if it isn't waiting, as when another worker was first."""
+    taken = (
+        waiting(kind)
+        .filter(pk=pk)
+        .update(
+            state=Job.State.RUNNING,
+            is_held=True,
+            attempts=F("attempts") + 1,
+            heartbeat=timezone.now(),
+        )
+    )
+    if not taken:
         return None
     return Lease(kind._default_manager.get(pk=pk))
 

@@ -21,19 +21,24 @@ def start_policy(project: Project) -> None:
 def activate(
     project: Project, policy: Policy, rollout_pct: int | None, author: str, note: str = ""
 ) -> ProjectPolicy:
-    """Makes no version when nothing changes."""
+    """Makes the policy the project's active one, as a new version, unless nothing changes."""
     active, is_new = ProjectPolicy.objects.select_for_update().get_or_create(project=project)
     if is_new or (active.policy, active.rollout_pct) != (policy, rollout_pct):
         values = {**policy.as_dict(), "rollout_pct": rollout_pct}
         active = ProjectPolicy(pk=active.pk, project=project, version=active.version + 1, **values)
         active.save()
         last = project.policy_versions.first()
-        goes_on = last and last.policy == policy and last.has_holdout and active.has_holdout
-        values |= {
-            "number": active.version,
-            "series": last.series if last and goes_on else active.version,
-        }
-        PolicyVersion.objects.create(project=project, author=author, note=note, **values)
+        series = active.version
+        if last and last.policy == policy and last.has_holdout and active.has_holdout:
+            series = last.series  # Only the share has changed, so the comparison goes on.
+        PolicyVersion.objects.create(
+            project=project,
+            number=active.version,
+            series=series,
+            author=author,
+            note=note,
+            **values,
+        )
     project.active = active
     return active
 

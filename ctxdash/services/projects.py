@@ -1,3 +1,5 @@
+"""Creates and locks projects, and issues their API keys."""
+
 import hashlib
 import secrets
 import shlex
@@ -24,7 +26,10 @@ def ensure_project(name: str, **defaults: bool) -> Project:
 
 
 def locked(project: Project) -> Project:
-    """Its writers take turns. Inside a transaction; gives the row as it is now."""
+    """Locks the project until the transaction ends, and returns its row as it stands.
+
+    So a project's writers take turns.
+    """
     fresh = Project.objects.select_for_update().get(pk=project.pk)
     if _revisions.setdefault(fresh.pk, fresh.revision) != fresh.revision:
         _revisions[fresh.pk] = fresh.revision
@@ -33,13 +38,13 @@ def locked(project: Project) -> Project:
 
 
 def note_revision(project: Project) -> None:
-    """Stored rows were changed or removed, so what was loaded from them is out of date."""
+    """Notes that stored rows were changed or removed, so what was loaded from them is stale."""
     Project.objects.filter(pk=project.pk).update(revision=F("revision") + 1)
     forget_text()
 
 
 def project_flag(name: str) -> str:
-    """What a command that we suggest needs in order to act on this project."""
+    """Gives the flag that a command we suggest needs in order to act on this project."""
     return "" if name in ("", DEFAULT_PROJECT) else f" --project={shlex.quote(name)}"
 
 

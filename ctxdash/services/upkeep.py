@@ -40,16 +40,18 @@ def run_upkeep() -> None:
     is_overdue = Erasure.objects.filter(is_scrubbed=False, at__lt=now - _DAY).exists()
     erasure.scrub(at_any_size=is_overdue or timezone.localtime(now).hour == _QUIET_HOUR)
     if connection.vendor == "sqlite":
-        connection.cursor().execute("PRAGMA optimize = 0x10002")
+        connection.cursor().execute("PRAGMA optimize = 0x10002")  # Looks at every table.
 
 
 @transaction.atomic
 def _prune_text(project: Project, cutoff: datetime) -> int:
-    """A conversation that goes on loses its old messages' text, and keeps the newest summary."""
+    """Removes the old text of a batch of conversations, and returns their number.
+
+    A conversation that goes on loses its old messages' text, and keeps the newest summary.
+    """
     locked(project)
-    has_more = Q(text_pruned_until=None) | Q(text_pruned_until__lt=F("last_call_at")) & Q(
-        text_pruned_until__lt=cutoff
-    )
+    is_behind = Q(text_pruned_until__lt=F("last_call_at")) & Q(text_pruned_until__lt=cutoff)
+    has_more = Q(text_pruned_until=None) | is_behind
     found = list(project.conversations.filter(has_more, started_at__lt=cutoff)[:_AT_ONCE])
     if sum(_remove_old_text(conversation, cutoff) for conversation in found):
         _note_pruning(project)
@@ -58,24 +60,24 @@ def _prune_text(project: Project, cutoff: datetime) -> int:
 
 
 def _remove_old_text(conversation: Conversation, cutoff: datetime) -> int:
-    messages, summaries = conversation.messages.exclude(text=None), conversation.summaries.all()
+    """Removes the text from before `cutoff`, and returns how many rows that touched."""
+    messages = conversation.messages.exclude(text=None)
+    summaries = conversation.summaries.all()
     plantings = [made.scenario.plant_at for made in OwnScenario.objects.filter(source=conversation)]
-    removed, may_keep_scenarios = 0, False
+    removed = 0
+    may_keep_scenarios = False
     if conversation.last_call_at < cutoff:
         for model in (SummaryJob, TrimState):
             removed += model.objects.filter(conversation=conversation).delete()[0]
     else:
         old = conversation.calls.filter(timestamp__lt=cutoff)
         turn = old.aggregate(turn=Max("turn", default=0))["turn"]
-        messages, may_keep_scenarios = (
-            messages.filter(turn__lte=turn),
-            min(plantings, default=0) > turn,
-        )
+        messages = messages.filter(turn__lte=turn)
+        may_keep_scenarios = min(plantings, default=0) > turn
         newest = list(summaries.values_list("pk", flat=True)[:1])
         summaries = summaries.filter(created_at__lt=cutoff).exclude(pk__in=newest)
-    removed += summaries.delete()[0] + messages.update(
-        text=None, embedding=None, embedding_model=""
-    )
+    removed += summaries.delete()[0]
+    removed += messages.update(text=None, embedding=None, embedding_model="")
     if removed and not may_keep_scenarios:
         erasure.remove_scenarios([conversation.pk])
     return removed
@@ -83,6 +85,7 @@ def _remove_old_text(conversation: Conversation, cutoff: datetime) -> int:
 
 @transaction.atomic
 def _prune_detail(project: Project, cutoff: datetime) -> int:
+    """Deletes a batch of conversations that ended before `cutoff`, and returns their number."""
     until = locked(project).pruned_until
     found = list(
         project.conversations.filter(last_call_at__lt=cutoff).order_by("last_call_at")[:_AT_ONCE]
@@ -90,13 +93,15 @@ def _prune_detail(project: Project, cutoff: datetime) -> int:
     if found:
         latest = max(filter(None, (until, found[-1].last_call_at)))
         Project.objects.filter(pk=project.pk).update(pruned_until=latest)
-        erasure.remove_scenarios(ids := [conversation.pk for conversation in found])
+        ids = [conversation.pk for conversation in found]
+        erasure.remove_scenarios(ids)
         project.conversations.filter(pk__in=ids).delete()
         _note_pruning(project)
     return len(found)
 
 
 def _note_pruning(project: Project) -> None:
+    """Marks what was loaded as out of date, and the database as due for a scrub."""
     note_revision(project)
     Erasure.objects.get_or_create(project=project, digest="", is_scrubbed=False)
 

@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 
 from ctxdash.services.costs.costing import reprice
 from ctxdash.services.erasure import erase
-from ctxdash.store.models import ModelAlias
+from ctxdash.store.models import ModelAlias, Rollup
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
 from tests.builders import START, call, chat, failed_call, textbook_chat, usage
@@ -31,7 +31,7 @@ QUERIES = {
 
 @pytest.mark.parametrize("conversations", [5, 40])
 def test_the_number_of_queries_is_fixed(admin_client, record, monkeypatch, conversations):
-    monkeypatch.setattr("ctxdash.services.replays._REPLAYED_CONVERSATIONS", 3)
+    monkeypatch.setattr("ctxdash.services.replay.loading._REPLAYED_CONVERSATIONS", 3)
     record(*(textbook_chat(3, name=f"c{n}", reported=True) for n in range(conversations)))
     counts = {}
     for page in QUERIES:
@@ -68,3 +68,7 @@ def test_the_rollups_equal_the_calls_whatever_changed_them(project, record, seed
         chosen = Selection(project, dice.choice(["", "shop-bot"]), since, until)
         assert chosen.sums == Sums.total(map(Sums.of, chosen.calls))
     assert Selection(project).sums.calls == 40
+
+
+def test_a_rollup_has_a_column_for_every_sum():
+    assert set(Sums._fields) <= {field.name for field in Rollup._meta.fields}

@@ -1,3 +1,5 @@
+"""`ctxdash delete`: erases conversations."""
+
 import sys
 from argparse import ArgumentParser
 from typing import Any
@@ -21,19 +23,24 @@ class Command(base.Command):
         parser.add_argument("--yes", action="store_true", help="don't ask first")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        project, user = Project.objects.filter(name=options["project"]).first(), options["user"]
+        user = options["user"]
+        project = Project.objects.filter(name=options["project"]).first()
         if project is None:
             raise CommandError(f"There is no project named {options['project']!r}.")
-        named = project.conversations.filter(name=options["conversation"] or "")
-        found = erasure.conversations_of_user(project, user) if user else named
+        if user:
+            found = erasure.conversations_of_user(project, user)
+        else:
+            found = project.conversations.filter(name=options["conversation"] or "")
         if not (number := found.count()):
             raise CommandError(f"{project} has no such conversation.")
-        if not options["yes"] and not _confirmed(
-            f"Erase {ngettext('{0} conversation', '{0} conversations', number)} for good?"
-        ):
+        if not options["yes"] and not _confirmed(f"Erase {_conversations(number)} for good?"):
             raise CommandError("Nothing was erased. Confirm with --yes.")
         erased = erasure.erase_user(project, user) if user else erasure.erase(project, found)
-        base.notice(f"Erased {ngettext('{0} conversation', '{0} conversations', erased)}.")
+        base.notice(f"Erased {_conversations(erased)}.")
+
+
+def _conversations(number: int) -> str:
+    return ngettext("{0} conversation", "{0} conversations", number)
 
 
 def _confirmed(question: str) -> bool:

@@ -1,3 +1,5 @@
+"""`ctxdash export`: writes a row for each call."""
+
 import sys
 from argparse import ArgumentParser
 from typing import Any

@@ -1,3 +1,5 @@
+"""`ctxdash import`: reads logs into a project."""
+
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,7 +8,7 @@ from typing import Any
 from django.core.management import CommandError
 
 from ctxdash.cli import base
-from ctxdash.formats import Item
+from ctxdash.formats import Item, Problem
 from ctxdash.formats.files import read_file
 from ctxdash.formats.tables import TableOptions, UnknownColumns
 from ctxdash.formats.tables.columns import COLUMNS, MAPPABLE
@@ -44,33 +46,37 @@ class Command(base.Command):
             project.keep_text = True
             project.save(update_fields=["keep_text"])
         table = TableOptions(dict(options["column"] or ()), options["date_order"])
-        faults = sum(
-            _import(project, name, table, options["model"] or "") for name in options["files"]
-        )
-        if faults:
-            raise CommandError(
-                f"{ngettext('{0} problem', '{0} problems', faults)}, listed above. Any good records were kept."
-            )
+        problems = 0
+        for name in options["files"]:
+            problems += _import(project, name, table, options["model"] or "")
+        if problems:
+            counted = ngettext("{0} problem", "{0} problems", problems)
+            raise CommandError(f"{counted}, listed above. Any good records were kept.")
 
 
 def _import(project: Project, name: str, table: TableOptions, model: str) -> int:
-    """Gives the number of problems."""
+    """Imports one file, reports on it, and returns the number of problems."""
     try:
-        tally = _read(project, name, table, model)
+        counts = _read(project, name, table, model)
     except OSError as error:
         base.notice(f"{name}: can't be read: {error.strerror}")
         return 1
     except UnknownColumns as error:
-        hint = ". Name them with --column, as in --column 'input_tokens=Prompt size'"
-        base.notice(f"{name}:{error.header.line}: {error}{hint * bool(error.header.names)}")
+        message = f"{name}:{error.header.line}: {error}"
+        if error.header.names:
+            message += ". Name them with --column, as in --column 'input_tokens=Prompt size'"
+        base.notice(message)
         return 1
-    base.notice(f"{name}: {import_report.headline(tally)}")
-    for remark in import_report.remarks(tally):
+    base.notice(f"{name}: {import_report.headline(counts)}")
+    for remark in import_report.remarks(counts):
         base.notice(f"  {remark}")
-    return tally.rejected
+    return counts.rejected
 
 
 def _read(project: Project, name: str, table: TableOptions, model: str) -> ImportCounts:
+    def report(problem: Problem) -> None:
+        base.notice(f"{name}:{problem.line}: {problem.cause}")
+
     with (
         base.opened(name) as file,
         base.progress(
@@ -83,7 +89,7 @@ def _read(project: Project, name: str, table: TableOptions, model: str) -> Impor
                 bar.update(0 if file.closed else file.tell() - bar.n)
                 yield item
 
-        return ingest(project, items(), lambda p: base.notice(f"{name}:{p.line}: {p.cause}"), model)
+        return ingest(project, items(), report, default_model=model)
 
 
 def _column(text: str) -> tuple[str, str]:

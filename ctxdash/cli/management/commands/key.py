@@ -1,3 +1,5 @@
+"""`ctxdash key`: creates, lists and revokes API keys."""
+
 from argparse import ArgumentParser
 from typing import Any
 
@@ -29,9 +31,10 @@ class Command(base.Command):
                 self.stdout.write(
                     f"{key.prefix}  {key.created_at:%Y-%m-%d}  {base.printable(key.name)}"
                 )
-        elif not keys.filter(prefix=options["key"][:KEY_PREFIX_LENGTH]).delete()[0]:
-            raise CommandError(
-                f"The project {options['project']!r} has no such key. Name another with --project."
-            )
         else:
+            revoked, _ = keys.filter(prefix=options["key"][:KEY_PREFIX_LENGTH]).delete()
+            if not revoked:
+                raise CommandError(
+                    f"The project {options['project']!r} has no such key. Name another with --project."
+                )
             base.notice("Revoked.")

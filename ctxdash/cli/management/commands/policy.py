@@ -1,3 +1,5 @@
+"""`ctxdash policy`: activates a policy."""
+
 from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 

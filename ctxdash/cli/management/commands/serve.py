@@ -1,3 +1,5 @@
+"""`ctxdash serve`: runs the web server, with a worker beside it."""
+
 import secrets
 import socket
 from argparse import ArgumentParser
@@ -38,13 +40,11 @@ class Command(base.Command):
         _ensure_admin()
         connection.close()
         host = _allow(options["host"])
-        query = (
-            "" if project.name == DEFAULT_PROJECT else "?" + urlencode({"project": project.name})
-        )
+        address = f"http://{host}:{listener.getsockname()[1]}/"
+        if project.name != DEFAULT_PROJECT:
+            address += "?" + urlencode({"project": project.name})
         base.notice(f"Data is in {settings.HOME}")
-        base.notice(
-            f"ctxdash is at http://{host}:{listener.getsockname()[1]}/{query} (Ctrl+C stops it)"
-        )
+        base.notice(f"ctxdash is at {address} (Ctrl+C stops it)")
         keep_a_worker_running()
         config = uvicorn.Config(
             "ctxdash.asgi:application", log_level="warning", ws="none", timeout_graceful_shutdown=20

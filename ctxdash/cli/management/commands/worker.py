@@ -1,3 +1,5 @@
+"""`ctxdash worker`: runs background jobs."""
+
 import os
 import sys
 import threading
