@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ctxdash.prompts.cache_marks import MARK_FIELDS
+
 Block = Mapping[str, Any]
 
 REASONING_TYPES = {"thinking", "redacted_thinking", "reasoning"}
@@ -19,7 +21,7 @@ _FILE_TYPES = {
 }
 ATTACHMENT_TYPES = IMAGE_TYPES | _FILE_TYPES
 
-_OPAQUE_FIELDS = {"cache_control", "data", "signature", "encrypted_content", "encrypted_index"}
+_OPAQUE_FIELDS = {*MARK_FIELDS, "data", "signature", "encrypted_content", "encrypted_index"}
 
 
 def blocks_of(content: object) -> Iterator[Block]:
@@ -45,7 +47,7 @@ def is_signed_block(block: Any) -> bool:
 
 
 def without_cache_mark(block: Block) -> Block:
-    return {key: value for key, value in block.items() if key != "cache_control"}
+    return {key: value for key, value in block.items() if key not in MARK_FIELDS}
 
 
 def readable_json(block: Block) -> str:
