@@ -1,7 +1,8 @@
 """Applies a policy to real messages: the library's `trim`, and the `Trimmer` behind it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -9,15 +10,17 @@ from typing import Any
 from ctxdash.embeddings import Embed
 from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.prompts.tool_schemas import count_tools
+from ctxdash.providers.cache_rules import CacheRules, find_cache_rules
 from ctxdash.providers.catalog import find_listing
+from ctxdash.trim.caching.marking import CacheMarker, Marked
 from ctxdash.trim.history import History
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
-from ctxdash.trim.plan import Request
+from ctxdash.trim.plan import Plan, Request
 from ctxdash.trim.planner import caps_of, make_plan
 from ctxdash.trim.policy import Policy
 from ctxdash.trim.rendering import messages_to_send, reasons_for
-from ctxdash.trim.saved_state import SavedState
+from ctxdash.trim.saved_state import SavedState, seconds_of
 from ctxdash.trim.state import State, Summary, SummaryPending
 from ctxdash.trim.summarizing import Summarize, Summarizer, capped_summary
 
@@ -30,6 +33,7 @@ class Result:
     tokens_after: int
     reasons: list[str]
     over_budget: bool
+    request: dict[str, Any] = field(default_factory=dict)  # Other fields to set on the request.
 
 
 def trim(
@@ -45,6 +49,8 @@ def trim(
     task_finished: bool = False,
     now: datetime | None = None,
     correction: float = 1,
+    system: str | Sequence[Any] | None = None,
+    request: Mapping[str, Any] | None = None,
 ) -> Result:
     """Chooses what to send from the full history `messages`, which is not modified.
 
@@ -53,10 +59,16 @@ def trim(
     returns a vector for each, to help `selective` rank. `model` gives the input limit
     that budget % is a share of, unless `input_limit` does. `task_finished` says that the
     current turn begins a new task. `correction` is the provider's tokens for each of ours.
+
+    The policy's `cache` needs `model`, for its cache's rules, and goes by `now` for pauses.
+    `system` is Anthropic's top-level system prompt. `request` shows the request's other
+    fields, such as a top-level `cache_control`. The result's `request` has those to change.
     """
     if model and not input_limit and policy.reads("budget_pct"):
         listing = find_listing(model)
         input_limit = listing.input_limit if listing else None
+    if system:
+        messages = [{"role": "system", "content": system}, *messages]
     trimmer = Trimmer(
         History.read(messages, policy.pin_patterns),
         policy,
@@ -66,8 +78,20 @@ def trim(
         limit=InputLimit(input_limit, correction),
         task_finished=task_finished,
         now=now,
+        cache_rules=find_cache_rules(model) if model else None,
+        request_fields=request,
     )
-    return trimmer.result(summarize)
+    result = trimmer.result(summarize)
+    return _with_system_apart(result, system) if system else result
+
+
+def _with_system_apart(result: Result, system: str | Sequence[Any]) -> Result:
+    """Takes the system prompt out of the messages again, and into `request` if it was marked."""
+    sent_system, *messages = result.messages
+    request = dict(result.request)
+    if sent_system["content"] != system:
+        request["system"] = sent_system["content"]
+    return replace(result, messages=messages, request=request)
 
 
 class Trimmer:
@@ -84,6 +108,8 @@ class Trimmer:
         limit: InputLimit = UNKNOWN_LIMIT,
         task_finished: bool = False,
         now: datetime | None = None,
+        cache_rules: CacheRules | None = None,
+        request_fields: Mapping[str, Any] | None = None,
     ) -> None:
         self.history = history
         self.policy = policy
@@ -103,6 +129,17 @@ class Trimmer:
             self.state = self.state._replace(summary=capped_summary(summary.text, policy))
         self.wanted_turns = 0  # How many a summary that was deferred should cover.
 
+        self.marker = CacheMarker(
+            history=history,
+            policy=policy,
+            rules=cache_rules,
+            request={"tools": tools, **(request_fields or {})},
+            now=seconds_of(now) or _time_of_last(history) or time.time(),
+            memory=self._saved.cache,
+            sees_whole_request=request_fields is not None,
+        )
+        self.adds_marks = False  # Whether the last result holds marks of ours.
+
     def adopt(self, turns: int, text: str) -> None:
         """Takes a summary of the first `turns` turns in place of the one it has."""
         request = self.request
@@ -119,28 +156,45 @@ class Trimmer:
 
     def result(self, summarize: Summarize | None = None, *, defer: bool = False) -> Result:
         """Plans the request and applies the plan. With `defer`, a fold only sets `wanted_turns`."""
+        fold = self._defer if defer else Summarizer(self.history, self.policy, summarize).fold
+        self._plan = make_plan(self.request, self.policy, self._caps, self.state, fold)
+        self.state = self._plan.state
+        return self._applied(self.marker.mark)
+
+    def result_without_cache_fields(self) -> Result:
+        """Gives the last result again, without what the policy's `cache` added to it."""
+        return self._applied(self.marker.keep_own_marks)
+
+    def _applied(self, mark: Callable[[Plan, list[Any]], Marked]) -> Result:
+        plan = self._plan
         request = self.request
         strategy = self.policy.spec
-        fold = self._defer if defer else Summarizer(self.history, self.policy, summarize).fold
-        plan = make_plan(request, self.policy, self._caps, self.state, fold)
-        self.state = plan.state
         sent = messages_to_send(self.history.raw, plan)
+        marked = mark(plan, sent)
+        self.adds_marks = marked.adds_marks
+        self._saved.cache = self.marker.memory
 
-        reasons = [*reasons_for(plan), *self._saved.notices]
+        reasons = [*reasons_for(plan), *marked.reasons, *self._saved.notices]
         if strategy.needs_input_limit and not self._limit.tokens:
             reasons.append("The model's input limit is unknown, so budget % was not applied.")
         # The plan's sizes of notes and cleared results are near; these are exact.
         frame_and_tools = request.tokens - request.outline.tokens_before[-1]
         tokens_after = frame_and_tools + sum(m.tokens for m in self.history.parsed_as(sent))
         return Result(
-            messages=sent,
+            messages=marked.messages,
             state=self._saved.dump(plan.state),
             tokens_before=request.tokens,
             tokens_after=tokens_after,
             reasons=reasons,
             over_budget=plan.over_budget or (strategy.trims and tokens_after > self._caps.tokens),
+            request=marked.fields,
         )
 
     def _defer(self, previous: Summary, start: int, stop: int, pins: Pins) -> Summary:
         self.wanted_turns = self.request.outline.turn_at(stop)
         raise SummaryPending
+
+
+def _time_of_last(history: History) -> float | None:
+    last = history.raw[-1] if history.raw else None
+    return seconds_of(last.get("timestamp")) if isinstance(last, Mapping) else None

@@ -5,10 +5,10 @@ from itertools import zip_longest
 from ctxdash.trim.plan import HEADING_TOKENS, Notes, Plan
 
 
-def common_tokens(plan: Plan, earlier: Plan, stop: int, matches_by_token: bool) -> int:
+def common_tokens(plan: Plan, earlier: Plan, stop: int) -> int:
     """Estimates the tokens that both prompts open with. Untrimmed, they agree up to `stop`.
 
-    With `matches_by_token`, the start of a message counts too, as of pins that have grown.
+    The start of a message counts too, as of pins that have grown.
     """
     stop = _first_difference_in_cuts(plan, earlier, stop)
     notes = plan.notes
@@ -18,7 +18,7 @@ def common_tokens(plan: Plan, earlier: Plan, stop: int, matches_by_token: bool) 
             notes_tokens = notes.tokens
     else:
         stop = min(stop, *(each.at for each in (notes, earlier.notes) if each))
-        if matches_by_token and notes and earlier.notes and notes.at == earlier.notes.at == stop:
+        if notes and earlier.notes and notes.at == earlier.notes.at == stop:
             notes_tokens = _common_pins(notes, earlier.notes)
     return notes_tokens + tokens_sent_before(plan, stop)
 

@@ -91,6 +91,10 @@ class Outline:
     def steps_between(self, start: int, stop: int) -> list[int]:
         return between(self.step_starts, start, stop)
 
+    def blocks_between(self, start: int, stop: int) -> int:
+        """Estimates a stretch's content blocks: one a message, and one for each result's tool call."""
+        return stop - start + sum(1 for m in self.messages[start:stop] if m.kind == Kind.TOOL)
+
     @cached_property
     def digests(self) -> list[str]:
         return history_digests(self.messages)

@@ -46,6 +46,10 @@ class Notes(NamedTuple):
     summary: Summary
     tokens: int
 
+    @property
+    def message_count(self) -> int:
+        return 1 if self.follows_task else 2
+
 
 @dataclass(slots=True)
 class Request:
@@ -63,6 +67,16 @@ class Request:
     def of(cls, outline: Outline, end: int, tool_tokens: int = 0) -> "Request":
         tokens = REQUEST_OVERHEAD + tool_tokens + outline.tokens_before[end]
         return cls(outline, end, outline.turn_at(end - 1), tokens, tool_tokens)
+
+    @property
+    def history_start(self) -> int:
+        """How many system messages it opens with."""
+        return min(self.outline.history_start, self.end)
+
+    @property
+    def fixed_tokens(self) -> int:
+        """The size of its tools and those system messages, which no strategy changes."""
+        return self.tool_tokens + self.outline.tokens_before[self.history_start]
 
     @property
     def opening(self) -> int:
@@ -138,7 +152,7 @@ class Plan:
             self.notes = Notes(self.request.outline.history_start, False, pins, summary, tokens)
         if self.notes:
             self.tokens += tokens
-            self.message_count += 1 if self.notes.follows_task else 2
+            self.message_count += self.notes.message_count
 
     def fate(self, position: int) -> Reason | None:
         """Says why a message isn't sent as it was; None if it is."""

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from ctxdash.trim import strategies
-from ctxdash.trim.policy_values import PolicyValues
+from ctxdash.trim.policy_values import CACHE_SETTINGS, PolicyValues
 from ctxdash.trim.strategies.strategy import Strategy
 
 # The public view of the strategies: each name, with the fields that it reads.
@@ -42,6 +42,9 @@ class Policy(PolicyValues):
         if self.strategy not in STRATEGIES:
             choices = ", ".join(STRATEGIES)
             raise PolicyError("strategy", f"Unknown strategy {self.strategy!r}: choose {choices}.")
+        if self.cache not in CACHE_SETTINGS:
+            choices = ", ".join(CACHE_SETTINGS)
+            raise PolicyError("cache", f"Unknown cache setting {self.cache!r}: choose {choices}.")
         object.__setattr__(self, "pin_patterns", _checked_patterns(self.pin_patterns))
         for name in self.spec.reads:
             _check_range(name, getattr(self, name))
@@ -81,8 +84,10 @@ class Policy(PolicyValues):
 
     def _named(self, names: Iterable[str]) -> str:
         values = {name.upper(): getattr(self, name) for name in names}
-        settings = ", ".join(f"{name} {n:,}" for name, n in values.items() if n is not None)
-        return f"{self.strategy} ({settings})" if settings else self.strategy
+        settings = [f"{name} {n:,}" for name, n in values.items() if n is not None]
+        if self.cache != "off":
+            settings.append(f"cache {self.cache}")
+        return f"{self.strategy} ({', '.join(settings)})" if settings else self.strategy
 
 
 def _check_range(name: str, value: object) -> None:

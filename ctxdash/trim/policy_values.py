@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+CACHE_SETTINGS = ("off", "auto", "5m", "1h")
 CAP_FIELDS = ("max_input_tokens", "max_messages")
 
 
@@ -21,3 +22,4 @@ class PolicyValues:
     max_age_minutes: int | None = None
     pin_max_tokens: int | None = None
     pin_patterns: Sequence[str] = ()  # Regular expressions for more facts to pin.
+    cache: str = "off"  # One of CACHE_SETTINGS, under any strategy.

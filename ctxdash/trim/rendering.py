@@ -62,7 +62,7 @@ def _notes_messages(notes: Notes) -> list[dict[str, str]]:
     ]
 
 
-def _as_dict(message: Any) -> dict[str, Any]:
+def as_dict(message: Any) -> dict[str, Any]:
     return (
         message.model_dump(exclude_none=True) if hasattr(message, "model_dump") else dict(message)
     )
@@ -73,7 +73,7 @@ def _is_result(block: object) -> bool:
 
 
 def _cleared(message: Any) -> dict[str, Any]:
-    copy = _as_dict(message)
+    copy = as_dict(message)
     blocks = copy["content"] if isinstance(copy.get("content"), list) else []
     if not any(map(_is_result, blocks)):
         return copy | {"content": CLEARED_RESULT}
@@ -83,7 +83,7 @@ def _cleared(message: Any) -> dict[str, Any]:
 
 
 def _without_thinking(message: Any) -> dict[str, Any]:
-    copy = _as_dict(message)
+    copy = as_dict(message)
     for field in ("content", "thinking_blocks", "reasoning_details"):
         if isinstance(copy.get(field), list):
             copy[field] = [block for block in copy[field] if not is_signed_block(block)]

@@ -30,6 +30,7 @@ class SavedState:
             self.state = State.load(saved) if is_ours else State()
             self._seen: list[tuple[str, float]] = [(k, t) for k, t in saved.get("seen", ())]
             self._vectors: dict[str, str] = dict(saved.get("vectors", {}))
+            self.cache: dict[str, Any] = dict(saved.get("cache", {}))  # See CacheMarker.
         except (KeyError, TypeError, ValueError):
             raise ValueError("state must be the state of an earlier result, or None") from None
 
@@ -37,7 +38,10 @@ class SavedState:
         present = set(map(_key, self._messages)) if self._vectors else set()
         vectors = {key: vector for key, vector in self._vectors.items() if key in present}
         seen = [list(pair) for pair in self._seen]
-        return {"strategy": self._strategy, **state.dump(), "seen": seen, "vectors": vectors}
+        dumped = {"strategy": self._strategy, **state.dump(), "seen": seen, "vectors": vectors}
+        if self.cache:
+            dumped["cache"] = self.cache
+        return dumped
 
     def turn_times(self, raw_messages: Sequence[Any], now: datetime | None) -> list[float]:
         """Dates each turn by its first `timestamp`, or else by when it was first seen here."""
@@ -48,8 +52,8 @@ class SavedState:
                 stamps.append(None)
                 keys.append(_key(message))
             if stamps and stamps[-1] is None and isinstance(raw, Mapping):
-                stamps[-1] = _seconds(raw.get("timestamp"))
-        moment = _seconds(now) or time.time()
+                stamps[-1] = seconds_of(raw.get("timestamp"))
+        moment = seconds_of(now) or time.time()
         earlier = self._seen
         self._seen = [
             earlier[at] if at < len(earlier) and earlier[at][0] == key else (key, moment)
@@ -87,7 +91,8 @@ def _key(message: Message) -> str:
     return message.fingerprint[:8].hex()
 
 
-def _seconds(stamp: object) -> float | None:
+def seconds_of(stamp: object) -> float | None:
+    """Reads a datetime, an ISO date or a Unix time as seconds since 1970."""
     if isinstance(stamp, str):
         with suppress(ValueError):
             stamp = datetime.fromisoformat(stamp)

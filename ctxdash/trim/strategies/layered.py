@@ -222,6 +222,7 @@ STRATEGY = Strategy(
         *CAP_FIELDS,
     ),
     main_fields=("max_turns", "summary_at"),
+    grows_between_cuts=True,
     pins_facts=True,
     adopt_summary=_adopt_summary,
 )

@@ -23,6 +23,7 @@ class Strategy:
     reads: tuple[str, ...] = ()  # The policy's fields, in the order that they are shown.
     main_fields: tuple[str, ...] = ()  # Shown in a policy's short name even at their defaults.
     trims: bool = True
+    grows_between_cuts: bool = False  # Its cut stays put for many turns, so a cache can work.
     pins_facts: bool = False
     needs_text: bool = False  # It ranks turns against the question, by words and embeddings.
     needs_input_limit: bool = False  # Without the model's limit, only the caps are left.

@@ -51,4 +51,5 @@ STRATEGY = Strategy(
     plan=_plan,
     reads=("max_turns", "summary_at", "summary_max_tokens", *CAP_FIELDS),
     main_fields=("max_turns", "summary_at"),
+    grows_between_cuts=True,
 )

@@ -1,0 +1,69 @@
+"""Keeps the app's own cache marks when a cut removes the messages that hold them."""
+
+from ctxdash.prompts.cache_marks import BREAKPOINT, TOOLS, CacheMarks, Mark
+from ctxdash.prompts.messages import Kind
+from ctxdash.trim.plan import Plan, Reason
+
+
+def moved_marks(plan: Plan, app: CacheMarks) -> CacheMarks:
+    """Moves each mark of a dropped message to the end of what is still sent before it."""
+    if not app.marks or not plan.cuts:
+        return app
+    kept = [mark for mark in app.marks if not is_dropped(plan, mark.at)]
+    for mark in app.marks:
+        if is_dropped(plan, mark.at):
+            place = mark_at_or_before(plan, mark.at, app.field) or _first_place(plan, app.field)
+            if place and not any(same_place(place, other) for other in kept):
+                kept.append(place._replace(is_long=mark.is_long))
+    return app._replace(marks=in_order(kept))
+
+
+def is_dropped(plan: Plan, at: int) -> bool:
+    return plan.fate(at) not in (None, Reason.CLEARED)
+
+
+def mark_at_or_before(plan: Plan, at: int, field: str) -> Mark | None:
+    """Finds the last place in the prompt, up to position `at`, that can take a mark."""
+    notes = plan.notes
+    while at >= 0:
+        if not is_dropped(plan, at) and can_take_a_mark(plan, at, field):
+            return Mark(at)
+        # The notes end in an assistant message.
+        if notes and notes.at == at and field != BREAKPOINT:
+            return Mark(at - 1, on_notes=True)
+        at = previous_position(plan, at)
+    if plan.request.tool_tokens and field != BREAKPOINT:
+        return Mark(TOOLS)
+    return None
+
+
+def can_take_a_mark(plan: Plan, at: int, field: str) -> bool:
+    """Tells whether a message may be marked. OpenAI takes a breakpoint only on input."""
+    messages = plan.request.outline.messages
+    if messages[at].kind != Kind.ASSISTANT:
+        return True
+    calls_tools = at + 1 < len(messages) and messages[at + 1].kind == Kind.TOOL
+    return field != BREAKPOINT and not calls_tools  # One that calls tools often has no text.
+
+
+def same_place(mark: Mark, other: Mark) -> bool:
+    return mark._replace(is_long=False) == other._replace(is_long=False)
+
+
+def in_order(marks: list[Mark]) -> tuple[Mark, ...]:
+    return tuple(sorted(marks, key=lambda mark: (mark.at, mark.on_notes, -mark.tokens_after)))
+
+
+def previous_position(plan: Plan, at: int) -> int:
+    """Steps back by one message, or to the start of the cut that holds it."""
+    for cut in plan.cuts:
+        if cut.start < at < cut.stop:
+            return cut.start
+    return at - 1
+
+
+def _first_place(plan: Plan, field: str) -> Mark | None:
+    for at in range(plan.request.end):
+        if not is_dropped(plan, at) and can_take_a_mark(plan, at, field):
+            return Mark(at)
+    return None

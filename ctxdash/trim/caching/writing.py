@@ -1,0 +1,98 @@
+"""Writes chosen cache marks into a request, on copies of its messages and tools."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ctxdash.prompts.cache_marks import (
+    BREAKPOINT,
+    CACHE_CONTROL,
+    TOOLS,
+    CacheMarks,
+    Mark,
+    mark_field_of,
+    mark_value,
+    read_marks,
+)
+from ctxdash.trim.caching.moving import is_dropped, same_place
+from ctxdash.trim.plan import Plan
+from ctxdash.trim.rendering import as_dict
+
+_MARKABLE_BLOCKS = {
+    CACHE_CONTROL: {
+        "text", "image", "image_url", "document", "file", "search_result", "tool_use", "tool_result",
+    },
+    BREAKPOINT: {"text", "image_url", "input_audio", "file"},
+}  # fmt: skip
+
+
+def marked_messages(sent: list[Any], plan: Plan, app: CacheMarks, chosen: CacheMarks) -> list[Any]:
+    """Gives the messages to send with the chosen marks. Those that need no change stay as they are."""
+    messages = list(sent)
+    for mark in chosen.marks:
+        if mark.at == TOOLS and not mark.on_notes:
+            continue
+        index = _index_in_sent(plan, mark)
+        is_the_apps = any(same_place(mark, own) for own in app.marks)
+        # Clearing a tool result removes a mark that was inside it.
+        if not is_the_apps or not read_marks([messages[index]], {}).marks:
+            messages[index] = _with_mark(messages[index], chosen.field, mark.is_long)
+        if mark.is_long and mark not in app.marks:
+            messages[index] = _made_long_lived(messages[index])
+    return messages
+
+
+def marked_fields(
+    tools: Sequence[Any] | None, app: CacheMarks, chosen: CacheMarks
+) -> dict[str, Any]:
+    """Gives the request's other fields that the chosen marks change."""
+    fields: dict[str, Any] = {}
+    for mark in chosen.marks:
+        if mark.at != TOOLS or mark.on_notes or mark in app.marks or not tools:
+            continue
+        if any(own.at == TOOLS for own in app.marks):
+            fields["tools"] = [_made_long_lived(tool) for tool in tools]
+        else:
+            last = {**tools[-1], CACHE_CONTROL: mark_value(CACHE_CONTROL, mark.is_long)}
+            fields["tools"] = [*tools[:-1], last]
+    if chosen.top_level_is_long and not app.top_level_is_long:
+        fields[CACHE_CONTROL] = mark_value(CACHE_CONTROL, is_long=True)
+    return fields
+
+
+def _index_in_sent(plan: Plan, mark: Mark) -> int:
+    index = sum(1 for at in range(mark.at + 1) if not is_dropped(plan, at)) - 1
+    if plan.notes and (mark.on_notes or plan.notes.at <= mark.at):
+        index += plan.notes.message_count
+    return index
+
+
+def _with_mark(message: Any, field: str, is_long: bool) -> Any:
+    """Marks a message's last block. One that can't take a mark, such as an empty one, goes without."""
+    copy = as_dict(message)
+    content = copy.get("content")
+    if copy.get("role") == "function":  # Its content can only be a string.
+        return message
+    if isinstance(content, str):
+        content = [{"type": "text", "text": content}]
+    if not isinstance(content, list | tuple) or not content:
+        return message
+    last = as_dict(content[-1]) if hasattr(content[-1], "model_dump") else content[-1]
+    if not isinstance(last, Mapping) or last.get("type") not in _MARKABLE_BLOCKS[field]:
+        return message
+    if last["type"] == "text" and not str(last.get("text") or "").strip():
+        return message
+    return copy | {"content": [*content[:-1], {**last, field: mark_value(field, is_long)}]}
+
+
+def _made_long_lived(holder: Any) -> Any:
+    """Copies a message, block or tool, with the longer lifetime on each mark in it."""
+    if isinstance(holder, list | tuple):
+        return [_made_long_lived(item) for item in holder]
+    if not isinstance(holder, Mapping):
+        return holder
+    copy = dict(holder)
+    for name in copy.keys() & {"content", "tool_calls", "function"}:
+        copy[name] = _made_long_lived(copy[name])
+    if (field := mark_field_of(copy)) and isinstance(copy[field], Mapping):
+        copy[field] = {**copy[field], **mark_value(field, is_long=True)}
+    return copy
