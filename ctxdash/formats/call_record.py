@@ -27,10 +27,11 @@ from ctxdash.formats.fields import (
 )
 from ctxdash.formats.overflow import read_overflow
 from ctxdash.formats.provider_usage import read_usage
-from ctxdash.formats.request import read_request
+from ctxdash.formats.request import read_request, read_request_marks
 from ctxdash.formats.trimming import TrimField, Trimming
 from ctxdash.lib.db_text import label
 from ctxdash.prompts.breakdown import breakdown_of
+from ctxdash.prompts.cache_marks import NO_MARKS
 from ctxdash.prompts.messages import Message, read_messages
 from ctxdash.prompts.tool_schemas import NO_TOOLS, Tools
 from ctxdash.providers.catalog import provider_at
@@ -73,12 +74,17 @@ def read_call_record(value: dict[str, Any], identities: Identities) -> Entry:
     response = _read_response(record)
     messages, tools = _read_request(request, record)
 
+    marks = read_request_marks(request) if messages else NO_MARKS
     trimming = None
     if record.trim:
         trimming = record.trim.as_trimming()
         if record.trim.history:  # The request is what went out, and the entry holds the whole.
             trimming.sent = breakdown_of(messages, tools.tokens)
-            messages, _ = read_request({**request, "messages": record.trim.history})
+            as_the_app_made_it = {**request, "messages": record.trim.history}
+            messages, _ = read_request(as_the_app_made_it)
+            sent_marks = marks
+            marks = read_request_marks(as_the_app_made_it)
+            trimming.was_marked = sent_marks.go_beyond(marks)
 
     reply = read_messages([response.reply])[0] if response.reply else None
     call = _logged_call(
@@ -90,6 +96,8 @@ def read_call_record(value: dict[str, Any], identities: Identities) -> Entry:
         reply=reply,
         trimming=trimming,
     )
+    call.cache_marks = marks
+    call.task_finished = bool(record.trim and record.trim.task_finished)
     if reply and call.status != Status.ERROR:
         messages.append(reply)
 

@@ -11,6 +11,7 @@ from typing import Any
 from ctxdash.formats.overflow import Overflow
 from ctxdash.formats.provider_usage import ReportedUsage
 from ctxdash.formats.trimming import Trimming
+from ctxdash.prompts.cache_marks import NO_MARKS, CacheMarks
 from ctxdash.prompts.messages import Message
 from ctxdash.prompts.tool_schemas import NO_TOOLS, Tools
 from ctxdash.providers.usage import Status
@@ -72,6 +73,8 @@ class LoggedCall:
     exported_cost: Decimal | None = None  # Another tool's, which serves where we have no price.
     response_id: str = ""  # Only if it is chainable.
     lost_messages: bool = False  # An attribute limit cut them off.
+    cache_marks: CacheMarks = NO_MARKS  # The app's own.
+    task_finished: bool = False  # The app said that this turn begins a new task.
 
 
 @dataclass

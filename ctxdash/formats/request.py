@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ctxdash.prompts.cache_marks import CacheMarks, read_marks
 from ctxdash.prompts.messages import Message, read_messages
 from ctxdash.prompts.tool_schemas import Tools, read_tools
 
@@ -18,5 +19,13 @@ def read_request(body: Mapping[str, Any]) -> tuple[list[Message], Tools]:
             raise ValueError(f"{name} is not a list")
     if len(raw_messages) > MAX_MESSAGES:
         raise ValueError(f"{len(raw_messages):,} messages; the limit is {MAX_MESSAGES:,}")
-    system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
-    return read_messages(system) + read_messages(raw_messages), read_tools(tools)
+    return read_messages(_system_messages(body)) + read_messages(raw_messages), read_tools(tools)
+
+
+def read_request_marks(body: Mapping[str, Any]) -> CacheMarks:
+    """Returns the cache marks of a body that `read_request` has read, by the same positions."""
+    return read_marks([*_system_messages(body), *(body.get("messages") or [])], body)
+
+
+def _system_messages(body: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [{"role": "system", "content": body["system"]}] if body.get("system") else []

@@ -27,6 +27,7 @@ class Trimming:
     tokens_after: int | None = None
     reasons: list[str] = field(default_factory=list)
     sent: Breakdown | None = None  # What went out, where the entry holds the full history.
+    was_marked: bool = False  # The policy added cache marks to the app's own.
 
 
 def _first_reasons(value: object) -> object:
@@ -42,6 +43,7 @@ class TrimField(Fields):
     tokens_after: _Tokens | None = None
     reasons: Annotated[list[Label], BeforeValidator(_first_reasons)] = []
     history: list[Any] | None = None
+    task_finished: bool = False
 
     def as_trimming(self) -> Trimming:
         return Trimming(

@@ -33,6 +33,11 @@ class Upstreams:
         """Gives the address and key to call for the model. Raises NoUpstream."""
         return endpoint_of(self.serving(model))
 
+    def take_cache_fields(self, model: str) -> bool:
+        """Tells whether the model's upstream may be sent cache marks and a key; true if it has none."""
+        upstream = next((each for each in self.all if each.serves(model)), None)
+        return upstream is None or upstream.can_be_sent_cache_fields
+
     def serving(self, model: str) -> Upstream:
         """Gives the first upstream that serves the model. Raises NoUpstream."""
         for upstream in self.all:

@@ -9,6 +9,7 @@ from django.db import connection
 from django.db.models.signals import post_delete, post_save
 
 from ctxdash.store.models import (
+    CacheRule,
     ModelAlias,
     ModelPrice,
     MoneySettings,
@@ -25,7 +26,15 @@ _VERSION_OF_KEY = """
 
 
 def bump_on_every_change() -> None:
-    for model in (Project, ProjectPolicy, Upstream, ModelPrice, ModelAlias, MoneySettings):
+    for model in (
+        Project,
+        ProjectPolicy,
+        Upstream,
+        ModelPrice,
+        ModelAlias,
+        MoneySettings,
+        CacheRule,
+    ):
         post_save.connect(bump_config_version, model)
         post_delete.connect(bump_config_version, model)
 

@@ -10,7 +10,7 @@ from django.db import connection
 from ctxdash.store.models import Project
 
 _SAVED_STATE = """
-    SELECT conversation.id, side, horizon, sealed, newest_summary
+    SELECT conversation.id, side, horizon, sealed, newest_summary, cache_memory
     FROM store_conversation conversation
     LEFT JOIN store_trimstate state ON state.conversation_id = conversation.id
     WHERE project_id = %s AND name = %s

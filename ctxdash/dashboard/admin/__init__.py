@@ -3,9 +3,9 @@
 from django.contrib import admin
 from django.utils.translation import gettext_lazy as _
 
-from ctxdash.dashboard.admin import policies, prices, projects, scenarios, upstreams
+from ctxdash.dashboard.admin import cache_rules, policies, prices, projects, scenarios, upstreams
 
-__all__ = ["policies", "prices", "projects", "scenarios", "upstreams"]
+__all__ = ["cache_rules", "policies", "prices", "projects", "scenarios", "upstreams"]
 
 admin.site.site_header = _("ctxdash admin")
 admin.site.site_title = _("ctxdash admin")

@@ -23,7 +23,7 @@ class PolicyAdmin(admin.ModelAdmin):
     list_display = ["project", "in_words", "rollout_in_words", "version"]
     list_select_related = ["project"]
     fieldsets = [
-        (None, {"fields": ["strategy"]}),
+        (None, {"fields": ["strategy", "cache"]}),
         (
             _("Thresholds"),
             {

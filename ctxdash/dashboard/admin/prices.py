@@ -68,6 +68,7 @@ class ModelPriceAdmin(RepricingAdmin):
                     "output_rate",
                     "cache_read_rate",
                     "cache_write_rate",
+                    "cache_write_1h_rate",
                     "explicit_read_rate",
                 ],
                 "description": _("These win over list prices, but not over a reported cost."),

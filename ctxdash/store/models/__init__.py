@@ -1,5 +1,6 @@
 """Every table, as a Django model."""
 
+from ctxdash.store.models.cache_rules import CacheRule
 from ctxdash.store.models.calls import BILLED, PRODUCTION, Call, Toolset
 from ctxdash.store.models.conversations import Conversation, Message
 from ctxdash.store.models.jobs import Job
@@ -18,6 +19,7 @@ __all__ = [
     "BILLED",
     "PRODUCTION",
     "ApiKey",
+    "CacheRule",
     "Calibration",
     "Call",
     "Conversation",

@@ -104,6 +104,10 @@ class Call(models.Model):
     trim_reasons = models.JSONField(null=True)
     overflow_numbers = models.JSONField(null=True)  # Read and set through `overflow`.
     is_reask = models.BooleanField(default=False)
+    # These three are null in calls that were stored before they were noted.
+    cache_marks = models.JSONField(null=True)  # The app's own CacheMarks; null too if it set none.
+    was_marked = models.BooleanField(null=True)  # The policy added marks to them.
+    task_finished = models.BooleanField(null=True)
 
     toolset = models.ForeignKey(
         Toolset, models.DO_NOTHING, null=True, db_index=False, db_constraint=False

@@ -17,6 +17,7 @@ class TrimState(models.Model):
     horizon = models.PositiveIntegerField(default=0)  # The history messages that unseal it.
     sealed = models.BinaryField(default=b"")
     newest_summary = models.PositiveIntegerField(default=0)  # Saves most calls a query.
+    cache_memory = models.BinaryField(null=True)  # Sealed too. See CacheMarker.
 
     def __str__(self) -> str:
         return f"State of {self.conversation}"

@@ -103,6 +103,21 @@ class PolicySettings(models.Model):
             "them in calls that are logged from now on."
         ),
     )
+    cache = models.CharField(
+        _("cache"),
+        max_length=10,
+        default=Policy.cache,
+        choices=[
+            ("off", _("off: add nothing to requests")),
+            ("auto", _("auto: add marks, with a lifetime that suits each conversation's pauses")),
+            ("5m", _("5m: add marks, with the usual lifetime")),
+            ("1h", _("1h: add marks that last an hour, where that is offered")),
+        ],
+        help_text=_(
+            "Adds cache marks where they pay, for models that cache only at marks, and "
+            "prompt_cache_key where that helps. It drops nothing, and works with any strategy."
+        ),
+    )
     rollout_pct = models.PositiveSmallIntegerField(
         _("roll-out %"),
         null=True,

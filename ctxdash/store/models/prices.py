@@ -81,6 +81,9 @@ class ModelPrice(models.Model):
     output_rate = _rate_field(_("output"))
     cache_read_rate = _rate_field(_("cache read"), _("Empty means the input price."))
     cache_write_rate = _rate_field(_("cache write"), _("Empty means the input price."))
+    cache_write_1h_rate = _rate_field(
+        _("cache write for an hour"), _("Empty means the cache write price.")
+    )
     explicit_read_rate = _rate_field(
         _("explicit cache read"), _("For Qwen's explicit mode. Empty means the cache read price.")
     )
@@ -123,11 +126,13 @@ class ModelPrice(models.Model):
         is_explicit = service_tier == EXPLICIT_CACHE and self.explicit_read_rate is not None
         read = self.explicit_read_rate if is_explicit else self.cache_read_rate
         write = self.cache_write_rate
+        write_1h = self.cache_write_1h_rate
         rates = Rates.of(
             self.input_rate / unit,
             self.output_rate / unit,
             None if read is None else read / unit,
             None if write is None else write / unit,
+            None if write_1h is None else write_1h / unit,
         )
         return Tariff(rates)
 

@@ -68,6 +68,11 @@ class Upstream(models.Model):
         default=True,
         help_text=_("Turn off for a server that refuses stream_options."),
     )
+    takes_cache_fields = models.BooleanField(
+        _("takes cache fields"),
+        default=True,
+        help_text=_("Turn off for a server that refuses cache marks or prompt_cache_key."),
+    )
     project = models.ForeignKey(
         Project,
         models.CASCADE,
@@ -84,6 +89,13 @@ class Upstream(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def can_be_sent_cache_fields(self) -> bool:
+        """Whether a policy may add to its requests. Anthropic's own Chat endpoint has no cache."""
+        return self.takes_cache_fields and not self.base_url.startswith(
+            "https://api.anthropic.com/"
+        )
 
     def serves(self, model: str) -> bool:
         patterns = self.model_patterns.lower().replace(",", " ").split() or ["*"]
