@@ -11,9 +11,9 @@ from ctxdash.lib.i18n import _, ngettext
 from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.ranges import common_prefix
 from ctxdash.replay import PreparedCall, PreparedConversation
-from ctxdash.replay.caching import USUAL_CACHE_MINIMUM
 
 # An edit or a rare cut is no finding.
+USUAL_CACHE_MINIMUM = 1024
 _FEWEST_BREAKS = 3
 _OFTEN = 0.3  # Of a conversation's calls.
 _TIMESTAMP_TOKENS = 10

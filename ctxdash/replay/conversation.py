@@ -2,31 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ctxdash.facts import NO_FACTS
 from ctxdash.prompts import ranges
 from ctxdash.prompts.messages import Kind
-from ctxdash.replay.caching import CacheUse, cache_minimum
-from ctxdash.replay.rebuilding import cache_share_between_cuts, with_full_history
-from ctxdash.replay.reused_facts import FactPositions, ReusedFact, fact_positions, reused_facts
+from ctxdash.replay.caching.doubts import cache_models
+from ctxdash.replay.prepared_call import PreparedCall
+from ctxdash.replay.rebuilding import rebuild_changed_calls
+from ctxdash.replay.reused_facts import FactPositions, fact_positions, reused_facts
 from ctxdash.replay.stored import StoredCall, StoredMessage
+from ctxdash.trim.caching.habits import Unchanged, checkpoints
 from ctxdash.trim.outline import Outline, never_later_than_the_next
 from ctxdash.trim.plan import Request
 from ctxdash.trim.relevance import Vector
-
-
-@dataclass(slots=True)
-class PreparedCall:
-    stored: StoredCall
-    number: int  # From 1, among the conversation's billed calls.
-    request: Request
-    follows: int | None  # The index of the call that it follows on from.
-    cache: CacheUse
-    reused_facts: list[ReusedFact]
-    list_price: float = 0  # What its tariff asks for the logged usage; 0 without one.
-    markup: float = 0  # Its cost over its list price, so that a reseller's margin carries over.
-    cost_a_token: float = 0  # Of input, on average, as it was billed.
 
 
 class PreparedConversation:
@@ -51,25 +39,20 @@ class PreparedConversation:
         self.calls: list[PreparedCall] = []
         self._call_by_reply: dict[int | None, int] = {}
 
-        minimum = cache_minimum(call.usage for call in calls)
-        cache_share = cache_share_between_cuts(calls, minimum)
         for call, (request, positions) in zip(calls, self._requests(calls), strict=True):
-            follows = self._call_followed(call, request)
-            if call.cut_tokens and request.tokens != call.sent_tokens:
-                earlier = None if follows is None else self.calls[follows].stored.usage
-                call = with_full_history(call, request, earlier, cache_share, minimum)
             reply = NO_FACTS if call.reply is None else messages[call.reply].facts
             prepared = PreparedCall(
-                stored=call,
-                number=len(self.calls) + 1,
-                request=request,
-                follows=follows,
-                cache=self._cache_use(call, request, follows, minimum),
-                reused_facts=reused_facts(reply, positions, request),
+                call, len(self.calls) + 1, request, reused_facts(reply, positions, request)
             )
-            _note_prices(prepared)
+            prepared.follows = self._call_followed(call, request)
+            if prepared.follows is not None:
+                _compare_with_earlier(prepared, self.calls[prepared.follows])
             self._call_by_reply[call.reply] = len(self.calls)
             self.calls.append(prepared)
+        rebuild_changed_calls(self.calls)
+        for prepared in self.calls:
+            prepared.note_prices()
+        self.cache = cache_models(self.calls)
 
     def _requests(self, calls: Sequence[StoredCall]) -> list[tuple[Request, FactPositions]]:
         """Makes each call's request, and finds where each fact stands in it.
@@ -91,6 +74,7 @@ class PreparedConversation:
                 )
             request = Request.of(outline, length, call.tool_tokens)
             request.turn_times = turn_times
+            request.task_finished = call.task_finished
             requests.append((request, facts))
         return requests[::-1]
 
@@ -114,28 +98,22 @@ class PreparedConversation:
             key=lambda at: ranges.common_prefix(call.ranges, self.calls[at].stored.ranges),
         )
 
-    def _cache_use(
-        self, call: StoredCall, request: Request, follows: int | None, minimum: int
-    ) -> CacheUse:
-        earlier = call if follows is None else self.calls[follows].stored
-        shared: int | None = None
-        if follows is None:  # Other conversations may have cached the system prompt.
-            shared = min(request.outline.history_start, request.end)
-        elif earlier.tool_tokens == call.tool_tokens and earlier.model == call.model:
-            shared = ranges.common_prefix(call.ranges, earlier.ranges)
-        return CacheUse(call.usage, earlier.usage, request, call.scale, shared, minimum)
 
-
-def _note_prices(call: PreparedCall) -> None:
-    tariff = call.stored.tariff
-    usage = call.stored.usage
-    if tariff is None or call.stored.cost is None:
+def _compare_with_earlier(call: PreparedCall, earlier: PreparedCall) -> None:
+    """Notes how long after the call that it follows a call came, and how much of it it repeats."""
+    new = call.stored
+    old = earlier.stored
+    if new.time is not None and old.time is not None:
+        call.gap = new.time - old.time
+    if (new.tool_tokens, new.toolset) != (old.tool_tokens, old.toolset):
+        call.unchanged = Unchanged.NOTHING
         return
-    call.list_price = float(tariff.cost(usage))
-    if call.list_price:
-        call.markup = float(call.stored.cost) / call.list_price
-    input_price = float(tariff.input_cost(usage, 0, usage.input_tokens))
-    call.cost_a_token = input_price * call.markup / (usage.input_tokens or 1)
+    shared = ranges.common_prefix(new.ranges, old.ranges)
+    if new.model == old.model:
+        call.shared = shared
+    call.unchanged = Unchanged(
+        sum(1 for length in checkpoints(earlier.request) if length <= shared)
+    )
 
 
 def _is_agent(messages: Sequence[StoredMessage], calls: Sequence[StoredCall]) -> bool:

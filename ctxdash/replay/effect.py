@@ -10,7 +10,7 @@ from ctxdash.lib.ratios import Z_95, estimate_ratio
 from ctxdash.replay.conversation import PreparedConversation
 from ctxdash.replay.engine import ReplayedCall, dollars, replay
 from ctxdash.replay.losses import Loss, losses_in
-from ctxdash.replay.tally import Tally
+from ctxdash.replay.tally import NEGLIGIBLE_SHARE, Tally
 from ctxdash.trim.policy import Policy
 
 
@@ -73,6 +73,22 @@ class Effect:
     def cost_after(self) -> Decimal | None:
         """The whole bill under the policy, summary calls included."""
         return None if self.saving is None else self.total.bill - self.saving
+
+    @property
+    def cost_range(self) -> tuple[Decimal, Decimal] | None:
+        """The least and the most that `cost_after` may be. None if the cache is known well enough."""
+        total = self.total
+        width = total.may_be_lower_by + total.may_be_higher_by
+        if (
+            self.cost_after is None
+            or not total.doubts
+            or width <= NEGLIGIBLE_SHARE * float(total.bill)
+        ):
+            return None
+        return (
+            self.cost_after - dollars(total.may_be_lower_by),
+            self.cost_after + dollars(total.may_be_higher_by),
+        )
 
     @property
     def saving(self) -> Decimal | None:

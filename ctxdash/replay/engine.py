@@ -1,13 +1,18 @@
 """Plays a conversation's calls through the planner and prices each plan."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
 from ctxdash.providers.usage import Usage
-from ctxdash.replay.conversation import PreparedCall, PreparedConversation
-from ctxdash.replay.rebuilding import kept_for_an_hour
+from ctxdash.replay.caching.doubts import Doubt
+from ctxdash.replay.caching.forecast import Forecast
+from ctxdash.replay.caching.model import CacheUse
+from ctxdash.replay.caching.prompt import Prompt
+from ctxdash.replay.conversation import PreparedConversation
+from ctxdash.replay.prepared_call import PreparedCall
 from ctxdash.replay.reused_facts import ReusedFact, lost_facts
+from ctxdash.trim.caching.placing import adds_marks
 from ctxdash.trim.extractive import allowance
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
@@ -31,7 +36,10 @@ class ReplayedCall:
     cost_change: float = 0.0  # Without any summary call.
     lost: Sequence[ReusedFact] = ()
     is_changed: bool = False
+    is_marked: bool = False  # The policy adds cache marks to it.
     summary_call: Usage | None = None
+    # What the change would be instead if the cache behaves as each doubt fears or hopes.
+    other_cost_changes: Mapping[Doubt, float] | None = None
 
     @property
     def cost(self) -> Decimal | None:
@@ -62,14 +70,16 @@ def replay(
         policy = _FULL
     caps = {limit: caps_of(policy, limit) for limit in conversation.limits}
     summarizer = _SummaryEstimator(policy, model_writes_summaries)
+    pricer = _Pricer(conversation, policy)
     results: list[ReplayedCall] = []
     for call in conversation.calls:
         earlier = None if call.follows is None else results[call.follows].plan
         state = earlier.state if earlier else _NEW_STATE
         summarizer.outline = call.request.outline
         plan = make_plan(call.request, policy, caps[call.stored.limit], state, summarizer.fold)
-        if plan.cuts or plan.cleared or (earlier and (earlier.cuts or earlier.cleared)):
-            result = _priced(call, plan, earlier)
+        is_cut = plan.cuts or plan.cleared or (earlier and (earlier.cuts or earlier.cleared))
+        if is_cut or adds_marks(policy, call.stored.cache_rules):
+            result = pricer.priced(call, plan, earlier)
             result.summary_call = summarizer.unbilled_call
             summarizer.unbilled_call = None
         else:
@@ -97,16 +107,36 @@ class _SummaryEstimator:
         return Summary(tokens=size, allowance=size)
 
 
-def _priced(call: PreparedCall, plan: Plan, earlier: Plan | None) -> ReplayedCall:
-    """Prices a call whose own prompt, or the cached one before it, the policy has changed."""
+class _Pricer:
+    """Prices one conversation's plans, under each way that its cache may behave."""
+
+    def __init__(self, conversation: PreparedConversation, policy: Policy) -> None:
+        self._likeliest = Forecast(conversation.cache.likeliest, policy)
+        self._others = {
+            doubt: Forecast(model, policy) for doubt, model in conversation.cache.others.items()
+        }
+
+    def priced(self, call: PreparedCall, plan: Plan, earlier: Plan | None) -> ReplayedCall:
+        """Prices a call whose own prompt or marks, or the prompt before it, the policy changes."""
+        index = call.number - 1
+        prompt = Prompt.of(call, plan, earlier)
+        use = self._likeliest.cache_use(index, prompt)
+        result = ReplayedCall(call, plan, prompt.tokens, use.read, _cost_change(call, prompt, use))
+        result.is_changed = True
+        result.is_marked = index in self._likeliest.marked
+        if call.reused_facts:
+            result.lost = lost_facts(call.reused_facts, plan)
+        if self._others:
+            result.other_cost_changes = {
+                doubt: _cost_change(call, prompt, forecast.cache_use(index, prompt))
+                for doubt, forecast in self._others.items()
+            }
+        return result
+
+
+def _cost_change(call: PreparedCall, prompt: Prompt, use: CacheUse) -> float:
     stored = call.stored
-    logged = stored.usage
-    tokens = max(0, logged.input_tokens + round((plan.tokens - call.request.tokens) * stored.scale))
-    read, written = call.cache.read_and_written(tokens, plan, earlier)
-    change = 0.0
-    if stored.tariff and call.markup:
-        for_an_hour = kept_for_an_hour(written, logged) if written else 0
-        price = stored.tariff.quick_cost(tokens, logged.output_tokens, read, written, for_an_hour)
-        change = (price - call.list_price) * call.markup
-    lost = lost_facts(call.reused_facts, plan) if call.reused_facts else ()
-    return ReplayedCall(call, plan, tokens, read, change, lost, is_changed=True)
+    if not stored.tariff or not call.markup:
+        return 0.0
+    price = stored.tariff.quick_cost(prompt.tokens, stored.usage.output_tokens, *use)
+    return (price - call.list_price) * call.markup

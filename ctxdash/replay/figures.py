@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
+from ctxdash.replay.caching.doubts import Doubt
 from ctxdash.replay.effect import Effect
 from ctxdash.trim.policy import Policy
 
@@ -39,6 +40,12 @@ class SampleSize(BaseModel):
     recall_95: Interval | None
 
 
+class CostRange(BaseModel):
+    low_usd: float
+    high_usd: float
+    doubts: list[Doubt]
+
+
 class Figures(BaseModel):
     policy: Annotated[Policy, PlainValidator(_read_policy), PlainSerializer(Policy.as_dict)]
     before: Bill
@@ -59,11 +66,17 @@ class Figures(BaseModel):
     summaries: SummaryCalls
     sample: SampleSize | None
     notes: list[str]
+    marked_calls: int = 0
+    cost_range: CostRange | None = None  # Around the cost after.
 
     @property
     def recall(self) -> float:
         """The share of the reused facts that is kept."""
         return self.facts_kept / self.facts_needed if self.facts_needed else 1.0
+
+    @property
+    def highest_cost_usd(self) -> float | None:
+        return self.cost_range.high_usd if self.cost_range else self.after.cost_usd
 
     def as_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
@@ -100,6 +113,8 @@ def figures_of(effect: Effect, notes: list[str]) -> Figures:
         ),
         sample=_sample_size(effect),
         notes=notes,
+        marked_calls=total.marked,
+        cost_range=_cost_range(effect),
     )
 
 
@@ -116,6 +131,13 @@ def _bill(effect: Effect, tokens: int, reads: int, cost: Decimal | None) -> Bill
             cost = cost * population.cost / drawn.billed_cost
     cost_usd = None if cost is None else float(round(cost, 10))
     return Bill(input_tokens=tokens, cache_read_tokens=reads, cost_usd=cost_usd)
+
+
+def _cost_range(effect: Effect) -> CostRange | None:
+    if effect.cost_range is None:
+        return None
+    low, high = (_bill(effect, 0, 0, cost).cost_usd or 0 for cost in effect.cost_range)
+    return CostRange(low_usd=low, high_usd=high, doubts=sorted(effect.total.doubts))
 
 
 def _sample_size(effect: Effect) -> SampleSize | None:

@@ -1,11 +1,36 @@
 """A replay's effect in words, with what a reader must know to trust it."""
 
-from ctxdash.lib.i18n import _, ngettext
+from ctxdash.lib.i18n import _, gettext_noop, ngettext, translate
 from ctxdash.lib.numbers import money, percent, percent_down
+from ctxdash.replay.caching.doubts import Doubt
 from ctxdash.replay.effect import Effect
 from ctxdash.replay.figures import Figures, figures_of
 
 _FEW_FACTS = 30
+_DOUBTS = {
+    Doubt.UNKNOWN_RULES: gettext_noop(
+        "this model's cache rules are unknown (add them under Cache rules in the admin)"
+    ),
+    Doubt.UNKNOWN_MINIMUM: gettext_noop("the shortest prompt that this model caches isn't known"),
+    Doubt.CONTRADICTED: gettext_noop("the logged cache reads don't follow the provider's rules"),
+    Doubt.UNKNOWN_MARKS: gettext_noop("the log doesn't show whether the system prompt is marked"),
+    Doubt.UNKNOWN_PAUSES: gettext_noop(
+        "without timestamps, pauses that empty the cache can't be seen"
+    ),
+}
+
+
+def range_remark(figures: Figures) -> str:
+    """Says how far off a forecast may be, and why; empty if it has no range."""
+    cost_range = figures.cost_range
+    if cost_range is None or not figures.before.cost_usd:
+        return ""
+    return _(
+        "The bill could be {0} to {1} of the baseline: {2}.",
+        percent(cost_range.low_usd / figures.before.cost_usd),
+        percent(cost_range.high_usd / figures.before.cost_usd),
+        _("; ").join(translate(_DOUBTS[doubt]) for doubt in cost_range.doubts),
+    )
 
 
 class Report(Effect):
@@ -30,14 +55,16 @@ class Report(Effect):
     def verdict(self) -> str:
         """What the policy does to the tokens and the bill, in one sentence."""
         total = self.total
-        if not total.trimmed:
+        if not total.changed:
             return self.obstacle or _("This policy drops nothing here, so the bill stays the same.")
         change = total.tokens_after / max(1, total.tokens_before) - 1
-        if change > 0:
+        if not total.trimmed:
+            tokens = _("This policy adds cache marks, drops nothing")
+        elif change > 0:
             tokens = _("This policy sends {0} more input tokens", percent(change))
         else:
             tokens = _("This policy sends {0} fewer input tokens", percent(-change))
-        if self.saving is None or total.without_rates == total.trimmed:
+        if self.saving is None or total.without_rates == total.changed:
             return _("{0}; its effect on the bill is unknown without a price.", tokens)
         if not self.saving:
             return _("{0} and saves nothing.", tokens)
@@ -50,9 +77,16 @@ class Report(Effect):
     def _why_dearer(self) -> str:
         if self.total.cost_change <= 0:
             return _(", once summary calls are counted")
+        if not self.total.trimmed:
+            return _(", because too little of what it writes to the cache is read")
         if self.cache_lost > 0:
             return _(", because each cut loses the provider's cache discount")
         return ""
+
+    @property
+    def range_remark(self) -> str:
+        """How far off the bill may be, and why; empty if the cache is known well enough."""
+        return range_remark(figures_of(self, notes=[]))
 
     @property
     def recall_verdict(self) -> str:
@@ -108,12 +142,16 @@ class Report(Effect):
         """Caveats about the tokens and the bill."""
         total = self.total
         notes = [_("Replies are held fixed: the model might have answered otherwise.")]
+        if self.range_remark:
+            notes.append(self.range_remark)
         if self.policy.spec.summarises and total.trimmed:
             notes.append(self._summary_note)
         for calls, remark in (
             (
                 total.rebuilt,
-                _("trimmed live: the starting point is an estimate of their full history"),
+                _(
+                    "changed by a live policy: the starting point is an estimate of them as the app sent them"
+                ),
             ),
             (
                 total.without_history,
@@ -129,6 +167,10 @@ class Report(Effect):
             (total.without_text, _("with no text kept, which selective ranks by: left as sent")),
             (total.without_times, _("with no timestamp: MAX_AGE_MINUTES not applied")),
             (total.without_limit, _("on a model with no known input limit: budget % not applied")),
+            (
+                total.without_cache_rules,
+                _("on a model whose cache rules are unknown: no marks added"),
+            ),
             (
                 total.restarted,
                 _("whose history the app had edited or trimmed: the policy starts anew"),

@@ -6,9 +6,11 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ctxdash.facts import NO_FACTS, Facts
+from ctxdash.prompts.cache_marks import CacheMarks
 from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.ranges import Ranges
+from ctxdash.providers.cache_rules import CacheRules
 from ctxdash.providers.pricing import Tariff
 from ctxdash.providers.usage import Usage
 from ctxdash.trim.relevance import Vector
@@ -51,7 +53,13 @@ class StoredCall:
     summary_tariff: Tariff | None = None
     cut_tokens: int = 0  # Our estimate of what a live policy took out.
     sent_tokens: int = 0  # Our estimate of what was sent.
-    # A call that was trimmed live is rebuilt with its full history. This is then the real one.
+    task_finished: bool = False
+    cache_rules: CacheRules | None = None  # None if its model's aren't known.
+    marks: CacheMarks | None = None  # The app's own. None if they weren't noted.
+    was_marked: bool = False  # A live policy added marks of its own.
+    # Seconds since another conversation sent the same tools and system prompt, if one lately did.
+    opening_age: float | None = None
+    # A call that a live policy changed is rebuilt as the app sent it. This is then the real one.
     rebuilt_from: "StoredCall | None" = None
 
     @property

@@ -1,6 +1,7 @@
 """What a replay adds up to, for one conversation or for many."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, fields
 from decimal import Decimal
@@ -8,10 +9,13 @@ from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ctxdash.replay.caching.doubts import Doubt
 from ctxdash.replay.conversation import PreparedConversation
 from ctxdash.replay.engine import ReplayedCall, can_replay, dollars
 from ctxdash.trim.plan import Plan
 from ctxdash.trim.policy import Policy
+
+NEGLIGIBLE_SHARE = 0.005  # Of a bill.
 
 
 @dataclass
@@ -23,6 +27,9 @@ class Tally:
     reads_after: int = 0
     bill: Decimal = Decimal(0)  # Of the priced calls.
     cost_change: float = 0  # Without summary calls.
+    # How far below and above that it may be, where the cache isn't well known.
+    may_be_lower_by: float = 0
+    may_be_higher_by: float = 0
     saved_on_tokens: float = 0  # If the input's mix of cached and plain tokens had stayed.
     summary_calls: int = 0
     summary_tokens: int = 0
@@ -37,6 +44,8 @@ class Tally:
     rebuilt: int = 0
     without_history: int = 0
     trimmed: int = 0
+    marked: int = 0
+    changed: int = 0  # Trimmed, marked or both.
     lost_opening: int = 0
     agents_lost_opening: int = 0
     lost_previous: int = 0  # A user's message went out without the reply that it answers.
@@ -50,22 +59,30 @@ class Tally:
     without_limit: int = 0
     without_text: int = 0
     without_times: int = 0
+    without_cache_rules: int = 0
+    doubts: frozenset[Doubt] = frozenset()  # That widen the range.
 
     @classmethod
     def total(cls, tallies: Sequence["Tally"]) -> "Tally":
-        values_of = attrgetter(*(field.name for field in fields(cls)))
+        values_of = attrgetter(*(field.name for field in fields(cls) if field.name != "doubts"))
         rows = [values_of(tally) for tally in (cls(), *tallies)]
         sums: list[Any] = [sum(column) for column in zip(*rows, strict=True)]
-        return cls(*sums)
+        total = cls(*sums)
+        total.doubts = frozenset().union(*(tally.doubts for tally in tallies))
+        return total
 
     @classmethod
     def of(
-        cls, conversation: PreparedConversation, policy: Policy, results: Iterable[ReplayedCall]
+        cls, conversation: PreparedConversation, policy: Policy, results: Sequence[ReplayedCall]
     ) -> "Tally":
         tally = copy(_as_logged(conversation))
         for result in results:
             if result.call.stored.is_counted:
                 tally._add(result)
+        if conversation.cache.others:
+            tally._add_range(results)
+        if policy.cache == "off":
+            tally.without_cache_rules = 0
         if conversation.is_agent:
             tally.agents_lost_opening = tally.lost_opening
         if not can_replay(conversation, policy):
@@ -100,6 +117,10 @@ class Tally:
         self.facts_lost += len(result.lost)
         if plan.cuts or plan.cleared:
             self.trimmed += 1
+        if result.is_marked:
+            self.marked += 1
+        if plan.cuts or plan.cleared or result.is_marked:
+            self.changed += 1
             if call.stored.cost and not call.markup:
                 self.without_rates += 1
         if plan.cuts and plan.request.turn > 0:
@@ -110,6 +131,18 @@ class Tally:
             # An unpriced call's saving is outside the bill, so its summary stays outside too.
             if call.stored.cost is not None:
                 self._add_summary_cost(result.summary_cost)
+
+    def _add_range(self, results: Sequence[ReplayedCall]) -> None:
+        """Notes how far the cost moves if the cache behaves otherwise, at most in each direction."""
+        shifts: defaultdict[Doubt, float] = defaultdict(float)
+        for result in results:
+            if result.other_cost_changes and result.call.stored.is_counted:
+                for doubt, change in result.other_cost_changes.items():
+                    shifts[doubt] += change - result.cost_change
+        self.may_be_lower_by = -min([0, *shifts.values()])
+        self.may_be_higher_by = max([0, *shifts.values()])
+        least = NEGLIGIBLE_SHARE * float(self.bill)
+        self.doubts = frozenset(doubt for doubt, shift in shifts.items() if abs(shift) > least)
 
     def _add_lost_turns(self, plan: Plan) -> None:
         request = plan.request
@@ -156,6 +189,8 @@ def _as_logged(conversation: PreparedConversation) -> Tally:
             tally.estimated += 1
         if not stored.ranges:
             tally.without_messages += 1
+        if stored.cache_rules is None:
+            tally.without_cache_rules += 1
         if not stored.limit.tokens:
             tally.without_limit += 1
     tally.tokens_after = tally.tokens_before

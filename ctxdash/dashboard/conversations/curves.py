@@ -6,10 +6,10 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
+from ctxdash.findings.prefix import USUAL_CACHE_MINIMUM
 from ctxdash.lib.i18n import _, gettext_noop, ngettext
 from ctxdash.prompts.breakdown import PARTS
 from ctxdash.replay import ReplayedCall
-from ctxdash.replay.caching import USUAL_CACHE_MINIMUM
 from ctxdash.store.models import Call
 
 PART_LABELS = {

@@ -8,13 +8,18 @@ from django.db.models import QuerySet
 
 from ctxdash.embeddings import configured_model, unit_vector
 from ctxdash.facts import Facts
+from ctxdash.prompts.cache_marks import CacheMarks
 from ctxdash.prompts.input_limit import InputLimit
 from ctxdash.prompts.messages import Kind
+from ctxdash.providers.cache_rules import CacheRules
 from ctxdash.replay import PreparedConversation, StoredCall, StoredMessage
 from ctxdash.replay.stored import ToolSize
+from ctxdash.services.costs.cache_book import CacheBook
 from ctxdash.services.costs.calibration import corrections_of
 from ctxdash.services.costs.price_book import PriceBook
-from ctxdash.store.models import BILLED, Call, Conversation, Toolset
+from ctxdash.services.replay.openings import note_opening_ages
+from ctxdash.services.upstreams import Upstreams
+from ctxdash.store.models import BILLED, Call, Conversation, Project, Toolset
 
 # What a page replays at most: two or three seconds of work.
 _REPLAYED_CONVERSATIONS = 400
@@ -29,6 +34,8 @@ class ConversationLoader:
         self._book = PriceBook()
         self._corrections = cache(corrections_of)
         self._toolset = cache(_tool_sizes)
+        self._cache_rules = cache(CacheBook(self._book).rules)
+        self._upstreams = cache(_upstreams_of)
 
     def load(
         self, conversation: Conversation, is_counted: Callable[[Call], bool] = bool
@@ -47,6 +54,7 @@ class ConversationLoader:
         has_text = self._with_text and not conversation.messages.filter(text=None).exists()
         stored = [self._call(call, is_counted(call)) for call in calls]
         messages = _messages(conversation, has_text)
+        note_opening_ages(calls, stored, messages)
         return PreparedConversation(
             messages, stored, key=conversation.pk, name=conversation.name, has_text=has_text
         )
@@ -77,7 +85,22 @@ class ConversationLoader:
             cut_tokens=cut_tokens,
             sent_tokens=call.breakdown.total,
             summary_tariff=self._book.quote(self.summary_model, "", call.timestamp).tariff,
+            task_finished=bool(call.task_finished),
+            cache_rules=self._rules_of(call),
+            marks=CacheMarks.load(call.cache_marks) if call.cache_marks else None,
+            was_marked=bool(call.was_marked),
         )
+
+    def _rules_of(self, call: Call) -> CacheRules | None:
+        """Gives the model's cache rules, as far as the gateway could use them on this call."""
+        rules = self._cache_rules(call.model, call.provider)
+        if (
+            rules
+            and call.side
+            and not self._upstreams(call.project_id).take_cache_fields(call.model)
+        ):
+            return rules.without_additions()
+        return rules
 
 
 def latest_within(conversations: QuerySet[Conversation]) -> list[Conversation]:
@@ -94,6 +117,10 @@ def latest_within(conversations: QuerySet[Conversation]) -> list[Conversation]:
 
 def billed_calls(conversation: Conversation) -> QuerySet[Call]:
     return conversation.calls.filter(BILLED, purpose=Call.Purpose.CHAT)
+
+
+def _upstreams_of(project: int) -> Upstreams:
+    return Upstreams(Project(pk=project))
 
 
 def _tool_sizes(toolset: int | None) -> list[ToolSize]:

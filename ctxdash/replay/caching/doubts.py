@@ -1,0 +1,151 @@
+"""What isn't known about a conversation's cache, and the other ways that it might then behave."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from enum import StrEnum
+from typing import NamedTuple
+
+from ctxdash.prompts.cache_marks import NO_MARKS, CacheMarks, Mark
+from ctxdash.providers.cache_rules import CacheKind, CacheRules
+from ctxdash.replay.caching.inference import marks_by_call, rules_by_call, smallest_cached
+from ctxdash.replay.caching.model import CacheModel, Logged
+from ctxdash.replay.caching.prompt import Prompt
+from ctxdash.replay.prepared_call import PreparedCall
+from ctxdash.trim.caching.moving import in_order
+from ctxdash.trim.plan import Plan
+from ctxdash.trim.state import State
+
+_HIGHEST_KNOWN_MINIMUM = 4096
+_UNEXPLAINED_SHARE = 0.1  # Of the reads. Past it, the log contradicts the rules.
+_TURNS_TO_A_PAUSE = 3  # Assumed at the unkind end, for calls with no times.
+
+
+class Doubt(StrEnum):
+    UNKNOWN_RULES = "unknown_rules"
+    UNKNOWN_MINIMUM = "unknown_minimum"
+    CONTRADICTED = "contradicted"
+    UNKNOWN_MARKS = "unknown_marks"
+    UNKNOWN_PAUSES = "unknown_pauses"
+
+
+class CacheModels(NamedTuple):
+    likeliest: CacheModel
+    others: dict[Doubt, CacheModel]  # How the cache might behave instead, for each doubt.
+
+
+def logged_prompts(calls: Sequence[PreparedCall]) -> list[Prompt]:
+    """Gives each call's prompt with nothing cut."""
+    plans = [Plan(call.request, State()) for call in calls]
+    return [
+        Prompt.of(call, plan, None if call.follows is None else plans[call.follows])
+        for call, plan in zip(calls, plans, strict=True)
+    ]
+
+
+def times_of(calls: Sequence[PreparedCall]) -> list[float]:
+    """Gives each call's time. One with none is taken to come straight after the last."""
+    times = []
+    time = next((call.stored.time for call in calls if call.stored.time), 0.0)
+    for call in calls:
+        time = call.stored.time or time
+        times.append(time)
+    return times
+
+
+def cache_models(calls: Sequence[PreparedCall]) -> CacheModels:
+    prompts = logged_prompts(calls)
+    rules = rules_by_call(calls)
+    marks = marks_by_call(calls, prompts, rules)
+    times = times_of(calls)
+    likeliest = CacheModel(calls, prompts, rules, marks, times)
+    cached = [logged for logged in likeliest.logged if logged.rules.kind != CacheKind.NONE]
+    smallest = smallest_cached(calls) or _HIGHEST_KNOWN_MINIMUM
+
+    others = {}
+    if any(_has_unknown_rules(logged.call) for logged in cached):
+        strict = [
+            _strictest(each, smallest) if _has_unknown_rules(call) else each
+            for call, each in zip(calls, rules, strict=True)
+        ]
+        others[Doubt.UNKNOWN_RULES] = CacheModel(calls, prompts, strict, marks, times)
+    if any(logged.rules.minimum < min(logged.rules.highest_minimum, smallest) for logged in cached):
+        raised = [_with_minimum(each, min(each.highest_minimum, smallest)) for each in rules]
+        others[Doubt.UNKNOWN_MINIMUM] = CacheModel(calls, prompts, raised, marks, times)
+    elif Doubt.UNKNOWN_RULES in others:  # Some caches, such as a local server's, have none.
+        lowered = [replace(each, minimum=1) for each in rules]
+        others[Doubt.UNKNOWN_MINIMUM] = CacheModel(calls, prompts, lowered, marks, times)
+    if _contradicts_the_rules(cached):
+        others[Doubt.CONTRADICTED] = CacheModel(
+            calls, prompts, rules, marks, times, needs_proof=True
+        )
+    if any(_may_hide_an_opening_mark(logged) for logged in cached):
+        more = [_with_opening_mark(logged) for logged in likeliest.logged]
+        others[Doubt.UNKNOWN_MARKS] = CacheModel(calls, prompts, rules, more, times)
+    if any(each.rules.can_be_marked and each.call.stored.time is None for each in cached):
+        others[Doubt.UNKNOWN_PAUSES] = CacheModel(
+            calls, prompts, rules, marks, _times_with_pauses(calls, rules)
+        )
+    return CacheModels(likeliest, others)
+
+
+def _has_unknown_rules(call: PreparedCall) -> bool:
+    rules = call.stored.cache_rules
+    return rules is None or rules.kind == CacheKind.NONE
+
+
+def _strictest(rules: CacheRules, smallest: int) -> CacheRules:
+    """Gives the least generous cache that could have made the log: whole prompts only, and long ones."""
+    if rules.kind == CacheKind.NONE:
+        return rules
+    by_whole_prompts = replace(
+        rules, kind=CacheKind.MARKS, marks_last_message=rules.kind == CacheKind.PREFIX
+    )
+    return _with_minimum(by_whole_prompts, min(smallest, _HIGHEST_KNOWN_MINIMUM))
+
+
+def _with_minimum(rules: CacheRules, minimum: int) -> CacheRules:
+    return replace(rules, minimum=minimum) if minimum > rules.minimum else rules
+
+
+def _contradicts_the_rules(cached: Sequence[Logged]) -> bool:
+    """Tells whether much was missed that no pause explains, or read that the rules don't."""
+    unexplained = reads = 0.0
+    for logged in cached:
+        call = logged.call
+        read = call.stored.usage.cache_read_tokens
+        reads += max(read, logged.promised)
+        if logged.rules.kind == CacheKind.PREFIX:
+            if (call.gap or 0) <= logged.rules.lifetime(False):
+                unexplained += logged.shortfall
+        elif logged.shortfall:
+            unexplained += logged.shortfall
+        elif not logged.promised and not logged.sure_read and call.follows is not None:
+            unexplained += read
+    return unexplained > _UNEXPLAINED_SHARE * reads
+
+
+def _may_hide_an_opening_mark(logged: Logged) -> bool:
+    """Tells whether the app's marks weren't noted, and one after the system prompt would matter."""
+    is_marked = any(mark.at < logged.call.request.history_start for mark in logged.marks.marks)
+    return (
+        logged.rules.kind == CacheKind.MARKS
+        and logged.call.stored.marks is None
+        and logged.marks != NO_MARKS
+        and logged.prompt.fixed >= logged.rules.minimum
+        and not is_marked
+    )
+
+
+def _with_opening_mark(logged: Logged) -> CacheMarks:
+    if not _may_hide_an_opening_mark(logged):
+        return logged.marks
+    opening = Mark(logged.call.request.history_start - 1, logged.marks.marks[0].is_long)
+    return logged.marks._replace(marks=in_order([opening, *logged.marks.marks]))
+
+
+def _times_with_pauses(calls: Sequence[PreparedCall], rules: Sequence[CacheRules]) -> list[float]:
+    """Puts a pause that just outlasts the cache before every few turns."""
+    return [
+        max(0, call.request.turn) // _TURNS_TO_A_PAUSE * (each.lifetime_seconds + 1.0)
+        for call, each in zip(calls, rules, strict=True)
+    ]

@@ -1,0 +1,47 @@
+"""Follows the cache through one conversation under one policy."""
+
+from collections.abc import Sequence
+
+from ctxdash.prompts.cache_marks import NO_MARKS
+from ctxdash.providers.cache_rules import CacheKind
+from ctxdash.replay.caching.model import CacheModel, CacheUse
+from ctxdash.replay.caching.prompt import Prompt
+from ctxdash.replay.caching.simulation import Entry
+from ctxdash.trim.caching.habits import Habits
+from ctxdash.trim.caching.moving import moved_marks
+from ctxdash.trim.caching.placing import adds_marks, choose_marks
+from ctxdash.trim.policy import Policy
+
+_NO_HABITS = Habits()
+
+
+class Forecast:
+    def __init__(self, model: CacheModel, policy: Policy) -> None:
+        self._model = model
+        self._policy = policy
+        self._entries: dict[int, Sequence[Entry]] = {}  # After each call that the policy changed.
+        self._habits: dict[int | None, Habits] = {}
+        self.marked: set[int] = set()  # The calls whose marks the policy added to.
+
+    def cache_use(self, index: int, prompt: Prompt) -> CacheUse:
+        """Gives what the cache does for call `index`. Ask for the calls in their order."""
+        logged = self._model.logged[index]
+        if logged.rules.kind != CacheKind.MARKS:
+            return self._model.forecast(index, prompt, NO_MARKS, ())[0]
+        follows = logged.call.follows
+        entries: Sequence[Entry] = ()
+        if follows is not None:
+            entries = self._entries.get(follows, self._model.logged[follows].expected.entries)
+
+        marks = moved_marks(prompt.plan, logged.marks)
+        if adds_marks(self._policy, logged.rules):
+            gap = 0 if follows is None else logged.time - self._model.logged[follows].time
+            habits = self._habits.get(follows, _NO_HABITS)
+            habits = habits.after(prompt.plan, logged.rules, logged.call.unchanged, gap)
+            self._habits[index] = habits
+            chosen = choose_marks(prompt.plan, self._policy, logged.marks, logged.rules, habits)
+            if chosen._replace(field=marks.field) != marks:
+                self.marked.add(index)
+            marks = chosen
+        use, self._entries[index] = self._model.forecast(index, prompt, marks, entries)
+        return use

@@ -1,0 +1,173 @@
+"""One conversation's cache under one set of assumptions, checked against the log call by call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ctxdash.prompts.cache_marks import CacheMarks
+from ctxdash.providers.cache_rules import CacheKind, CacheRules
+from ctxdash.replay.caching.prompt import NOWHERE, Prompt
+from ctxdash.replay.caching.simulation import Entry, Expected, expect
+from ctxdash.replay.prepared_call import PreparedCall
+
+
+class CacheUse(NamedTuple):
+    read: int = 0
+    written: int = 0
+    long_lived: int = 0  # The part of `written` that is kept longer.
+
+
+@dataclass(slots=True)
+class Logged:
+    """One call as it was logged, beside what the rules expect of it."""
+
+    call: PreparedCall
+    prompt: Prompt
+    rules: CacheRules
+    marks: CacheMarks
+    time: float
+    opening_age: float | None
+    expected: Expected
+    promised: float = 0  # Tokens that the rules say were read.
+    shortfall: float = 0  # How many of those weren't, beyond what our estimates explain.
+    read_the_last_prompt: bool = False  # All of it.
+    sure_read: int = 0  # Really read, and before the history, so that no cut loses it.
+
+
+class CacheModel:
+    def __init__(
+        self,
+        calls: Sequence[PreparedCall],
+        prompts: Sequence[Prompt],
+        rules: Sequence[CacheRules],
+        marks: Sequence[CacheMarks],
+        times: Sequence[float],
+        *,
+        needs_proof: bool = False,
+    ) -> None:
+        """Plays the logged calls. With `needs_proof`, only reads like those in the log get credit."""
+        self.needs_proof = needs_proof
+        self.logged: list[Logged] = []
+        for call, prompt, its_rules, its_marks, time in zip(
+            calls, prompts, rules, marks, times, strict=True
+        ):
+            entries = () if call.follows is None else self.logged[call.follows].expected.entries
+            age = call.stored.opening_age
+            expected = expect(prompt, its_marks, its_rules, entries, time, age)
+            if expected.is_borrowed and not call.stored.usage.cache_read_tokens:
+                age = None
+                expected = expect(prompt, its_marks, its_rules, entries, time, age)
+            logged = Logged(call, prompt, its_rules, its_marks, time, age, expected)
+            _compare_with_the_log(logged)
+            self.logged.append(logged)
+        promised = sum(logged.promised for logged in self.logged)
+        shortfall = sum(logged.shortfall for logged in self.logged)
+        self.share_served = 1 - shortfall / promised if promised else 1.0
+
+    def forecast(
+        self, index: int, prompt: Prompt, marks: CacheMarks, entries: Sequence[Entry]
+    ) -> tuple[CacheUse, Sequence[Entry]]:
+        """Gives what the cache does if call `index` sends `prompt`, and the entries it then holds."""
+        logged = self.logged[index]
+        if logged.rules.kind == CacheKind.NONE:
+            return CacheUse(), ()
+        expected = expect(prompt, marks, logged.rules, entries, logged.time, logged.opening_age)
+        read = max(0, min(prompt.tokens, round(self._read(logged, prompt, expected))))
+        if logged.rules.kind == CacheKind.MARKS:
+            return _written_at_marks(logged, prompt, expected, read), expected.entries
+        return _written_as_logged(logged, prompt, read), ()
+
+    def _read(self, logged: Logged, prompt: Prompt, expected: Expected) -> float:
+        usage = logged.call.stored.usage
+        if prompt.end == logged.prompt.end and expected.read_to == logged.expected.read_to:
+            return usage.cache_read_tokens
+        if logged.read_the_last_prompt and _reads_the_last_prompt(logged, prompt, expected):
+            return prompt.tokens - (usage.input_tokens - usage.cache_read_tokens)
+        if expected.read_to <= logged.call.request.fixed_tokens and logged.sure_read:
+            return logged.sure_read
+        if expected.read_to == NOWHERE:
+            return 0
+        promised = self._promised(logged, prompt, expected)
+        return max(logged.sure_read, self._corrected(logged, prompt, promised))
+
+    def _promised(self, logged: Logged, prompt: Prompt, expected: Expected) -> float:
+        """Converts what the rules expect into the provider's tokens."""
+        tokens = prompt.billed(expected.read_to)
+        follows = logged.call.follows
+        both_grow = prompt.extends_the_last and logged.prompt.extends_the_last
+        if follows is not None and both_grow and expected.read_to == prompt.common:
+            # The bill gives the size of the new messages exactly.
+            grown = logged.prompt.tokens - self.logged[follows].prompt.tokens
+            if grown > 0:
+                tokens = prompt.tokens - grown
+        return tokens - tokens % logged.rules.step
+
+    def _corrected(self, logged: Logged, prompt: Prompt, promised: float) -> float:
+        """Takes off the share that the provider failed to serve on this call, or else on the others."""
+        really_read = logged.call.stored.usage.cache_read_tokens
+        if self.needs_proof:
+            is_proven = logged.read_the_last_prompt or logged.promised > logged.prompt.fixed
+            return promised - logged.shortfall if is_proven and really_read else 0
+        if logged.shortfall:
+            # What was served is a prefix, so the history takes the loss first.
+            sure = min(really_read, prompt.fixed, promised)
+            return sure + (promised - sure) * (really_read - sure) / (logged.promised - sure)
+        return promised if logged.promised else promised * self.share_served
+
+
+def _compare_with_the_log(logged: Logged) -> None:
+    prompt = logged.prompt
+    rules = logged.rules
+    read = logged.call.stored.usage.cache_read_tokens
+    logged.promised = prompt.billed(logged.expected.read_to)
+    missing = logged.promised - read
+    if missing > 0 and (not read or missing > rules.step + prompt.slack(logged.expected.read_to)):
+        logged.shortfall = missing
+    if not read or rules.kind == CacheKind.NONE:
+        return
+    least = prompt.billed(prompt.common) - rules.step - prompt.slack(prompt.common)
+    logged.read_the_last_prompt = prompt.extends_the_last and read >= least
+    if read <= prompt.fixed + prompt.slack(logged.call.request.fixed_tokens):
+        logged.sure_read = read
+    elif rules.kind == CacheKind.PREFIX and prompt.fixed >= rules.minimum:
+        logged.sure_read = int(prompt.fixed // rules.step * rules.step)
+
+
+def _reads_the_last_prompt(logged: Logged, prompt: Prompt, expected: Expected) -> bool:
+    """Tells whether the policy's prompt would be read as fully as the logged one was."""
+    if not prompt.extends_the_last or prompt.billed(prompt.common) < logged.rules.minimum:
+        return False
+    outlived_the_rules = logged.expected.read_to < logged.prompt.common
+    return expected.read_to == prompt.common or outlived_the_rules
+
+
+def _written_at_marks(logged: Logged, prompt: Prompt, expected: Expected, read: int) -> CacheUse:
+    usage = logged.call.stored.usage
+    logged_end = usage.cache_read_tokens + usage.cache_write_tokens
+    logged_to = logged.expected.written_to
+    should_have_written = logged.prompt.billed(logged_to) - usage.cache_read_tokens
+    if not usage.cache_write_tokens and should_have_written > logged.prompt.slack(logged_to):
+        return CacheUse(read)  # This provider doesn't bill writes, or doesn't report them.
+
+    end = prompt.billed(expected.written_to)
+    if logged_end and expected.written_to == prompt.end and logged_to == logged.prompt.end:
+        end = prompt.tokens - (usage.input_tokens - logged_end)
+    elif logged_end and expected.written_to == logged_to <= logged.call.request.fixed_tokens:
+        end = logged_end
+    written = max(0, min(prompt.tokens, round(end)) - read)
+    if expected.long_lived_to == expected.written_to:
+        return CacheUse(read, written, written)
+    long_lived = round(prompt.billed(expected.long_lived_to)) - read
+    return CacheUse(read, written, max(0, min(written, long_lived)))
+
+
+def _written_as_logged(logged: Logged, prompt: Prompt, read: int) -> CacheUse:
+    """Gives the unread tokens the logged call's share of writes."""
+    usage = logged.call.stored.usage
+    unread = usage.input_tokens - usage.cache_read_tokens
+    if not usage.cache_write_tokens or unread <= 0 or prompt.tokens < logged.rules.minimum:
+        return CacheUse(read)
+    written = round((prompt.tokens - read) * min(1, usage.cache_write_tokens / unread))
+    return CacheUse(
+        read, written, written * usage.cache_write_1h_tokens // usage.cache_write_tokens
+    )

@@ -1,0 +1,127 @@
+"""What a cache that keeps its documented rules does with one prompt."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ctxdash.prompts.cache_marks import CacheMarks, Mark
+from ctxdash.prompts.messages import Kind
+from ctxdash.providers.cache_rules import CacheKind, CacheRules
+from ctxdash.replay.caching.prompt import NOWHERE, Prompt
+from ctxdash.trim.caching.moving import is_dropped, previous_position
+from ctxdash.trim.plan import Plan
+
+_RECENT_ENTRIES = 6  # Kept besides the opening's. Older ones are hardly ever the best match.
+
+
+class Entry(NamedTuple):
+    offset: int
+    at: int  # The position of the message that it ends in.
+    lifetime: float
+    used_at: float
+
+
+class Expected(NamedTuple):
+    """The offsets up to which the prompt is read, written, and written for the longer lifetime."""
+
+    read_to: int = NOWHERE
+    written_to: int = NOWHERE
+    long_lived_to: int = NOWHERE
+    entries: Sequence[Entry] = ()  # That the cache then holds of this prompt.
+    is_borrowed: bool = False  # What is read was written by another conversation.
+
+
+_NOTHING = Expected()
+
+
+def expect(
+    prompt: Prompt,
+    marks: CacheMarks,
+    rules: CacheRules,
+    entries: Sequence[Entry],
+    now: float,
+    opening_age: float | None,
+) -> Expected:
+    """Plays one prompt against the `entries` that the last one left.
+
+    `opening_age` is the seconds since another conversation sent the same tools and system prompt.
+    """
+    if rules.kind == CacheKind.MARKS:
+        return _at_marks(prompt, marks, rules, entries, now, opening_age)
+    # No provider says when a prefix cache forgets, so that is left to the log.
+    if rules.kind == CacheKind.PREFIX and prompt.billed(prompt.common) >= rules.minimum:
+        return Expected(prompt.common)
+    return _NOTHING
+
+
+def _at_marks(
+    prompt: Prompt,
+    marks: CacheMarks,
+    rules: CacheRules,
+    entries: Sequence[Entry],
+    now: float,
+    opening_age: float | None,
+) -> Expected:
+    fixed_end = prompt.plan.request.fixed_tokens
+    alive = {
+        entry.offset: entry
+        for entry in entries
+        if entry.offset <= prompt.common and now - entry.used_at <= entry.lifetime
+    }
+    written = []
+    long_lived_to = borrowed = NOWHERE
+    for mark in _marks_in_force(prompt, marks, rules):
+        offset = prompt.offset_of(mark)
+        if prompt.billed(offset) < rules.minimum:
+            continue
+        lifetime = rules.lifetime(mark.is_long)
+        written.append(Entry(offset, mark.at, lifetime, now))
+        if mark.is_long:
+            long_lived_to = offset
+        if offset <= fixed_end and opening_age is not None and opening_age <= lifetime:
+            borrowed = offset
+
+    hit = _longest_within_reach(prompt.plan, sorted(alive.values()), written, rules.look_back)
+    read_to = hit.offset if hit else NOWHERE
+    if hit:
+        alive[hit.offset] = hit._replace(used_at=now)
+    for entry in written:
+        held = alive.get(entry.offset)
+        alive[entry.offset] = (
+            entry._replace(lifetime=max(entry.lifetime, held.lifetime)) if held else entry
+        )
+    kept = sorted(alive.values())
+    opening = [entry for entry in kept[:-_RECENT_ENTRIES] if entry.offset <= fixed_end]
+    return Expected(
+        read_to=max(read_to, borrowed),
+        written_to=written[-1].offset if written else NOWHERE,
+        long_lived_to=long_lived_to,
+        entries=opening + kept[-_RECENT_ENTRIES:],
+        is_borrowed=borrowed > read_to,
+    )
+
+
+def _marks_in_force(prompt: Prompt, marks: CacheMarks, rules: CacheRules) -> list[Mark]:
+    in_force = list(marks.marks)
+    if marks.top_level or (rules.marks_last_message and not marks.explicit_only):
+        in_force.append(Mark(prompt.plan.request.end - 1, marks.top_level_is_long))
+    return in_force[-rules.max_marks :]
+
+
+def _longest_within_reach(
+    plan: Plan, alive: list[Entry], marked: list[Entry], look_back: int
+) -> Entry | None:
+    for entry in reversed(alive):
+        nearest = next((mark for mark in marked if mark.offset >= entry.offset), None)
+        if nearest and (not look_back or _is_within(plan, entry.at, nearest.at, look_back)):
+            return entry
+    return None
+
+
+def _is_within(plan: Plan, earlier: int, at: int, blocks: int) -> bool:
+    """Tells whether fewer than `blocks` are sent after position `earlier`, up to `at`."""
+    messages = plan.request.outline.messages
+    while at > earlier and blocks > 0:
+        if not is_dropped(plan, at):
+            blocks -= 2 if messages[at].kind == Kind.TOOL else 1  # A result, and the call for it.
+        at = previous_position(plan, at)
+    return blocks > 0
