@@ -10,6 +10,7 @@ from typing import Any, TypeVar, TypeVarTuple
 from django.db import Error
 from django.http import HttpRequest
 
+from ctxdash.gateway.cache_refusals import lately_refused
 from ctxdash.gateway.log_queue import log_queue
 from ctxdash.gateway.own_headers import read_flag, read_header
 from ctxdash.gateway.protocols.protocol import Protocol
@@ -34,8 +35,33 @@ class Admitted:
 
     call: LiveCall
     endpoint: Endpoint
-    body: bytes
-    hides_usage: bool  # The gateway asked for the stream's usage, and the app didn't.
+    protocol: Protocol
+    received: bytes  # The app's body.
+    parsed: dict[str, Any]
+    usage_fields: dict[str, Any]  # That ask for a stream's usage, where the app didn't.
+
+    def __post_init__(self) -> None:
+        self.body = self._written()
+
+    @property
+    def hides_usage(self) -> bool:
+        return bool(self.usage_fields)
+
+    @property
+    def has_cache_fields(self) -> bool:
+        return bool(self.call.trim and self.call.trim.adds_cache_fields)
+
+    def withdraw_cache_fields(self) -> None:
+        """Writes `body` again, without what the policy's `cache` added."""
+        if self.call.trim:
+            self.call.trim.withdraw_cache_fields()
+        self.body = self._written()
+
+    def _written(self) -> bytes:
+        trim = self.call.trim
+        trimmed_fields = self.protocol.trimmed_fields(self.parsed, trim.result) if trim else {}
+        changes = trimmed_fields | self.usage_fields
+        return json.dumps(self.parsed | changes).encode() if changes else self.received
 
 
 async def run_in_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
@@ -66,17 +92,13 @@ def admit(request: HttpRequest, protocol: Protocol) -> Admitted:
     except NoUpstream as error:
         raise Refusal(404, "no_upstream", str(error)) from None
     call = _new_call(request, live_request, config)
+    if call.project.active.cache != "off" and upstream.can_be_sent_cache_fields:
+        model = live_request.model[:MAX_MODEL_NAME]
+        if not lately_refused(endpoint, model):
+            call.cache_rules = config.cache_book.rules(model)
     _trim(call)
-
-    trimmed_fields = protocol.trimmed_fields(body, call.trim.result) if call.trim else {}
     usage_fields = protocol.usage_fields(body) if upstream.asks_for_usage else {}
-    changes = trimmed_fields | usage_fields
-    return Admitted(
-        call=call,
-        endpoint=endpoint,
-        body=json.dumps(body | changes).encode() if changes else request.body,
-        hides_usage=bool(usage_fields),
-    )
+    return Admitted(call, endpoint, protocol, request.body, body, usage_fields)
 
 
 def _parse_body(request: HttpRequest) -> Any:

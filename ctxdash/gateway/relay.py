@@ -14,7 +14,8 @@ from ctxdash.formats.apis.streams import sse_events
 from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import mapping
 from ctxdash.formats.overflow import read_overflow
-from ctxdash.gateway.admission import Admitted
+from ctxdash.gateway.admission import Admitted, run_in_thread
+from ctxdash.gateway.cache_refusals import note_refusal
 from ctxdash.gateway.log_queue import log_queue
 from ctxdash.gateway.own_headers import response_headers
 from ctxdash.gateway.protocols.protocol import EventKind, Protocol
@@ -24,9 +25,10 @@ from ctxdash.gateway.upstream import close_in_background, headers_to_pass_back, 
 from ctxdash.lib.json_depth import parse_json
 from ctxdash.prompts.messages import read_messages
 from ctxdash.providers.usage import Status
-from ctxdash.services.live.calls import CallEnding
+from ctxdash.services.live.calls import MAX_MODEL_NAME, CallEnding
 
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\n\r\n)")
+_REFUSED_AS_WRONG = (400, 422)
 _UNBUFFERED = {"x-accel-buffering": "no", "cache-control": "no-cache"}
 
 
@@ -51,14 +53,9 @@ class Relay:
         if task := asyncio.current_task():
             task.add_done_callback(self._clean_up)
         try:
-            response = await open_response(
-                self._endpoint,
-                self._protocol,
-                self._protocol.upstream_path,
-                request_headers,
-                self._admitted.body,
-            )
-            self._response = response
+            response = await self._open(request_headers)
+            if await self._may_refuse_cache_fields(response):
+                response = await self._open_without_cache_fields(request_headers)
             self._record["status"] = response.status_code
             if response.is_success and "event-stream" in response.headers.get("content-type", ""):
                 return self._streamed_response(response)
@@ -68,6 +65,37 @@ class Relay:
             self._record["status"] = refusal.status
             self._log(Status.ERROR, refusal.code)
             raise refusal from None
+
+    async def _open(self, request_headers: Mapping[str, str]) -> httpx2.Response:
+        self._response = await open_response(
+            self._endpoint,
+            self._protocol,
+            self._protocol.upstream_path,
+            request_headers,
+            self._admitted.body,
+        )
+        return self._response
+
+    async def _may_refuse_cache_fields(self, response: httpx2.Response) -> bool:
+        """Tells whether what we added may be why the request was refused. Errors seldom name it."""
+        if response.status_code not in _REFUSED_AS_WRONG or not self._admitted.has_cache_fields:
+            return False
+        return read_overflow(_json_or_text(await response.aread())) is None
+
+    async def _open_without_cache_fields(
+        self, request_headers: Mapping[str, str]
+    ) -> httpx2.Response:
+        """Sends the call once more. If that mends it, the next calls go without them too."""
+        await run_in_thread(self._admitted.withdraw_cache_fields)
+        # Under the same key, the upstream would repeat its refusal.
+        headers = {
+            k.lower(): v for k, v in request_headers.items() if k.lower() != "idempotency-key"
+        }
+        response = await self._open(headers)
+        if response.is_success:
+            note_refusal(self._endpoint, self._call.request.model[:MAX_MODEL_NAME])
+            self._call.cache_fields_were_refused = True
+        return response
 
     def _whole_response(self, response: httpx2.Response, content: bytes) -> HttpResponse:
         """Logs and passes on a response that isn't a stream."""

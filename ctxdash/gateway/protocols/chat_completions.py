@@ -27,10 +27,11 @@ class ChatCompletions(Protocol):
             messages=body["messages"],
             tools=body.get("tools") or body.get("functions"),
             user=str(body.get("user") or body.get("safety_identifier") or ""),
+            fields={"tools": None, **body},  # The older `functions` take no mark.
         )
 
     def trimmed_fields(self, body: Mapping[str, Any], result: Result) -> dict[str, Any]:
-        fields = {"messages": result.messages}
+        fields = {"messages": result.messages, **result.request}
         return {name: value for name, value in fields.items() if value != body.get(name)}
 
     def usage_fields(self, body: Mapping[str, Any]) -> dict[str, Any]:

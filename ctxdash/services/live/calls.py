@@ -12,10 +12,13 @@ from ctxdash.formats import Entry, Identities, read_entry
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.formats.request import MAX_MESSAGES
 from ctxdash.formats.trimming import Side, Trimming
+from ctxdash.lib.db_text import storable
 from ctxdash.prompts.breakdown import breakdown_of
+from ctxdash.prompts.cache_marks import read_marks
 from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.prompts.messages import REQUEST_OVERHEAD
 from ctxdash.prompts.tool_schemas import Tools, read_tools
+from ctxdash.providers.cache_rules import CacheRules
 from ctxdash.providers.usage import Status
 from ctxdash.services.erasure import ErasureGuard
 from ctxdash.services.ingest import conversation_lookup
@@ -61,6 +64,7 @@ class LiveCall:
     skips_trimming: bool = False
     task_finished: bool = False
     limit: InputLimit = UNKNOWN_LIMIT
+    cache_rules: CacheRules | None = None
 
     def __post_init__(self) -> None:
         self.id = f"gw-{uuid.uuid4().hex}"
@@ -69,6 +73,7 @@ class LiveCall:
         self.trim: LiveTrim | None = None
         self.side = ""
         self.fault = ""  # Why trimming failed, if it did.
+        self.cache_fields_were_refused = False
         self.tokens_before: int | None = None
 
     def read_history(self) -> History:
@@ -123,6 +128,7 @@ class LiveCall:
         [logged] = entry.calls
         logged.status = ending.status or logged.status
         logged.error_code = ending.error_code or logged.error_code
+        logged.task_finished = self.task_finished
         trim = self.trim or self._trim_in_shadow()
         logged.trimming = self._trimming_record(trim)
         with transaction.atomic():
@@ -137,11 +143,14 @@ class LiveCall:
             recorder.finish()
             if self.fault:
                 record_fault(self.project, "trimming", self.fault)
+            if self.cache_fields_were_refused:
+                record_fault(self.project, "caching", storable(self.request.model))
             if trim is None:
                 return None
             save_built_in_summary(conversation, trim)
             if trim.has_new_state:
                 trim.save_state(conversation)
+            trim.save_cache_memory(conversation)
             return schedule_summary(conversation, trim, turn_is_over=_ends_turn(logged))
 
     @cached_property
@@ -162,6 +171,7 @@ class LiveCall:
         if self.history:
             entry.messages = [*self.history.parsed, *entry.messages]
             entry.calls[0].sent = len(self.history.parsed)
+            entry.calls[0].cache_marks = read_marks(self.history.raw, self.request.fields)
             entry.tools = self._tools
         return entry
 
@@ -171,11 +181,13 @@ class LiveCall:
         return LiveTrim(
             project=self.project,
             history=history,
-            tools=self.request.tools,
+            request=self.request,
             stored=stored,
             is_applied=is_applied,
+            started_at=self.started_at,
             task_finished=self.task_finished,
             limit=self.limit,
+            cache_rules=self.cache_rules,
         )
 
     def _trim_in_shadow(self) -> LiveTrim | None:
@@ -211,6 +223,7 @@ class LiveCall:
             tokens_after=result.tokens_after,
             reasons=result.reasons,
             sent=sent if trim.is_applied else None,
+            was_marked=trim.trimmer.adds_marks,
         )
 
     def _settle_conversation_name(self) -> str:

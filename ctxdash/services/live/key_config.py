@@ -5,6 +5,7 @@ from typing import NamedTuple
 from django.db import Error, connection
 
 from ctxdash.prompts.input_limit import InputLimit
+from ctxdash.services.costs.cache_book import CacheBook
 from ctxdash.services.costs.calibration import corrections_of
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.projects import key_digest, project_of_key
@@ -19,6 +20,7 @@ class KeyConfig(NamedTuple):
     project: Project
     upstreams: Upstreams
     price_book: PriceBook
+    cache_book: CacheBook
     corrections: dict[str, float]  # To our token counts, by model.
 
     def input_limit(self, model: str) -> InputLimit:
@@ -58,10 +60,12 @@ def _refresh(secret: str, digest: str) -> KeyConfig | None:
     if project is None:
         _by_key_digest.pop(digest, None)
         return None
+    price_book = PriceBook()
     config = KeyConfig(
         project=project,
         upstreams=Upstreams(project),
-        price_book=PriceBook(),
+        price_book=price_book,
+        cache_book=CacheBook(price_book),
         corrections=corrections_of(project.pk),
     )
     _by_key_digest[digest] = config

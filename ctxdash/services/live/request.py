@@ -1,6 +1,7 @@
 """What trimming and logging need to know of a request, whichever protocol it came in."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -12,3 +13,4 @@ class LiveRequest:
     messages: list[Any]
     tools: Any = None
     user: str = ""
+    fields: Mapping[str, Any] = field(default_factory=dict)  # Its body, for what bears on caching.

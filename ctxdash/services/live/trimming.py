@@ -1,23 +1,32 @@
 """Trims one live request, from the state and the summaries that earlier ones left."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from django.conf import settings
 
 from ctxdash.embeddings import Embed, configured_embedder
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.privacy.placeholders import Placeholders
 from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
+from ctxdash.providers.cache_rules import CacheRules
+from ctxdash.services.live.request import LiveRequest
 from ctxdash.services.live.state_encryption import seal, unseal
 from ctxdash.services.live.thresholds import thresholds_digest
 from ctxdash.store.models import Conversation, Project, SummaryJob, SummaryVersion, TrimState
 from ctxdash.store.saved_state import saved_state
 from ctxdash.trim import Result
 from ctxdash.trim.apply import Trimmer
+from ctxdash.trim.caching.marking import KEY_FIELD
 from ctxdash.trim.history import History
 from ctxdash.trim.outline import between
 
+_CACHE_MEMORY = "cache"  # In place of a history's digest: it holds no text, and must outlast edits.
+_CACHE_FIELDS_REFUSED = gettext_noop(
+    "The upstream refused the added cache fields, so the request went again without them."
+)
 _VERSIONS_TRIED = 10  # Newest first. Older ones matter only after the history was edited.
 
 
@@ -29,6 +38,7 @@ class StoredConversation(NamedTuple):
     horizon: int | None = None
     sealed: bytes | None = None
     newest_summary: int | None = None
+    cache_memory: bytes | None = None
 
     @classmethod
     def load(cls, project: Project, name: str) -> "StoredConversation":
@@ -52,11 +62,13 @@ class LiveTrim:
 
     project: Project
     history: History
-    tools: Any
+    request: LiveRequest
     stored: StoredConversation
     is_applied: bool
+    started_at: datetime
     task_finished: bool = False
     limit: InputLimit = UNKNOWN_LIMIT
+    cache_rules: CacheRules | None = None
 
     def __post_init__(self) -> None:
         self.policy = self.project.active.policy
@@ -71,11 +83,15 @@ class LiveTrim:
             self.history,
             self.policy,
             self._opened.state if self._opened else None,
-            tools=self.tools,
+            tools=self.request.tools,
             embed=self._embedder(),
             limit=self.limit,
             task_finished=self.task_finished,
+            now=self.started_at,
+            cache_rules=self.cache_rules if self.is_applied else None,
+            request_fields=self.request.fields,
         )
+        self._opened_cache_memory = self.trimmer.marker.memory = self._open_cache_memory()
         if self.summarises and (self.stored.newest_summary or 0) != self.summary_number:
             self._adopt_newest_summary()
         self.folded_before = self.trimmer.state.folded_turns
@@ -105,6 +121,27 @@ class LiveTrim:
             conversation=conversation, defaults={"horizon": horizon, "sealed": sealed}
         )
 
+    def save_cache_memory(self, conversation: Conversation) -> None:
+        """Stores what the next call needs to place its marks.
+
+        It changes on every call, so it is kept apart from the state, which a side call must leave.
+        """
+        memory = self.trimmer.marker.memory
+        if memory != self._opened_cache_memory:
+            sealed = seal(self.project, _CACHE_MEMORY, memory)
+            TrimState.objects.update_or_create(
+                conversation=conversation, defaults={"cache_memory": sealed}
+            )
+
+    @property
+    def adds_cache_fields(self) -> bool:
+        return self.trimmer.adds_marks or KEY_FIELD in self.result.request
+
+    def withdraw_cache_fields(self) -> None:
+        """Takes what the policy's `cache` added out of `result` again."""
+        result = self.trimmer.result_without_cache_fields()
+        self.result = replace(result, reasons=[*result.reasons, _CACHE_FIELDS_REFUSED])
+
     def digest_of_turns(self, turns: int) -> str:
         """Gives the keyed digest of the messages in the first `turns` turns."""
         outline = self.trimmer.request.outline
@@ -117,7 +154,13 @@ class LiveTrim:
         return is_within and version.digest == self.digest_of_turns(version.turns)
 
     def _envelope(self) -> _Envelope:
-        return _Envelope(self.thresholds, self.summary_number, self.result.state)
+        state = {name: value for name, value in self.result.state.items() if name != "cache"}
+        return _Envelope(self.thresholds, self.summary_number, state)
+
+    def _open_cache_memory(self) -> dict[str, Any]:
+        if self.policy.cache == "off" or not self.stored.cache_memory:
+            return {}
+        return unseal(self.project, _CACHE_MEMORY, bytes(self.stored.cache_memory)) or {}
 
     def _open_envelope(self) -> _Envelope | None:
         """Unseals the stored state, if it was made from this history under these thresholds."""
