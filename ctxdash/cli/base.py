@@ -18,6 +18,7 @@ from ctxdash.store.models import PRODUCTION, Project
 from ctxdash.store.models.policies import POLICY_FIELDS
 from ctxdash.trim import STRATEGIES, Policy, PolicyError
 from ctxdash.trim.policy import LARGEST
+from ctxdash.trim.policy_values import CACHE_SETTINGS
 
 _POLICY_HELP = {
     "max_turns": "earlier turns sent word for word",
@@ -121,6 +122,9 @@ def project_for_traffic(name: str) -> Project:
 
 def add_policy_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--strategy", choices=STRATEGIES, help=f"default: {Policy.strategy}")
+    parser.add_argument(
+        "--cache", choices=CACHE_SETTINGS, help=f"add cache marks (default: {Policy.cache})"
+    )
     parser.add_argument(
         "--pin-pattern", "--pin-patterns", dest="pin_patterns", action="append", metavar="REGEX",
         help="pin sentences that match; may be repeated",

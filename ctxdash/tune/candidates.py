@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
-from ctxdash.replay import PreparedConversation
+from ctxdash.replay import PreparedConversation, Report
 from ctxdash.trim.policy import Policy
 
 # The strategies that are tried at every pair of these thresholds, and drawn as heat maps.
@@ -18,11 +18,42 @@ _SMALLEST_TOKEN_CAP = 500
 
 
 def candidates(conversations: Sequence[PreparedConversation], active: Policy) -> list[Policy]:
-    """Lists the policies to try: full history first, then the active policy, then the rest."""
-    by_name = {str(policy): policy for policy in (Policy("full"), active)}
+    """Lists the policies to try: full history, the active policy, lossless ones, then the rest.
+
+    Those that trim are all tried with one cache setting: the best for full history.
+    """
+    lossless = _lossless_policies(conversations)
+    cache = _best_cache_setting(conversations, lossless) if lossless else active.cache
+    by_name = {str(policy): policy for policy in (Policy("full"), active, *lossless)}
     for policy in _trimming_policies(conversations):
-        by_name.setdefault(str(policy), replace(policy, pin_patterns=active.pin_patterns))
+        policy = replace(policy, pin_patterns=active.pin_patterns, cache=cache)
+        by_name.setdefault(str(policy), policy)
     return list(by_name.values())
+
+
+def _lossless_policies(conversations: Sequence[PreparedConversation]) -> list[Policy]:
+    """Lists full history under each cache setting that could matter to these calls' models."""
+    all_rules = {
+        call.stored.cache_rules
+        for conversation in conversations
+        for call in conversation.calls
+        if not call.stored.usage_is_estimated
+    }
+    markable = [rules for rules in all_rules if rules and rules.can_be_marked]
+    settings = ["auto"] if markable else []
+    if any(rules.offers_long_lifetime for rules in markable):
+        settings += ["5m", "1h"]
+    return [Policy("full", cache=setting) for setting in settings]
+
+
+def _best_cache_setting(
+    conversations: Sequence[PreparedConversation], lossless: list[Policy]
+) -> str:
+    def highest_cost(policy: Policy) -> float:
+        total = Report(policy).add_all(conversations).total
+        return round(total.cost_change + total.may_be_higher_by, 6)
+
+    return min(lossless, key=highest_cost).cache
 
 
 def _trimming_policies(conversations: Sequence[PreparedConversation]) -> Iterator[Policy]:

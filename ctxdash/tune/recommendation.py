@@ -7,8 +7,10 @@ from functools import cached_property
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import money, percent, percent_down
 from ctxdash.replay.figures import Figures
+from ctxdash.replay.report import range_remark
 
 DEFAULT_MIN_RECALL = 0.99
+_LEAST_GAIN = 0.01  # Of the bill. A forecast is not as exact as that.
 _OFTEN = 0.1  # Of the calls.
 _MOST_OF_THE_SAVING = 0.5
 
@@ -47,54 +49,102 @@ class Recommendation:
         return ""
 
     @cached_property
+    def lossless(self) -> Figures:
+        """The cheapest policy that drops nothing; full history as it is, if none saves."""
+        untrimmed = [figures for figures in self.tried if not figures.policy.spec.trims]
+        return self._cheapest(untrimmed, self.full)
+
+    @cached_property
+    def best(self) -> Figures:
+        """The cheapest policy that keeps enough facts, if it saves more than losing nothing does."""
+        allowed = [
+            figures
+            for figures in self.tried
+            if figures.trimmed_calls
+            and figures.recall >= self.min_recall
+            and not self.objection(figures)
+        ]
+        return self._cheapest(allowed, self.lossless)
+
+    @cached_property
     def frontier(self) -> list[Figures]:
-        """The policies that keep more facts than any cheaper one, cheapest first."""
+        """The policies that keep more facts than any cheaper one, cheapest first.
 
-        def cheapest_first(figures: Figures) -> tuple[float, float, int]:
-            return round(self.share(figures) or 0, 6), -figures.recall, figures.trimmed_calls
-
-        allowed = [figures for figures in self.tried if not self.objection(figures)]
+        The best is always among them, in place of any that only seem to beat it.
+        """
+        best = self.best
+        allowed = [
+            figures
+            for figures in self.tried
+            if not self.objection(figures) and not self._was_passed_over(figures)
+        ]
         frontier: list[Figures] = []
-        for figures in sorted(allowed, key=cheapest_first):
+        for figures in sorted(
+            allowed, key=lambda f: (*self._by_cost(f)[:2], f is not best, f.trimmed_calls)
+        ):
             if not frontier or figures.recall > frontier[-1].recall:
                 frontier.append(figures)
         return frontier
 
-    @cached_property
-    def best(self) -> Figures:
-        """The cheapest policy that keeps enough facts."""
-        if not self.is_priced:  # Tokens alone would recommend a window that costs more.
-            return self.full
-        return next(figures for figures in self.frontier if figures.recall >= self.min_recall)
+    @property
+    def cache_setting(self) -> str:
+        """The one under which the sweep tried trimming."""
+        return self.tried[-1].policy.cache
+
+    def saving(self, figures: Figures) -> Decimal:
+        """Gives a policy's saving in dollars, over all the calls."""
+        return Decimal(str(figures.before.cost_usd or 0)) - Decimal(
+            str(figures.after.cost_usd or 0)
+        )
 
     @property
     def sentence(self) -> str:
-        best = self.best
+        """The advice: the lossless choice first, then what trimming adds."""
+        return " ".join(filter(None, (self.headline, self.follow_up)))
+
+    @property
+    def headline(self) -> str:
         if not self.full.calls:
             return _("There are no calls to tune on.")
         if not self.is_priced:
             return _("No policy can be recommended until these calls have a price.")
-        if best is self.full:
+        if self.lossless is not self.full:
+            return _(
+                "Caching alone cuts the bill by {0} and drops nothing: use {1}.",
+                self._gain(self.lossless, self.full),
+                self.lossless.policy.brief,
+            )
+        if self.best is self.full:
             return _(
                 "Full history is best: no policy tried costs less and keeps {0} of reused facts.",
-                f"{self.min_recall * 100:g}%",
+                self._floor,
             )
-        saving = Decimal(str(best.before.cost_usd)) - Decimal(str(best.after.cost_usd))
-        amount = "" if best.sample else f" ({money(saving)})"
-        if best.facts_needed:
-            recall = _("keeps {0} of reused facts", percent_down(best.recall))
-        else:
-            recall = _("no reply here reuses a fact")
-        cut = percent(1 - (self.share(best) or 0))
         return _(
-            "Use {0}: it cuts the bill by {1}{2} and {3}.", best.policy.brief, cut, amount, recall
+            "Use {0}: it cuts the bill by {1} and {2}.",
+            self.best.policy.brief,
+            self._gain(self.best, self.full),
+            self._recall_of_best,
+        )
+
+    @property
+    def follow_up(self) -> str:
+        """What trimming adds to a lossless saving; empty if there is none to add to."""
+        if self.lossless is self.full:
+            return ""
+        if self.best is self.lossless:
+            return _("No trimming tried adds to that and keeps {0} of reused facts.", self._floor)
+        return _(
+            "Trimming with {0} saves another {1} and {2}.",
+            self.best.policy.brief,
+            self._gain(self.best, self.lossless),
+            self._recall_of_best,
         )
 
     @property
     def caveats(self) -> list[str]:
         """What could make the sentence mislead."""
         best = self.best
-        caveats = []
+        caveats = [range_remark(best)] if best.cost_range else []
         if best.top_share_of_saving and best.top_share_of_saving > _MOST_OF_THE_SAVING:
             share = percent(min(1, best.top_share_of_saving))
             caveats.append(_("One conversation makes {0} of that saving.", share))
@@ -105,6 +155,51 @@ class Recommendation:
             calls = ngettext("{0} call", "{0} calls", best.estimated_calls)
             caveats.append(_("The usage of {0} is estimated, with no caching.", calls))
         return caveats
+
+    @property
+    def _floor(self) -> str:
+        return f"{self.min_recall * 100:g}%"
+
+    @property
+    def _recall_of_best(self) -> str:
+        if not self.best.facts_needed:
+            return _("no reply here reuses a fact")
+        return _("keeps {0} of reused facts", percent_down(self.best.recall))
+
+    def _gain(self, figures: Figures, other: Figures) -> str:
+        """Writes what a policy saves beyond another: a share of the baseline, with its dollars."""
+        share = percent((self.share(other) or 0) - (self.share(figures) or 0))
+        if figures.sample:
+            return share
+        return f"{share} ({money(self.saving(figures) - self.saving(other))})"
+
+    def _cheapest(self, choices: list[Figures], fallback: Figures) -> Figures:
+        """Picks by the dear end of each forecast, and keeps `fallback` unless it is clearly beaten."""
+        if not self.is_priced:  # Tokens alone would recommend a window that costs more.
+            return fallback
+        better = [figures for figures in choices if self._clearly_beats(figures, fallback)]
+        return min(
+            better,
+            key=lambda figures: (round(self._highest_share(figures), 6), *self._by_cost(figures)),
+            default=fallback,
+        )
+
+    def _clearly_beats(self, figures: Figures, other: Figures) -> bool:
+        likely_gain = (self.share(other) or 0) - (self.share(figures) or 0)
+        sure_gain = min(1, self._highest_share(other)) - self._highest_share(figures)
+        return min(likely_gain, sure_gain) >= _LEAST_GAIN
+
+    def _highest_share(self, figures: Figures) -> float:
+        return _share(figures.highest_cost_usd or 0, figures.before.cost_usd)
+
+    def _by_cost(self, figures: Figures) -> tuple[float, float, int]:
+        return round(self.share(figures) or 0, 6), -figures.recall, figures.trimmed_calls
+
+    def _was_passed_over(self, figures: Figures) -> bool:
+        """Tells whether it looks as good as the best, but gains too little or too unsurely."""
+        best = self.best
+        is_as_good = figures.recall >= best.recall and self._by_cost(figures) < self._by_cost(best)
+        return self.is_priced and is_as_good
 
 
 def _share(after: float, before: float | None) -> float:

@@ -45,6 +45,7 @@ def read_policy(values: Mapping[str, Any], active: Policy) -> Policy | None:
             given[name] = field.clean(values.get(name))
         except forms.ValidationError as error:
             raise PolicyError(name, f"{name.upper()}: {error.messages[0]}") from None
+    given["cache"] = values.get("cache") or "off"
     policy = Policy(values["strategy"], **{name: n for name, n in given.items() if n is not None})
     return replace(policy, pin_patterns=active.pin_patterns)
 
@@ -67,6 +68,8 @@ def read_floor(values: Mapping[str, Any]) -> float:
 def policy_fields(policy: Policy) -> dict[str, Any]:
     """Gives the form fields from which `read_policy` reads this policy back."""
     values = {name: getattr(policy, name) for name in ("strategy", *policy.spec.reads)}
+    if policy.cache != "off":
+        values["cache"] = policy.cache
     return {name: value for name, value in values.items() if value is not None}
 
 

@@ -65,7 +65,7 @@ def heat_map(recommendation: Recommendation, strategy: str, active: Policy, quer
     def cell(max_turns: int, summary_at: int) -> HeatCell | None:
         if summary_at <= max_turns:
             return None
-        policy = Policy(strategy, max_turns, summary_at)
+        policy = Policy(strategy, max_turns, summary_at, cache=recommendation.cache_setting)
         figures = by_policy.get(str(policy))
         if figures is None or (share := recommendation.share(figures)) is None:
             return None

@@ -51,7 +51,8 @@ class Command(base.Command):
         elif report.total.calls:
             self.stdout.write(_table(report))
             for note in (*report.notes, *report.recall_notes):
-                base.notice(note)
+                if note != report.range_remark:
+                    base.notice(note)
 
 
 def _replay_all(selection: Selection, policy: Policy, summary_model: str | None) -> Report:
@@ -94,7 +95,7 @@ def _table(report: Report) -> str:
     replayed_calls = ngettext("{0} call", "{0} calls", total.calls)
     lines = [f"{report.policy} over {replayed_calls}", ""]
     lines += [f"{name:<14}{logged:>16}{replayed:>16}" for name, logged, replayed in rows]
-    lines += ["", report.verdict, report.recall_verdict]
+    lines += ["", *filter(None, (report.verdict, report.range_remark, report.recall_verdict))]
     shown = grouped(report.losses)[:_LOSSES_SHOWN]
     for loss, calls in shown:
         fact = f"a fact ({loss.kind}, {loss.fact[:6]}) from turn {loss.stated_in_turn}"

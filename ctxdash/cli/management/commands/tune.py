@@ -66,6 +66,7 @@ def _sweep(project: Project, options: dict[str, Any]) -> list[Figures]:
 def _as_dict(recommendation: Recommendation) -> dict[str, Any]:
     return {
         "recommended": recommendation.best.as_dict(),
+        "lossless": recommendation.lossless.as_dict(),
         "frontier": [figures.as_dict() for figures in recommendation.frontier],
         "sentence": recommendation.sentence,
     }
@@ -79,13 +80,19 @@ def _table(recommendation: Recommendation, project: str) -> str:
         share = percent(recommendation.share(figures) or 0)
         mark = "  <- recommended" if figures is best else ""
         lines.append(f"{share:>8}{percent_down(figures.recall):>8}  {figures.policy.brief}{mark}")
-    lines += ["", recommendation.sentence, *recommendation.caveats]
+    lines += ["", *filter(None, (recommendation.headline, recommendation.follow_up))]
+    lines += recommendation.caveats
     if best.sample and best.sample.bill_share_95:
         low, high = map(percent, best.sample.bill_share_95)
         drawn = f"{best.sample.conversations:,} of {best.sample.of:,} conversations"
         lines.append(f"Sampled {drawn}: its bill is {low} to {high} of today's, at 95% confidence.")
-    if best is not recommendation.full:
-        lines.append("To activate it for all the project's traffic:")
+    lossless = recommendation.lossless
+    if lossless is not recommendation.full:
+        lines.append("To activate caching alone for all the project's traffic:")
+        lines.append(f"  ctxdash policy set {_flags(lossless.policy)}{project_flag(project)}")
+    if best is not lossless:
+        what = "it" if lossless is recommendation.full else "trimming too"
+        lines.append(f"To activate {what} for all the project's traffic:")
         lines.append(f"  ctxdash policy set {_flags(best.policy)}{project_flag(project)}")
     return "\n".join(lines)
 
@@ -93,7 +100,7 @@ def _table(recommendation: Recommendation, project: str) -> str:
 def _flags(policy: Policy) -> str:
     """Writes the flags that set a policy, leaving out those at their defaults."""
     flags = []
-    for name in ("strategy", *policy.spec.reads):
+    for name in ("strategy", *policy.spec.reads, "cache"):
         value = getattr(policy, name)
         if value != getattr(Policy, name):
             flags.append(f"--{name.replace('_', '-')} {value}")
