@@ -4,6 +4,7 @@ from django.db import transaction
 from django.db.models import Max
 
 from ctxdash.services import jobs
+from ctxdash.services.tune.assumptions import current_assumptions
 from ctxdash.services.tune.samples import Draw, draw_sample, load_sample
 from ctxdash.store.models import Call, Sweep, SweepPoint
 from ctxdash.store.selection import Selection
@@ -35,6 +36,11 @@ def start_sweep(selection: Selection, scope: str) -> Sweep:
         )
 
 
+def is_current(sweep: Sweep) -> bool:
+    """Tells whether the sweep went by today's prices and cache rules. Quote none that didn't."""
+    return sweep.assumptions == current_assumptions(sweep.project)
+
+
 def run_sweep(pk: int) -> None:
     if lease := jobs.claim(Sweep, pk):
         lease.carry_out(_replay_all)
@@ -45,6 +51,7 @@ def _replay_all(lease: jobs.Lease[Sweep]) -> None:
     sweep = lease.job
     if sweep.attempts > _MOST_ATTEMPTS:
         raise jobs.GaveUp("Its worker kept stopping.")
+    _start_over_if_outdated(lease)
     selection = Selection(sweep.project, sweep.model, sweep.since, sweep.until)
     sample = load_sample(
         selection,
@@ -67,3 +74,15 @@ def _replay_all(lease: jobs.Lease[Sweep]) -> None:
         with transaction.atomic():
             lease.write()
             SweepPoint.objects.create(sweep=sweep, number=number, report=point)
+
+
+def _start_over_if_outdated(lease: jobs.Lease[Sweep]) -> None:
+    """Notes what the sweep goes by, and drops any points that were priced otherwise."""
+    sweep = lease.job
+    assumptions = current_assumptions(sweep.project)
+    if sweep.assumptions == assumptions:
+        return
+    sweep.policies = []
+    with transaction.atomic():
+        lease.write(assumptions=assumptions, policies=[])
+        sweep.points.all().delete()

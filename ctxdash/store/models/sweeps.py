@@ -20,6 +20,8 @@ class Sweep(Job):
     conversations = models.JSONField()  # The sample.
     population = models.PositiveIntegerField()
     policies = models.JSONField(default=list)  # Chosen by the first worker to take it.
+    # A hash of the prices and cache rules that it went by. Empty if a version without it swept.
+    assumptions = models.CharField(max_length=64, blank=True, default="")
 
     class Meta:
         ordering = ["-id"]

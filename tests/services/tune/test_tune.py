@@ -90,7 +90,7 @@ def test_a_large_project_is_sampled_and_its_interval_holds_the_truth(record, pro
         for calls in (9999, 300)
     )
     assert (whole.is_sample, sample.figures().sample.of) == (False, 120)
-    assert 30 <= len(sample.parts) < 60
+    assert 30 <= len(sample.conversations) < 60
     low, high = sample.bill_share_interval
     assert low < whole.cost_after / whole.cost_before < high < low + 0.15
     assert sample.recall_interval[0] < whole.recall < sample.recall_interval[1]

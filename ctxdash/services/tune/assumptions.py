@@ -1,0 +1,52 @@
+"""What a replay's figures rest on besides the calls, so that old figures can be told from current."""
+
+import hashlib
+import json
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from django.conf import settings
+from django.db.models import Model
+
+from ctxdash.providers import cache_rules
+from ctxdash.services.upstreams import Upstreams
+from ctxdash.store.models import CacheRule, Currency, ModelAlias, ModelPrice, MoneySettings, Project
+
+# Raise it when a change to the replay gives other figures for the same calls.
+_REPLAY_VERSION = 1
+
+
+def current_assumptions(project: Project) -> str:
+    """Hashes the prices, aliases, cache rules and upstreams by which a replay would go now."""
+    prices = _rows(ModelPrice)
+    has_yuan_prices = any(price["currency"] == Currency.CNY for price in prices)
+    assumptions = {
+        "shipped": _shipped(),
+        "prices": prices,
+        "yuan": MoneySettings.rate() if has_yuan_prices else None,
+        "aliases": _rows(ModelAlias),
+        "cache_rules": _rows(CacheRule),
+        "upstreams": _who_takes_cache_fields(project),
+        "summary_model": settings.SUMMARY_MODEL,
+    }
+    return hashlib.sha256(json.dumps(assumptions, default=str).encode()).hexdigest()
+
+
+@cache
+def _shipped() -> list[object]:
+    """Names what an upgrade can change: the replay itself, the list prices and the cache rules."""
+    rules = Path(cache_rules.__file__).with_suffix(".toml").read_text(encoding="utf-8")
+    return [_REPLAY_VERSION, version("genai-prices"), rules]
+
+
+def _rows(table: type[Model]) -> list[dict[str, object]]:
+    return list(table._default_manager.order_by("pk").values())
+
+
+def _who_takes_cache_fields(project: Project) -> list[tuple[str, bool]]:
+    """Lists the upstreams' models in the order of routing; nothing if none refuses the fields."""
+    upstreams = Upstreams(project).all
+    if all(upstream.can_be_sent_cache_fields for upstream in upstreams):
+        return []
+    return [(upstream.model_patterns, upstream.can_be_sent_cache_fields) for upstream in upstreams]
