@@ -17,14 +17,14 @@ from tests.builders import START, call, chat, failed_call, textbook_chat, usage
 QUERIES = {
     "/": 20,
     "/conversations/": 12,
-    "/conversations/1/": 18,
+    "/conversations/1/": 19,
     "/findings/": 12,
     "/models/": 16,
     "/savings/": 14,
     "/recall/": 13,
     "/connect/": 16,
-    "/policy-effect/": 22,
-    "/findings/found/": 24,
+    "/policy-effect/": 23,
+    "/findings/found/": 25,
     "/tune/": 12,
 }
 

@@ -53,6 +53,7 @@ def _opening_age(call: Call, system_digest: str, within_seconds: float) -> float
             timestamp__lt=call.timestamp,
             timestamp__gte=call.timestamp - timedelta(seconds=within_seconds),
         )
+        .exclude(conversation=call.conversation_id)  # The replay follows its own entries.
         .order_by("-timestamp")
         .annotate(opening=Subquery(first_message.values("digest")))
         .values_list("timestamp", "toolset_id", "opening", "is_dated")

@@ -83,7 +83,8 @@ def test_a_stable_prefix_is_credited_with_the_share_that_was_really_served(recor
     record(cached_chat(8, served=0.5))
     at_the_fold, after_it = replayed(Policy("summary", 2, 4, summary_max_tokens=481))[5:7]
     assert (at_the_fold.input_tokens, at_the_fold.cache_read_tokens) == (3003, 0)
-    assert (after_it.input_tokens, after_it.cache_read_tokens) == (4003, 1500)
+    # Half of the 3,000 tokens that it repeats, in OpenAI's steps of 128.
+    assert (after_it.input_tokens, after_it.cache_read_tokens) == (4003, 2944 / 2)
 
 
 def test_a_side_call_in_between_does_not_cool_the_cache(record):
@@ -238,5 +239,5 @@ def test_pins_that_only_grow_stay_cached_through_a_cut_unless_the_cache_is_expli
     explicit = run(
         "b", "claude-sonnet-4-5", lambda tokens, read: claude_usage(0, read, tokens - read)
     )
-    assert explicit == 1500
-    assert automatic > 1500 + 5 * 200
+    assert explicit == 1503  # The whole first prompt, which was written at its mark.
+    assert automatic >= (1500 + 5 * 200) // 128 * 128  # It is read in steps.
