@@ -38,7 +38,7 @@ function dots(name, points, marker) {
       share(point.x),
       share(point.y),
     );
-    return [point.name, figures, point.objection].filter(Boolean).join("<br>");
+    return [point.name, figures, point.range, point.objection].filter(Boolean).join("<br>");
   });
   const x = points.map((point) => point.x);
   const y = points.map((point) => height(point.y));
@@ -120,6 +120,7 @@ FIGURES.frontier = (data) => {
     shapes: [floor],
     annotations: [
       ...data.recommended.map((point) => callout(point, gettext("Recommended"), -52, -22)),
+      ...data.lossless.map((point) => callout(point, gettext("Caching alone"), 52, -22)),
       ...data.active.map((point) => callout(point, gettext("Active"), 34, -22)),
     ],
     xaxis: axis(data.measure),
@@ -131,7 +132,11 @@ FIGURES.frontier = (data) => {
     },
   };
   return [
-    [edge, ...groups.filter((group) => group.x.length), ring(data.recommended), ring(data.active)],
+    [
+      edge,
+      ...groups.filter((group) => group.x.length),
+      ring([...data.recommended, ...data.lossless, ...data.active]),
+    ],
     layout,
     (point) => location.assign(point.customdata),
   ];

@@ -1,4 +1,4 @@
-"""The Models page: is each model priced, and how well do we count its tokens?"""
+"""The Models page: is each model priced, how does it cache, and how well do we count its tokens?"""
 
 from dataclasses import asdict, dataclass
 from decimal import Decimal
@@ -9,9 +9,12 @@ from django.shortcuts import render
 from ctxdash.dashboard.access import private_page
 from ctxdash.dashboard.downloads import csv_download
 from ctxdash.dashboard.filters import read_filters
+from ctxdash.lib.i18n import _, ngettext
 from ctxdash.prompts import calibration
+from ctxdash.providers.cache_rules import CacheKind, CacheRules
+from ctxdash.services.costs.cache_book import CacheBook
 from ctxdash.services.costs.price_book import PriceBook
-from ctxdash.store.models import Calibration
+from ctxdash.store.models import CacheRule, Calibration
 from ctxdash.store.sums import Sums
 
 _CSV_COLUMNS = (
@@ -37,6 +40,9 @@ class ModelRow:
     estimate_error: float | None = None  # Of our token counts, against the reported ones.
     compared: int = 0  # The calls that the error was measured on.
     correction: float = 1
+    cache_kind: str = ""  # Empty if its cache rules are unknown.
+    cache_limits: str = ""
+    own_cache_rule: int | None = None  # The id of the admin's rule for it.
 
 
 @private_page
@@ -53,6 +59,7 @@ def page(request: HttpRequest) -> HttpResponse:
     ]
     if "csv" in request.GET:
         return csv_download("models", [asdict(row) for row in rows], _CSV_COLUMNS)
+    _add_cache_rules(rows, book)
     unpriced = [row for row in rows if row.unpriced_calls]
     priced = [row for row in rows if not row.unpriced_calls]
     context = {
@@ -78,3 +85,38 @@ def _row(model: str, sums: Sums, book: PriceBook, measured: Calibration | None) 
         row.compared = len(measured.samples)
         row.correction = measured.factor
     return row
+
+
+def _add_cache_rules(rows: list[ModelRow], prices: PriceBook) -> None:
+    book = CacheBook(prices)
+    own_rules = dict(CacheRule.objects.values_list("model", "pk"))
+    for row in rows:
+        own = [own_rules[name] for name in prices.names(row.model) if name in own_rules]
+        row.own_cache_rule = own[0] if own else None
+        rules = book.rules(row.model)
+        if rules is None:
+            continue
+        if rules.kind == CacheKind.NONE:
+            row.cache_kind = _("no cache")
+        else:
+            row.cache_kind = _("at marks") if rules.kind == CacheKind.MARKS else _("by prefix")
+            row.cache_limits = _cache_limits(rules)
+
+
+def _cache_limits(rules: CacheRules) -> str:
+    """Writes the minimum and the lifetimes, such as "from 1,024 tokens · 5 min or 1 h"."""
+    if rules.highest_minimum > rules.minimum:
+        minimum = _("from {0}–{1} tokens", f"{rules.minimum:,}", f"{rules.highest_minimum:,}")
+    else:
+        minimum = ngettext("from {0} token", "from {0} tokens", rules.minimum)
+    if not rules.lifetime_seconds:
+        return minimum
+    lifetime = _duration(rules.lifetime_seconds)
+    if rules.offers_long_lifetime:
+        lifetime = _("{0} or {1}", lifetime, _duration(rules.long_lifetime_seconds))
+    return f"{minimum} · {lifetime}"
+
+
+def _duration(seconds: int) -> str:
+    hours, rest = divmod(seconds, 3600)
+    return _("{0} min", f"{seconds // 60:,}") if rest else _("{0} h", f"{hours:,}")

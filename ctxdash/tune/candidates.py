@@ -6,7 +6,9 @@ from dataclasses import replace
 from itertools import product
 
 from ctxdash.replay import PreparedConversation, Report
+from ctxdash.replay.figures import Figures
 from ctxdash.trim.policy import Policy
+from ctxdash.tune.gains import clearly_beats, highest_share
 
 # The strategies that are tried at every pair of these thresholds, and drawn as heat maps.
 GRID_STRATEGIES = ("summary", "layered")
@@ -15,24 +17,35 @@ SUMMARY_AT = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 
 _PIN_CAPS = (500, 1000, 2000, 4000, 8000)
 _SMALLEST_TOKEN_CAP = 500
+# Marks may pay with no cut, with rare cuts or only with a cut in every turn.
+_CACHE_PROBES = (Policy("full"), Policy("layered", 2, 8), Policy("window", 2))
 
 
 def candidates(conversations: Sequence[PreparedConversation], active: Policy) -> list[Policy]:
     """Lists the policies to try: full history, the active policy, lossless ones, then the rest.
 
-    Those that trim are all tried with one cache setting: the best for full history.
+    Where a cache setting pays, those that trim are tried both without and with it, so that it is
+    recommended only where it does something.
     """
-    lossless = _lossless_policies(conversations)
-    cache = _best_cache_setting(conversations, lossless) if lossless else active.cache
-    by_name = {str(policy): policy for policy in (Policy("full"), active, *lossless)}
-    for policy in _trimming_policies(conversations):
-        policy = replace(policy, pin_patterns=active.pin_patterns, cache=cache)
+    settings = _cache_settings(conversations)
+    # Where no mark can be added, a replay can't judge the setting, so it is left as it is.
+    grid_settings = ["off"] if settings else [active.cache]
+    if paying := _setting_that_pays(conversations, settings):
+        grid_settings.append(paying)
+
+    policies = [Policy("full"), active]
+    policies += [Policy("full", cache=setting) for setting in settings]
+    trimming = [active, *_trimming_policies(conversations)]
+    for cache, policy in product(grid_settings, trimming):
+        policies.append(replace(policy, pin_patterns=active.pin_patterns, cache=cache))
+    by_name: dict[str, Policy] = {}
+    for policy in policies:
         by_name.setdefault(str(policy), policy)
     return list(by_name.values())
 
 
-def _lossless_policies(conversations: Sequence[PreparedConversation]) -> list[Policy]:
-    """Lists full history under each cache setting that could matter to these calls' models."""
+def _cache_settings(conversations: Sequence[PreparedConversation]) -> list[str]:
+    """Lists the cache settings that could matter to these calls' models."""
     all_rules = {
         call.stored.cache_rules
         for conversation in conversations
@@ -43,17 +56,25 @@ def _lossless_policies(conversations: Sequence[PreparedConversation]) -> list[Po
     settings = ["auto"] if markable else []
     if any(rules.offers_long_lifetime for rules in markable):
         settings += ["5m", "1h"]
-    return [Policy("full", cache=setting) for setting in settings]
+    return settings
 
 
-def _best_cache_setting(
-    conversations: Sequence[PreparedConversation], lossless: list[Policy]
-) -> str:
-    def highest_cost(policy: Policy) -> float:
-        total = Report(policy).add_all(conversations).total
-        return round(total.cost_change + total.may_be_higher_by, 6)
+def _setting_that_pays(
+    conversations: Sequence[PreparedConversation], settings: list[str]
+) -> str | None:
+    """Finds the best setting for full history or, if none pays there, for a policy that trims."""
+    if not settings:
+        return None
 
-    return min(lossless, key=highest_cost).cache
+    def replayed(policy: Policy, cache: str) -> Figures:
+        return Report(replace(policy, cache=cache)).add_all(conversations).figures()
+
+    for probe in _CACHE_PROBES:
+        unmarked = replayed(probe, "off")
+        marked = [replayed(probe, setting) for setting in settings]
+        if paying := [figures for figures in marked if clearly_beats(figures, unmarked)]:
+            return min(paying, key=highest_share).policy.cache
+    return None
 
 
 def _trimming_policies(conversations: Sequence[PreparedConversation]) -> Iterator[Policy]:

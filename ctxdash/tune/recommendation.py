@@ -1,6 +1,6 @@
 """Which of the replayed policies to recommend, and how to say so."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 
@@ -8,9 +8,10 @@ from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import money, percent, percent_down
 from ctxdash.replay.figures import Figures
 from ctxdash.replay.report import range_remark
+from ctxdash.trim.policy import Policy
+from ctxdash.tune.gains import clearly_beats, highest_share
 
 DEFAULT_MIN_RECALL = 0.99
-_LEAST_GAIN = 0.01  # Of the bill. A forecast is not as exact as that.
 _OFTEN = 0.1  # Of the calls.
 _MOST_OF_THE_SAVING = 0.5
 
@@ -49,6 +50,26 @@ class Recommendation:
         return ""
 
     @cached_property
+    def contenders(self) -> list[Figures]:
+        """The policies tried, each with one cache setting: the best that pays, or else off."""
+        variants: dict[str, list[Figures]] = {}
+        for figures in self.tried:
+            variants.setdefault(_name_without_cache(figures.policy), []).append(figures)
+        chosen = []
+        for group in variants.values():
+            unmarked = next((each for each in group if each.policy.cache == "off"), group[0])
+            chosen.append(self._cheapest(group, unmarked))
+        return chosen
+
+    def contender_like(self, policy: Policy) -> Figures | None:
+        """Finds the contender that differs from the policy at most in its cache setting."""
+        return self._contenders_by_name.get(_name_without_cache(policy))
+
+    @cached_property
+    def _contenders_by_name(self) -> dict[str, Figures]:
+        return {_name_without_cache(figures.policy): figures for figures in self.contenders}
+
+    @cached_property
     def lossless(self) -> Figures:
         """The cheapest policy that drops nothing; full history as it is, if none saves."""
         untrimmed = [figures for figures in self.tried if not figures.policy.spec.trims]
@@ -59,7 +80,7 @@ class Recommendation:
         """The cheapest policy that keeps enough facts, if it saves more than losing nothing does."""
         allowed = [
             figures
-            for figures in self.tried
+            for figures in self.contenders
             if figures.trimmed_calls
             and figures.recall >= self.min_recall
             and not self.objection(figures)
@@ -75,7 +96,7 @@ class Recommendation:
         best = self.best
         allowed = [
             figures
-            for figures in self.tried
+            for figures in self.contenders
             if not self.objection(figures) and not self._was_passed_over(figures)
         ]
         frontier: list[Figures] = []
@@ -88,7 +109,7 @@ class Recommendation:
 
     @property
     def cache_setting(self) -> str:
-        """The one under which the sweep tried trimming."""
+        """The one that the sweep tried with trimming; "off" if none pays."""
         return self.tried[-1].policy.cache
 
     def saving(self, figures: Figures) -> Decimal:
@@ -96,6 +117,16 @@ class Recommendation:
         return Decimal(str(figures.before.cost_usd or 0)) - Decimal(
             str(figures.after.cost_usd or 0)
         )
+
+    def share_gained(self, figures: Figures, other: Figures) -> str:
+        """Writes what a policy saves beyond another, as a share of the baseline or a range of them."""
+        if figures.cost_range and other is self.full:
+            baseline = figures.before.cost_usd
+            least = percent(1 - _share(figures.cost_range.high_usd, baseline))
+            most = percent(1 - _share(figures.cost_range.low_usd, baseline))
+            return least if least == most else _("{0} to {1}", least, most)
+        share = percent((self.share(other) or 0) - (self.share(figures) or 0))
+        return _("{0} or so", share) if figures.cost_range or other.cost_range else share
 
     @property
     def sentence(self) -> str:
@@ -143,8 +174,13 @@ class Recommendation:
     @property
     def caveats(self) -> list[str]:
         """What could make the sentence mislead."""
+        return list(filter(None, (range_remark(self.best), *self.traffic_caveats)))
+
+    @property
+    def traffic_caveats(self) -> list[str]:
+        """The caveats that come from the calls themselves, and not from a forecast's range."""
         best = self.best
-        caveats = [range_remark(best)] if best.cost_range else []
+        caveats = []
         if best.top_share_of_saving and best.top_share_of_saving > _MOST_OF_THE_SAVING:
             share = percent(min(1, best.top_share_of_saving))
             caveats.append(_("One conversation makes {0} of that saving.", share))
@@ -167,30 +203,23 @@ class Recommendation:
         return _("keeps {0} of reused facts", percent_down(self.best.recall))
 
     def _gain(self, figures: Figures, other: Figures) -> str:
-        """Writes what a policy saves beyond another: a share of the baseline, with its dollars."""
-        share = percent((self.share(other) or 0) - (self.share(figures) or 0))
-        if figures.sample:
+        """Writes what a policy saves beyond another, with its dollars where those are sure."""
+        share = self.share_gained(figures, other)
+        if figures.sample or figures.cost_range or other.cost_range:
             return share
         return f"{share} ({money(self.saving(figures) - self.saving(other))})"
 
     def _cheapest(self, choices: list[Figures], fallback: Figures) -> Figures:
-        """Picks by the dear end of each forecast, and keeps `fallback` unless it is clearly beaten."""
-        if not self.is_priced:  # Tokens alone would recommend a window that costs more.
-            return fallback
-        better = [figures for figures in choices if self._clearly_beats(figures, fallback)]
+        """Picks by the dear end of each forecast, and keeps `fallback` unless it is clearly beaten.
+
+        Without prices nothing beats it: tokens alone would recommend a window that costs more.
+        """
+        better = [figures for figures in choices if clearly_beats(figures, fallback)]
         return min(
             better,
-            key=lambda figures: (round(self._highest_share(figures), 6), *self._by_cost(figures)),
+            key=lambda figures: (highest_share(figures), *self._by_cost(figures)),
             default=fallback,
         )
-
-    def _clearly_beats(self, figures: Figures, other: Figures) -> bool:
-        likely_gain = (self.share(other) or 0) - (self.share(figures) or 0)
-        sure_gain = min(1, self._highest_share(other)) - self._highest_share(figures)
-        return min(likely_gain, sure_gain) >= _LEAST_GAIN
-
-    def _highest_share(self, figures: Figures) -> float:
-        return _share(figures.highest_cost_usd or 0, figures.before.cost_usd)
 
     def _by_cost(self, figures: Figures) -> tuple[float, float, int]:
         return round(self.share(figures) or 0, 6), -figures.recall, figures.trimmed_calls
@@ -200,6 +229,10 @@ class Recommendation:
         best = self.best
         is_as_good = figures.recall >= best.recall and self._by_cost(figures) < self._by_cost(best)
         return self.is_priced and is_as_good
+
+
+def _name_without_cache(policy: Policy) -> str:
+    return str(replace(policy, cache="off"))
 
 
 def _share(after: float, before: float | None) -> float:

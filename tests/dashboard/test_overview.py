@@ -3,8 +3,15 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.utils import timezone
 
+from ctxdash.lib.numbers import money
+from ctxdash.services.policies import activate
 from ctxdash.services.projects import ensure_project
+from ctxdash.services.tune import sweeps
+from ctxdash.store.models import ModelAlias
+from ctxdash.store.selection import Selection
+from ctxdash.trim import Policy, trim
 from tests.builders import call, chat, failed_call, textbook_chat, usage
+from tests.services.tune.logs import claude_agent
 
 DAY = 24 * 60
 
@@ -130,3 +137,77 @@ def test_the_policys_effect_counts_the_period_but_remembers_what_came_before(rec
 def test_without_requests_resent_history_is_unknown_and_not_zero(record, overview):
     record({"response": {"model": "gpt-4o", "usage": usage(100)}})
     assert figures(overview())["Resent history"][0] == "unknown"
+
+
+@pytest.fixture
+def card(admin_client):
+    return lambda **query: admin_client.get("/policy-effect/", query)
+
+
+def test_a_sample_is_scaled_to_the_spend_and_agrees_with_tune(
+    record, project, card, admin_client, monkeypatch
+):
+    monkeypatch.setattr("ctxdash.services.tune.samples._MOST_CONVERSATIONS", 4)
+    record(*(textbook_chat(14 + n, name=f"c{n}", reported=True) for n in range(10)))
+    page = card()
+    report = page.context["report"]
+    assert "a sample of 4 of 10 conversations" in page.text
+    assert report.cost_before == pytest.approx(Selection(project).sums.spend)
+    assert f"saves {money(report.cost_before - report.cost_after)}" in page.text
+
+    trial = admin_client.get("/tune/", headers={"HX-Request": "true", "HX-Target": "trial"})
+    assert report.verdict in trial.text
+    sweep = sweeps.start_sweep(Selection(project), "")
+    sweeps.run_sweep(sweep.pk)
+    [swept] = [each for each in sweep.figures() if each.policy == project.active.policy]
+    assert swept.after.cost_usd == pytest.approx(float(report.cost_after))
+    assert swept.after.input_tokens == report.total.tokens_after
+
+
+def test_the_card_names_its_baseline_and_what_is_still_to_be_had(record, project, card):
+    window = Policy("window", 2)
+    activate(project, window, 50, "test")
+    record(textbook_chat(20, reported=True))
+    untouched = card()
+    assert untouched.context["still_to_be_had"] == untouched.context["report"].saving
+    assert "as billed; the baseline" in untouched.text
+
+    history = textbook_chat(9, name="live")["messages"][:-1]
+    sent = trim(history, window)
+    live = {"side": "policy", "tokens_before": sent.tokens_before, "history": history}
+    record(call(sent.messages, usage=usage(sent.tokens_after), conversation_id="live", trim=live))
+    page = card()
+    report, spent = page.context["report"], Selection(project).sums.spend
+    assert report.cost_after < spent < report.cost_before
+    assert page.context["still_to_be_had"] == spent - report.cost_after
+    for amount in (report.cost_before, spent, report.cost_after):
+        assert f"<b>{money(amount)}</b>" in page.text
+
+    activate(project, window, 100, "test")
+    assert "it is on for all traffic now" in card().text
+
+
+def test_what_is_still_to_be_had_is_taken_at_the_dear_end(record, project, card):
+    record(*claude_agent(dated=False))
+    activate(project, Policy("full", cache="5m"), None, "test")
+    page = card()
+    report = page.context["report"]
+    assert page.context["still_to_be_had"] == report.cost_before - report.cost_range[1]
+    assert page.text.count("without timestamps") == 1
+
+
+def test_the_card_quotes_tune_only_while_its_sweep_is_current(record, project, card, admin_client):
+    record(textbook_chat(20))
+    sweeps.run_sweep(sweeps.start_sweep(Selection(project), "").pk)
+    sentence = admin_client.get("/tune/").context["recommendation"].sentence
+    assert sentence in card().text
+    ModelAlias.objects.create(alias="gpt-4o", model="gpt-4o-mini")
+    assert "Tune, on" not in card().text
+
+
+def test_the_link_to_tune_keeps_the_calls_that_the_overview_shows(record, project, overview, card):
+    record(textbook_chat(2, start=datetime(2024, 5, 6, tzinfo=UTC)))
+    record(textbook_chat(3, name="new", start=timezone.now() - timedelta(days=3)))
+    assert 'href="/tune/?project=default&amp;period=30d"' in overview().text
+    sweeps.run_sweep(sweeps.start_sweep(Selection(project), "").pk)
+    assert "Tune, on" not in card().text

@@ -1,9 +1,23 @@
 import pytest
 
+from ctxdash.services.costs.costing import reprice
+from ctxdash.services.policies import activate
 from ctxdash.services.tune import sweeps
-from ctxdash.store.models import Conversation, Project, Sweep
+from ctxdash.services.tune.sample_cache import cached_sample
+from ctxdash.store.models import (
+    CacheRule,
+    Conversation,
+    ModelAlias,
+    ModelPrice,
+    MoneySettings,
+    Project,
+    Sweep,
+    Upstream,
+)
+from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from tests.builders import textbook_chat, usage
+from tests.services.tune.logs import claude_agent
 from tests.services.tune.test_tune import support_chat
 
 
@@ -19,6 +33,18 @@ def sent(monkeypatch):
 def trial(admin_client):
     headers = {"HX-Request": "true", "HX-Target": "trial"}
     return lambda **query: admin_client.get("/tune/", query, headers=headers)
+
+
+@pytest.fixture
+def swept(admin_client, sent):
+    """Sweeps, and opens the page."""
+
+    def run():
+        admin_client.post("/tune/sweeps/")
+        sweeps.run_sweep(sent[-1])
+        return admin_client.get("/tune/")
+
+    return run
 
 
 def test_an_empty_page_says_how_to_fill_it(admin_client):
@@ -85,9 +111,9 @@ def test_from_a_sweep_to_an_active_policy(record, admin_client, sent):
     assert "Use window" in admin_client.get("/tune/", {"min_recall": 0}).text
     assert "recommendation" not in admin_client.get("/tune/", {"model": "gpt-4o"}).context
 
-    admin_client.post("/tune/activate/", page.context["best_fields"])
+    admin_client.post("/tune/activate/", page.context["steps"].trimming.fields)
     active = Project.objects.get().active
-    assert (active.policy, active.rollout) == (page.context["best"], "on for all")
+    assert (active.policy, active.rollout) == (page.context["first_choice"], "on for all")
 
 
 def test_a_running_sweep_shows_how_far_it_is(record, admin_client, sent):
@@ -120,3 +146,126 @@ def test_only_someone_who_may_edit_policies_can_act(record, client, django_user_
 def test_a_mistyped_project_activates_nothing_elsewhere(record, admin_client):
     record(support_chat())
     assert admin_client.post("/tune/activate/?project=x", {"strategy": "full"}).status_code == 404
+
+
+def test_caching_comes_first_and_each_step_can_be_activated(record, swept, admin_client):
+    record(*claude_agent())
+    page = swept()
+    caching, trimming = page.context["steps"].caching, page.context["steps"].trimming
+    assert "<h1>Caching alone cuts the bill by" in page.text
+    assert page.text.index("Activate caching alone") < page.text.index("Activate trimming")
+    assert page.context["policy"] == caching.figures.policy
+    assert trimming.cost_after < trimming.cost_before == caching.cost_after < caching.cost_before
+    for step in (caching, trimming):
+        assert admin_client.get(f"/tune/{step.link}").context["policy"] == step.figures.policy
+        admin_client.post("/tune/activate/", step.fields | {"anyway": ""})
+        assert Project.objects.get().active.policy == step.figures.policy
+
+
+def test_the_heat_map_is_coloured_against_caching_alone(record, swept):
+    record(*claude_agent())
+    page = swept()
+    cells = [c for heat in page.context["heat_maps"] for _, row in heat.rows for c in row if c]
+    dearer = [cell for cell in cells if cell.is_dearer]
+    assert dearer
+    assert all(page.context["steps"].caching.share < cell.share < 1 for cell in dearer)
+
+
+def test_a_trial_of_marks_alone_speaks_of_the_cache_and_not_of_cuts(record, trial):
+    record(*claude_agent())
+    page = trial(strategy="full", cache="5m")
+    shown = page.context["trial"]
+    assert "adds cache marks, drops nothing and saves" in page.text
+    assert [row.label for row in shown.bill] == ["As logged", "Cache gained", "Under this policy"]
+    assert shown.cached_after > 0.8 > 0.5 > shown.cached_before
+    assert sum(shown.curves["after"]) < sum(shown.curves["before"]) / 2
+    assert '?strategy=full&amp;cache=5m#policy">tools-0</a>' in page.text
+    assert "recall suite" not in page.text
+
+
+def test_the_cache_control_follows_the_url_and_says_when_it_does_nothing(
+    record, admin_client, trial
+):
+    record(support_chat(reported=True))
+    page = admin_client.get("/tune/", {"strategy": "full", "cache": "1h"})
+    assert 'name="cache" value="1h" checked' in page.text
+    assert "adds no marks to these calls" in trial(strategy="full", cache="1h").text
+    assert "Unknown cache setting" in trial(strategy="full", cache="2h").text
+
+
+def test_a_range_and_its_reason_stand_beside_the_figure(record, swept, trial):
+    record(*claude_agent(dated=False))
+    page = swept()
+    step = page.context["steps"].caching
+    assert " to " in step.gain
+    assert f"cuts the bill by {step.gain} and" in page.text
+    assert "without timestamps" in page.text.partition('id="caching"')[2].partition("</section>")[0]
+    text = trial(**step.fields).text
+    assert text.count("without timestamps") == 1
+    assert text.index("without timestamps") < text.index('class="figures')
+
+
+def test_the_confirmation_says_what_happens_to_the_marks(record, project, admin_client):
+    record(*claude_agent())
+    marks_alone = {"strategy": "full", "cache": "auto"}
+    text = admin_client.post("/tune/activate/?model=claude-sonnet-4-5", marks_alone).text
+    assert "only adds cache marks" in text
+    assert "recall suite" not in text
+    activate(project, Policy("full", cache="auto"), 100, "test")
+    text = admin_client.post("/tune/activate/", {"strategy": "full"}).text
+    assert "turns off the cache setting, which is auto now" in text
+
+
+def test_a_new_price_outdates_a_sweep_that_found_none(record, swept, admin_client):
+    record(support_chat(model="shop-bot"))
+    assert "until these calls have a price" in swept().text
+    ModelAlias.objects.create(alias="shop-bot", model="gpt-4o")
+    reprice({"shop-bot"})
+    text = admin_client.get("/tune/").text
+    assert "<h1>The last sweep is out of date." in text
+    assert "have a price" not in text
+    assert "<h1>Use layered (" in swept().text
+
+
+CHANGES = {
+    "price": lambda: ModelPrice.objects.update(input_rate=9),
+    "yuan": lambda: MoneySettings.objects.update(yuan_per_dollar=8),
+    "alias": lambda: ModelAlias.objects.create(alias="gpt-4o", model="gpt-4o-mini"),
+    "cache rule": lambda: CacheRule.objects.create(model="gpt-4o", minimum=4096),
+    "upstream": lambda: Upstream.objects.update(takes_cache_fields=False),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_what_changes_a_forecast_outdates_the_sweep_and_the_sample(
+    record, project, swept, admin_client, change
+):
+    MoneySettings.objects.update_or_create(defaults={"yuan_per_dollar": 7})
+    ModelPrice.objects.create(model="gpt-4o", input_rate=7, output_rate=14, currency="CNY")
+    record(support_chat(turns=6))
+    assert not swept().context["is_outdated"]
+    sample = cached_sample(Selection(project))
+    Upstream.objects.create(name="takes all", base_url="http://127.0.0.1:9/v1")
+    assert cached_sample(Selection(project)) is sample
+
+    CHANGES[change]()
+    assert admin_client.get("/tune/").context["is_outdated"]
+    assert cached_sample(Selection(project)) is not sample
+
+
+def test_a_sweep_of_an_earlier_version_is_charted_but_advises_nothing(record, swept, admin_client):
+    record(support_chat())
+    dots = swept().context["scatter"]["dots"]
+    Sweep.objects.update(assumptions="")
+    page = admin_client.get("/tune/")
+    assert (page.context["scatter"]["dots"], page.context["scatter"]["recommended"]) == (dots, [])
+    assert "out of date" in page.text
+    assert "Activate it for all traffic" not in page.text
+    assert "★" not in page.text
+
+
+def test_one_new_call_is_counted_in_the_singular(record, swept, admin_client):
+    record(support_chat(turns=3))
+    swept()
+    record(textbook_chat(1))
+    assert "1 more has come since" in admin_client.get("/tune/").text

@@ -15,15 +15,15 @@ from ctxdash.store.sums import Sums
 from tests.builders import START, call, chat, failed_call, textbook_chat, usage
 
 QUERIES = {
-    "/": 20,
+    "/": 21,
     "/conversations/": 12,
     "/conversations/1/": 19,
     "/findings/": 12,
-    "/models/": 16,
+    "/models/": 18,
     "/savings/": 14,
     "/recall/": 13,
     "/connect/": 16,
-    "/policy-effect/": 23,
+    "/policy-effect/": 36,
     "/findings/found/": 25,
     "/tune/": 12,
 }
@@ -32,6 +32,7 @@ QUERIES = {
 @pytest.mark.parametrize("conversations", [5, 40])
 def test_the_number_of_queries_is_fixed(admin_client, record, monkeypatch, conversations):
     monkeypatch.setattr("ctxdash.services.replay.loading._REPLAYED_CONVERSATIONS", 3)
+    monkeypatch.setattr("ctxdash.services.tune.samples._MOST_CONVERSATIONS", 3)
     record(*(textbook_chat(3, name=f"c{n}", reported=True) for n in range(conversations)))
     counts = {}
     for page in QUERIES:

@@ -90,7 +90,7 @@ def test_tuning_from_a_slider_through_a_sweep_to_an_active_policy(page):
     page.locator("[name=max_turns][type=range]").fill("2")
     expect(page.locator("#trial .figures")).to_contain_text("22,650")
     expect(page.locator("[data-chart=trial] .scatterlayer .trace")).to_have_count(2)
-    expect(page).to_have_url(re.compile(r"strategy=window&max_turns=2$"))
+    expect(page).to_have_url(re.compile(r"strategy=window&cache=off&max_turns=2$"))
 
     page.get_by_role("button", name="Start a sweep").click()
     expect(page.locator("h1")).to_contain_text("Use window (MAX_TURNS 1)")

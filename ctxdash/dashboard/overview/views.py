@@ -12,9 +12,8 @@ from django.shortcuts import render
 from ctxdash.dashboard.access import private_page
 from ctxdash.dashboard.filters import read_filters
 from ctxdash.dashboard.overview import headlines
+from ctxdash.dashboard.overview.policy_effect import card_context, filters_for_tune
 from ctxdash.dashboard.periods import Period
-from ctxdash.replay import Report
-from ctxdash.services.replay.loading import ConversationLoader, latest_within
 from ctxdash.store import queries
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
@@ -39,6 +38,7 @@ def page(request: HttpRequest) -> HttpResponse:
         context |= {"totals": now.sums, "calls_outside": ever.sums.calls - now.sums.calls}
         if now.sums.calls:
             context |= _figures(now, filters.period)
+            context["tune_filters"] = filters_for_tune(filters)
     return render(request, "overview/page.html", context)
 
 
@@ -72,15 +72,7 @@ def _figures(now: Selection, period: Period) -> dict[str, Any]:
 @private_page
 def policy_effect(request: HttpRequest) -> HttpResponse:
     """Replays the active policy. It loads after the page, as it takes longer than the rest."""
-    selection = read_filters(request).selection
-    latest = latest_within(selection.conversations)
-    active = selection.project.active
-    loader = ConversationLoader(with_text=active.policy.spec.needs_text)
-    prepared = (loader.load(conversation, selection.covers) for conversation in latest)
-    report = Report(active.policy, loader.summary_model).add_all(prepared)
-    is_sample = queries.count_up_to(selection.conversations, len(latest)).is_capped
-    context = {"active": active, "report": report, "sampled": len(latest) if is_sample else 0}
-    return render(request, "overview/policy_effect.html", context)
+    return render(request, "overview/policy_effect.html", card_context(read_filters(request)))
 
 
 def _spend_chart(selection: Selection, period: Period) -> dict[str, Any]:

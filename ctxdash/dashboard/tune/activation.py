@@ -29,6 +29,9 @@ def warnings_for(project: Project, policy: Policy, *, is_filtered: bool) -> Iter
         active_cap = _cap(project.active.policy, name)
         if active_cap and not _cap(policy, name):
             yield _("It removes the cap {0}, which is {1} now.", name.upper(), f"{active_cap:,}")
+    active = project.active
+    if active.rollout_pct and active.policy.cache != "off" and policy.cache == "off":
+        yield _("It turns off the cache setting, which is {0} now.", active.policy.cache)
     if is_filtered:
         yield _("It was replayed over some of the project's calls, but would apply to all of them.")
 

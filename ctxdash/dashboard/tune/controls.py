@@ -77,6 +77,16 @@ def link_to(policy: Policy, query: str) -> str:
     return f"?{query}&{urlencode(policy_fields(policy))}#try"
 
 
+def is_live(policy: Policy, active: ProjectPolicy) -> bool:
+    return str(policy) == str(active.policy) and active.rollout_pct == 100
+
+
+def cache_choices() -> list[tuple[str, str]]:
+    """Lists the cache settings, each with what it does."""
+    field: Any = ProjectPolicy._meta.get_field("cache")
+    return list(field.choices)
+
+
 def controls(policy: Policy) -> Iterator[Control]:
     for name in (*_SLIDERS, *_NUMBERS):
         field: Any = ProjectPolicy._meta.get_field(name)

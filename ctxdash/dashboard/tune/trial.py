@@ -47,6 +47,9 @@ class LostFact(NamedTuple):
 class Trial:
     report: Report
     token_change: float
+    only_marks: bool  # It adds cache marks, and drops nothing.
+    cached_before: float  # Shares of the input.
+    cached_after: float
     curves: dict[str, Any]  # For tune.js.
     longest: int  # The most calls in a conversation.
     bill: list[BillRow]
@@ -59,7 +62,7 @@ class Trial:
 
 def try_policy(selection: Selection, policy: Policy) -> Trial:
     sample = cached_sample(selection)
-    report = sample.empty_report(policy, losses=_LOSSES_READ)
+    report = sample.empty_scaled_report(policy, losses=_LOSSES_READ)
     by_call_number = defaultdict(list)
     for conversation in sample.conversations:
         for result in report.add(conversation):
@@ -67,10 +70,15 @@ def try_policy(selection: Selection, policy: Policy) -> Trial:
                 by_call_number[result.call.number].append(result)
     by_saving = sorted(report.conversations, key=lambda each: each.tally.saving)
     calls_by_loss = dict(grouped(report.losses)[:_LOSSES_SHOWN])
+    total = report.total
+    only_marks = bool(total.marked and not total.trimmed)
     return Trial(
         report=report,
-        token_change=report.total.tokens_after / (report.total.tokens_before or 1) - 1,
-        curves=_curves(by_call_number) | {"is_rebuilt": bool(report.total.rebuilt)},
+        token_change=total.tokens_after / (total.tokens_before or 1) - 1,
+        only_marks=only_marks,
+        cached_before=total.reads_before / (total.tokens_before or 1),
+        cached_after=total.reads_after / (total.tokens_after or 1),
+        curves=_curves(by_call_number, only_marks) | {"is_rebuilt": bool(total.rebuilt)},
         longest=max(by_call_number, default=0),
         bill=_bill(report),
         monthly=_monthly(selection, report),
@@ -84,17 +92,23 @@ def try_policy(selection: Selection, policy: Policy) -> Trial:
     )
 
 
-def _curves(by_call_number: dict[int, list[ReplayedCall]]) -> dict[str, Any]:
+def _curves(by_call_number: dict[int, list[ReplayedCall]], only_uncached: bool) -> dict[str, Any]:
     """Averages the input at each call number that a tenth of the conversations or more reach."""
+
+    def before(result: ReplayedCall) -> int:
+        usage = result.call.stored.usage
+        return usage.input_tokens - (usage.cache_read_tokens if only_uncached else 0)
+
+    def after(result: ReplayedCall) -> int:
+        return result.input_tokens - (result.cache_read_tokens if only_uncached else 0)
+
     enough = max(map(len, by_call_number.values()), default=0) / 10
     numbers = [number for number in sorted(by_call_number) if len(by_call_number[number]) >= enough]
     groups = [by_call_number[number] for number in numbers]
     return {
         "calls": numbers,
-        "before": [
-            fmean(each.call.stored.usage.input_tokens for each in group) for group in groups
-        ],
-        "after": [fmean(each.input_tokens for each in group) for group in groups],
+        "before": [fmean(map(before, group)) for group in groups],
+        "after": [fmean(map(after, group)) for group in groups],
     }
 
 
@@ -113,8 +127,9 @@ def _bill(report: Report) -> list[BillRow]:
         (cache, report.cache_lost),
         (_("Summary calls"), report.total.summary_cost),
     ):
-        bars.append((label, level, level + change, _tone(change)))
-        level += change
+        if change:
+            bars.append((label, level, level + change, "bad" if change > 0 else "good"))
+            level += change
     bars.append((_("Under this policy"), Decimal(0), report.cost_after, "whole"))
 
     scale = 100 / max(max(start, stop) for _label, start, stop, _kind in bars)
@@ -128,12 +143,6 @@ def _bill(report: Report) -> list[BillRow]:
         )
         for label, start, stop, tone in bars
     ]
-
-
-def _tone(cost_change: Decimal) -> str:
-    if not cost_change:
-        return "none"
-    return "bad" if cost_change > 0 else "good"
 
 
 def _monthly(selection: Selection, report: Report) -> Monthly | None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
 
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
@@ -15,14 +14,16 @@ from ctxdash.dashboard.access import action, private_page
 from ctxdash.dashboard.filters import Filters, read_filters
 from ctxdash.dashboard.tune import controls, sweep_view
 from ctxdash.dashboard.tune.activation import warnings_for
+from ctxdash.dashboard.tune.scope import scope_of
+from ctxdash.dashboard.tune.steps import steps_of
 from ctxdash.dashboard.tune.trial import try_policy
 from ctxdash.lib.i18n import _, gettext_noop
 from ctxdash.services import jobs, policies
 from ctxdash.services.recall.checks import compare_with_active
 from ctxdash.services.tune import sweeps
-from ctxdash.store.models import ProjectPolicy, Sweep
+from ctxdash.store.models import Sweep
 from ctxdash.tasks import send
-from ctxdash.trim import STRATEGIES, Policy, PolicyError
+from ctxdash.trim import STRATEGIES, PolicyError
 from ctxdash.tune.candidates import GRID_STRATEGIES
 from ctxdash.tune.recommendation import Recommendation
 
@@ -45,7 +46,7 @@ def page(request: HttpRequest) -> HttpResponse:
     if not wants_trial:
         context |= _sweep_context(filters, floor, query)
     try:
-        policy = controls.read_policy(request.GET, active) or context.get("best") or active
+        policy = controls.read_policy(request.GET, active) or context.get("first_choice") or active
     except PolicyError as error:
         policy = active
         context["policy_error"] = str(error)
@@ -54,46 +55,44 @@ def page(request: HttpRequest) -> HttpResponse:
     context |= {
         "policy": policy,
         "policy_fields": controls.policy_fields(policy),
-        "is_live": _is_live(policy, filters.project.active),
+        "is_live": controls.is_live(policy, filters.project.active),
         "strategies": STRATEGIES,
+        "cache_choices": controls.cache_choices(),
         "controls": list(controls.controls(policy)),
     }
     return render(request, "tune/trial.html" if wants_trial else "tune/page.html", context)
 
 
-def _is_live(policy: Policy, active: ProjectPolicy) -> bool:
-    return str(policy) == str(active.policy) and active.rollout_pct == 100
-
-
-def _scope(filters: Filters) -> str:
-    """Writes the filters by which a sweep is found again; empty for all of a project's traffic."""
-    chosen = [pair for pair in parse_qsl(filters.query) if pair[0] != "project"]
-    return urlencode([pair for pair in chosen if pair != ("period", "all")])
-
-
 def _sweep_context(filters: Filters, floor: float, query: str) -> dict[str, Any]:
-    found = Sweep.objects.filter(project=filters.project, scope=_scope(filters))
-    latest = found.first()
-    done = found.filter(state=Sweep.State.DONE).first()
+    project = filters.selection.project
+    scope = scope_of(filters)
+    latest = project.sweeps.filter(scope=scope).first()
+    done = sweeps.last_finished(project, scope)
     context = _progress(latest) if latest else {}
     if done is None:
         return context
     recommendation = Recommendation(done.figures(), floor)
-    active = done.project.active
-    best = recommendation.best.policy
-    return context | {
+    is_current = sweeps.is_current(done)
+    advises = is_current and recommendation.is_priced
+    view = sweep_view.SweepView(recommendation, project.active.policy, query, advises)
+    context |= {
         "done": done,
+        "is_outdated": not is_current,
         "recommendation": recommendation,
-        "best": best if recommendation.is_priced else None,
-        "best_fields": controls.policy_fields(best),
-        "best_is_live": _is_live(best, active),
         "newer_calls": max(0, filters.selection.sums.calls - done.call_count),
-        "scatter": sweep_view.scatter(recommendation, active.policy, query),
-        "heat_maps": [
-            sweep_view.heat_map(recommendation, name, active.policy, query)
-            for name in reversed(GRID_STRATEGIES)
-        ],
+        "scatter": view.scatter(),
+        "heat_maps": [view.heat_map(name) for name in reversed(GRID_STRATEGIES)],
     }
+    if advises:
+        steps = steps_of(recommendation, project.active, query)
+        first = recommendation.lossless if steps.caching else recommendation.best
+        context |= {
+            "steps": steps,
+            "first_choice": first.policy,
+            "full_fields": controls.policy_fields(recommendation.full.policy),
+            "full_is_live": controls.is_live(recommendation.full.policy, project.active),
+        }
+    return context
 
 
 def _progress(sweep: Sweep) -> dict[str, Any]:
@@ -141,7 +140,7 @@ def _action(change: Callable[..., HttpResponse | None]) -> Callable[..., HttpRes
 
 @_action
 def start(request: HttpRequest, filters: Filters) -> None:
-    send(sweeps.start_sweep(filters.selection, _scope(filters)))
+    send(sweeps.start_sweep(filters.selection, scope_of(filters)))
 
 
 @_action
@@ -159,7 +158,7 @@ def activate(request: HttpRequest, filters: Filters) -> HttpResponse | None:
         return None
     if policy is None:
         return None
-    warnings = warnings_for(project, policy, is_filtered=bool(_scope(filters)))
+    warnings = warnings_for(project, policy, is_filtered=bool(scope_of(filters)))
     if "anyway" not in request.POST and (found := list(warnings)):
         context = {"project": project, "policy": policy, "fields": controls.policy_fields(policy)}
         return render(request, "tune/confirm.html", context | {"warnings": found})

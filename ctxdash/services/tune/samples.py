@@ -14,6 +14,7 @@ from ctxdash.services.replay.loading import ConversationLoader
 from ctxdash.store.models import Call, Conversation
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
+from ctxdash.tune.scaled_report import ScaledReport
 
 SAMPLE_CALLS = 6000
 _FEWEST_CONVERSATIONS = 30  # With fewer, an interval means little.
@@ -54,8 +55,12 @@ class Sample:
     summary_model: str
     notices: list[str]
 
-    def empty_report(self, policy: Policy, losses: int = 0) -> Report:
-        return Report(policy, self.summary_model, population=self.population, losses=losses)
+    def empty_report(self, policy: Policy) -> Report:
+        return Report(policy, self.summary_model, population=self.population)
+
+    def empty_scaled_report(self, policy: Policy, losses: int = 0) -> ScaledReport:
+        """Starts a report for a page, whose every amount must be of the whole selection."""
+        return ScaledReport(policy, self.summary_model, population=self.population, losses=losses)
 
     def replay(self, policy: Policy) -> Report:
         return self.empty_report(policy).add_all(self.conversations)

@@ -6,7 +6,7 @@ from django.db.models import Max
 from ctxdash.services import jobs
 from ctxdash.services.tune.assumptions import current_assumptions
 from ctxdash.services.tune.samples import Draw, draw_sample, load_sample
-from ctxdash.store.models import Call, Sweep, SweepPoint
+from ctxdash.store.models import Call, Project, Sweep, SweepPoint
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from ctxdash.tune.candidates import candidates
@@ -34,6 +34,10 @@ def start_sweep(selection: Selection, scope: str) -> Sweep:
             conversations=draw.conversation_ids,
             population=draw.population,
         )
+
+
+def last_finished(project: Project, scope: str) -> Sweep | None:
+    return project.sweeps.filter(scope=scope, state=Sweep.State.DONE).first()
 
 
 def is_current(sweep: Sweep) -> bool:

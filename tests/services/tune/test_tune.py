@@ -9,9 +9,10 @@ from django.utils import timezone
 
 from ctxdash.replay import Report
 from ctxdash.services import jobs
+from ctxdash.services.costs.costing import reprice
 from ctxdash.services.tune import sweeps
 from ctxdash.services.tune.samples import draw_sample, load_sample
-from ctxdash.store.models import Message, Project, Sweep, SweepPoint
+from ctxdash.store.models import Message, ModelPrice, Project, Sweep, SweepPoint
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from tests.builders import assistant, calls_tool, result, sized, textbook_chat, user
@@ -145,6 +146,21 @@ def test_a_sweep_that_is_taken_over_resumes_on_the_same_calls(sweep, record, at_
     sweep.refresh_from_db()
     assert (sweep.state, sweep.points.count()) == ("done", len(sweep.policies))
     assert {point.report["calls"] for point in sweep.points.all()} == {6}
+
+
+def test_a_sweep_that_resumes_under_other_prices_starts_over(sweep, at_the_tenth_policy):
+    def new_price_and_another_worker():
+        ModelPrice.objects.create(model="gpt-4o", input_rate=100, output_rate=100)
+        reprice({"gpt-4o"})
+        Sweep.objects.update(heartbeat=timezone.now() - timedelta(minutes=1))
+        sweeps.run_sweep(sweep.pk)
+
+    at_the_tenth_policy(new_price_and_another_worker)
+    sweeps.run_sweep(sweep.pk)
+    sweep.refresh_from_db()
+    assert sweeps.is_current(sweep)
+    baselines = [figures.before.cost_usd for figures in sweep.figures()]
+    assert baselines == [float(Selection(sweep.project).sums.spend)] * len(sweep.policies)
 
 
 def test_a_fault_fails_the_sweep_readably(sweep, at_the_tenth_policy):

@@ -3,22 +3,21 @@
 import json
 import shlex
 from argparse import ArgumentParser
+from decimal import Decimal
 from typing import Any
 
 from ctxdash.cli import base
-from ctxdash.lib.numbers import percent, percent_down
+from ctxdash.lib.numbers import money, percent, percent_down
 from ctxdash.replay import Report
 from ctxdash.replay.figures import Figures
+from ctxdash.replay.report import range_remark
 from ctxdash.services.projects import project_flag
 from ctxdash.services.tune.samples import SAMPLE_CALLS, draw_sample, load_sample
 from ctxdash.store.models import Project
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from ctxdash.tune.candidates import candidates
-from ctxdash.tune.recommendation import (
-    DEFAULT_MIN_RECALL,
-    Recommendation,
-)
+from ctxdash.tune.recommendation import DEFAULT_MIN_RECALL, Recommendation
 
 
 class Command(base.Command):
@@ -46,9 +45,10 @@ class Command(base.Command):
         if options["json"]:
             self.stdout.write(json.dumps(_as_dict(recommendation), indent=2))
         elif recommendation.full.calls:
-            self.stdout.write(_table(recommendation, options["project"]))
+            self.stdout.write(_advice(recommendation, options["project"], options["model"]))
             for note in recommendation.best.notes:
-                base.notice(note)
+                if note != range_remark(recommendation.best):  # It stands beside its figure.
+                    base.notice(note)
 
 
 def _sweep(project: Project, options: dict[str, Any]) -> list[Figures]:
@@ -72,29 +72,59 @@ def _as_dict(recommendation: Recommendation) -> dict[str, Any]:
     }
 
 
-def _table(recommendation: Recommendation, project: str) -> str:
-    best = recommendation.best
+def _advice(recommendation: Recommendation, project: str, model: str) -> str:
+    """Writes the table, then the lossless choice, then what trimming adds."""
+    full, lossless, best = recommendation.full, recommendation.lossless, recommendation.best
+    lines = [*_table(recommendation), "", recommendation.headline]
+    if lossless is not full:
+        lines += _step(lossless, project, model)
+        lines += ["", recommendation.follow_up]
+        if best.policy.cache == "off":
+            lines.append("The marks tried add nothing to this policy, so it takes their place.")
+    lines += recommendation.traffic_caveats
+    if best is not lossless:
+        lines += _step(best, project, model)
+    return "\n".join(lines)
+
+
+def _table(recommendation: Recommendation) -> list[str]:
+    lossless = recommendation.lossless
+    rows = list(recommendation.frontier)
+    if lossless is not recommendation.full and lossless not in rows:
+        rows.append(lossless)
     measure = "bill" if recommendation.is_priced else "tokens"
     lines = [f"{measure:>8}{'facts':>8}  policy"]
-    for figures in recommendation.frontier:
+    for figures in rows:
         share = percent(recommendation.share(figures) or 0)
-        mark = "  <- recommended" if figures is best else ""
+        mark = ""
+        if figures is recommendation.best:
+            mark = "  <- recommended"
+        elif figures is lossless:
+            mark = "  <- drops nothing"
         lines.append(f"{share:>8}{percent_down(figures.recall):>8}  {figures.policy.brief}{mark}")
-    lines += ["", *filter(None, (recommendation.headline, recommendation.follow_up))]
-    lines += recommendation.caveats
-    if best.sample and best.sample.bill_share_95:
-        low, high = map(percent, best.sample.bill_share_95)
-        drawn = f"{best.sample.conversations:,} of {best.sample.of:,} conversations"
-        lines.append(f"Sampled {drawn}: its bill is {low} to {high} of today's, at 95% confidence.")
-    lossless = recommendation.lossless
-    if lossless is not recommendation.full:
-        lines.append("To activate caching alone for all the project's traffic:")
-        lines.append(f"  ctxdash policy set {_flags(lossless.policy)}{project_flag(project)}")
-    if best is not lossless:
-        what = "it" if lossless is recommendation.full else "trimming too"
-        lines.append(f"To activate {what} for all the project's traffic:")
-        lines.append(f"  ctxdash policy set {_flags(best.policy)}{project_flag(project)}")
-    return "\n".join(lines)
+    if baseline := recommendation.full.before.cost_usd:
+        amount = money(Decimal(str(baseline)))
+        lines.append(f"The baseline is {amount}: full history, as your app sends it.")
+    return lines
+
+
+def _step(figures: Figures, project: str, model: str) -> list[str]:
+    """Says how sure a policy's forecast is, and how to try and to activate it."""
+    lines = [range_remark(figures)] if figures.cost_range else []
+    if figures.sample and figures.sample.bill_share_95:
+        low, high = map(percent, figures.sample.bill_share_95)
+        drawn = f"{figures.sample.conversations:,} of {figures.sample.of:,} conversations"
+        lines.append(
+            f"Sampled {drawn}: its bill is {low} to {high} of the baseline, at 95% confidence."
+        )
+    flags = _flags(figures.policy) + project_flag(project)
+    model_flag = f" --model={shlex.quote(model)}" if model else ""
+    return [
+        *lines,
+        "To see it in detail, and to activate it for all the project's traffic:",
+        f"  ctxdash replay {flags}{model_flag}",
+        f"  ctxdash policy set {flags}",
+    ]
 
 
 def _flags(policy: Policy) -> str:
@@ -102,7 +132,7 @@ def _flags(policy: Policy) -> str:
     flags = []
     for name in ("strategy", *policy.spec.reads, "cache"):
         value = getattr(policy, name)
-        if value != getattr(Policy, name):
+        if name == "strategy" or value != getattr(Policy, name):
             flags.append(f"--{name.replace('_', '-')} {value}")
     flags += [f"--pin-pattern={shlex.quote(pattern)}" for pattern in policy.pin_patterns]
     return " ".join(flags)

@@ -1,0 +1,65 @@
+"""A recommendation as two steps to take: caching, which loses nothing, and then trimming."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from ctxdash.dashboard.tune.controls import is_live, link_to, policy_fields
+from ctxdash.replay.figures import Figures
+from ctxdash.replay.report import range_remark
+from ctxdash.store.models import ProjectPolicy
+from ctxdash.tune.recommendation import Recommendation
+
+
+@dataclass
+class Step:
+    figures: Figures
+    cost_before: Decimal  # With the steps before it taken.
+    cost_after: Decimal
+    share: float  # Of the baseline, that is left.
+    gain: str  # The share of the baseline that this step saves, in words.
+    range_remark: str
+    link: str
+    fields: dict[str, Any]
+    is_live: bool
+
+
+@dataclass
+class Steps:
+    """A step is None where it would save nothing."""
+
+    baseline: Decimal
+    caching: Step | None
+    trimming: Step | None
+    marks_were_tried: bool
+
+
+def steps_of(recommendation: Recommendation, active: ProjectPolicy, query: str) -> Steps:
+    def step(figures: Figures, earlier: Figures) -> Step | None:
+        if figures is earlier:
+            return None
+        return Step(
+            figures=figures,
+            cost_before=_cost(earlier),
+            cost_after=_cost(figures),
+            share=recommendation.share(figures) or 0,
+            gain=recommendation.share_gained(figures, earlier),
+            range_remark=range_remark(figures),
+            link=link_to(figures.policy, query),
+            fields=policy_fields(figures.policy),
+            is_live=is_live(figures.policy, active),
+        )
+
+    return Steps(
+        baseline=_cost(recommendation.full),
+        caching=step(recommendation.lossless, recommendation.full),
+        trimming=step(recommendation.best, recommendation.lossless),
+        marks_were_tried=any(
+            each.policy.cache != "off" and not each.policy.spec.trims
+            for each in recommendation.tried
+        ),
+    )
+
+
+def _cost(figures: Figures) -> Decimal:
+    return Decimal(str(figures.after.cost_usd or 0))
