@@ -13,6 +13,7 @@ PARTS = ("system", "tools", "summary", "history", "tool_results", "retrieved", "
 _LOWEST_SCALE = 0.5
 _HIGHEST_SCALE = 1.6
 _PRIOR_TOKENS = 200  # Pulls the scale toward 1 while a conversation has hardly grown.
+_TRIMMED_PRIOR_TOKENS = 20  # Far fewer, as a trimmed prompt may never grow much.
 
 
 class Sized(Protocol):
@@ -110,3 +111,24 @@ def scale_to_bill(estimated: int, billed: int, first: tuple[int, int]) -> float:
     if grown_estimated > 0:
         slope = (grown_billed + _PRIOR_TOKENS) / (grown_estimated + _PRIOR_TOKENS)
     return min(max(slope, _LOWEST_SCALE), _HIGHEST_SCALE, billed / estimated)
+
+
+def scale_of_trimmed(estimated: int, billed: int, first: tuple[int, int]) -> float:
+    """Does as `scale_to_bill`, for a prompt that a policy cut.
+
+    This scale sizes all that was cut, which may be many times what was sent, so a pull toward 1
+    would understate every saving. Such a prompt stays near the size of the first or falls below
+    it, so a change either way counts, and with little change the whole prompt's ratio stands in.
+    """
+    if not estimated:
+        return 1.0
+    first_estimated, first_billed = first
+    changed_estimated = abs(estimated - first_estimated)
+    changed_billed = (
+        billed - first_billed if estimated >= first_estimated else first_billed - billed
+    )
+    highest = min(_HIGHEST_SCALE, billed / estimated)
+    slope = (changed_billed + highest * _TRIMMED_PRIOR_TOKENS) / (
+        changed_estimated + _TRIMMED_PRIOR_TOKENS
+    )
+    return min(max(slope, _LOWEST_SCALE), highest)

@@ -6,7 +6,7 @@ from decimal import Decimal
 from django.db import transaction
 
 from ctxdash.formats.provider_usage import billed_apart
-from ctxdash.prompts.breakdown import Breakdown, scale_to_bill
+from ctxdash.prompts.breakdown import Breakdown, scale_of_trimmed, scale_to_bill
 from ctxdash.providers.pricing import Tariff
 from ctxdash.services.costs.conversation_totals import refresh_totals
 from ctxdash.services.costs.price_book import PriceBook
@@ -80,7 +80,8 @@ def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
     sizes = call.breakdown
     if call.usage_source != Call.UsageSource.ESTIMATED and first:
         anchor = (first.breakdown.total, first.input_tokens)
-        call.scale = scale_to_bill(sizes.total, call.input_tokens, anchor)
+        fit_scale = scale_of_trimmed if call.was_trimmed else scale_to_bill
+        call.scale = fit_scale(sizes.total, call.input_tokens, anchor)
     call.resent_tokens = _resent_tokens(call, sizes)
 
     quote = book.quote_call(call)
