@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+_OUTPUT_PRICE_PER_INPUT = 4  # Vendors ask 2 to 8 times as much for a token of output.
+
 
 class Measures(NamedTuple):
     """One conversation's sums. Money and calls include its summaries; the rest don't."""
@@ -30,3 +32,15 @@ class Measures(NamedTuple):
     tokens_after: int = 0
     full_input: int = 0  # With nothing cut.
     full_price: float = 0  # With nothing cut or cached.
+    marked_calls: int = 0  # The policy added cache marks to them.
+
+    @property
+    def estimated_full_price(self) -> float:
+        """`full_price`, for `tokens_before` in place of `full_input`; 0 if there is no estimate.
+
+        It only weighs conversations against each other, so the price of output may be rough.
+        """
+        if not self.tokens_before or not self.full_input:
+            return 0
+        output = _OUTPUT_PRICE_PER_INPUT * self.output
+        return self.full_price * (self.tokens_before + output) / (self.full_input + output)

@@ -1,28 +1,41 @@
-"""Which conversations a policy version is compared with, and what the tuner predicted."""
+"""Which conversations a policy version is compared with, what they cost, and what was predicted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from itertools import groupby
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Case, Count, Exists, F, FloatField, OuterRef, QuerySet, Sum, When
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast, Coalesce
 
 from ctxdash.formats.trimming import Side
 from ctxdash.replay import Report
 from ctxdash.savings.comparison import SavingsComparison
 from ctxdash.savings.measures import Measures
 from ctxdash.services.replay.loading import ConversationLoader, latest_within
+from ctxdash.store import named_json
 from ctxdash.store.models import Conversation, PolicyVersion, Project
 from ctxdash.trim import Policy
 
-MOST_CONVERSATIONS = 1000  # The latest, on each side.
+MOST_CONVERSATIONS = 1000  # Compared on each side. Dollars are summed over them all.
 _VERSIONS_OFFERED = 20
+# Fibonacci hashing, which spreads ids evenly whatever rhythm the traffic has.
+_HASH_FACTOR = 2_654_435_761
+_HASH_RANGE = 2**32
 
 
 class Prediction(NamedTuple):
     input_change: float
     cost_change: Decimal | None  # None where there is no price.
+    range_remark: str = ""  # How far off it may be, where the cache isn't known well enough.
+
+
+class Spending(NamedTuple):
+    conversations: int = 0
+    dollars: float = 0
 
 
 @dataclass
@@ -50,22 +63,45 @@ class SavingsSides:
             return self._latest.filter(series=self.earlier.series, first_side=Side.POLICY)
         return self._latest.filter(started_at__lt=self.since).exclude(first_side=Side.POLICY)
 
+    @property
+    def control_policy(self) -> Policy:
+        return self.earlier.policy if self.earlier else Policy("full")
+
     def compare(self) -> SavingsComparison:
-        control = self.control
-        treated = self.treated
-        # Both sides of a holdout cover the same time, however unequal their shares.
-        if self.has_holdout and (start := _common_start(control, treated)):
-            control = control.filter(started_at__gte=start)
-            treated = treated.filter(started_at__gte=start)
+        # Of the time before, the latest conversations are the most like those that followed.
+        control = _spread_sample(self.control) if self.has_holdout else self.control
         return SavingsComparison(
             control=measures_of(control),
-            treated=measures_of(treated),
+            treated=measures_of(_spread_sample(self.treated)),
             is_randomised=self.has_holdout,
+            changes_caching=self.version.policy.cache != self.control_policy.cache,
         )
+
+    def first_and_last_start(self) -> tuple[datetime, datetime]:
+        """Returns when the first and the last conversation under the policy began."""
+        starts = self.treated.values_list("started_at", flat=True)
+        return starts.reverse()[0], starts[0]
+
+    def spending_from(self, starts: Sequence[datetime]) -> list[Spending]:
+        """Sums the conversations under the policy that began from each of `starts` to the next.
+
+        As in the comparison, summaries count, and unpriced conversations and calls made after the
+        policy changed don't.
+        """
+        # Far quicker than truncating each date, which SQLite does in Python.
+        cases = [When(started_at__gte=start, then=index) for index, start in enumerate(starts)]
+        rows = (
+            self.treated.filter(unpriced_calls=0)
+            .order_by()
+            .values(bucket=Case(*reversed(cases), default=0))
+            .annotate(count=Count("*"), dollars=Sum(_measured_cost(), default=0))
+        )
+        found = {row["bucket"]: Spending(row["count"], row["dollars"]) for row in rows}
+        return [found.get(index, Spending()) for index in range(len(starts))]
 
     def predict(self) -> Prediction | None:
         """Replays the control side under both policies. Returns None if that can't be done."""
-        old = self.earlier.policy if self.earlier else Policy("full")
+        old = self.control_policy
         new = self.version.policy
         loader = ConversationLoader(with_text=old.spec.needs_text or new.spec.needs_text)
         loaded = [loader.load(conversation) for conversation in latest_within(self.control)]
@@ -76,20 +112,29 @@ class SavingsSides:
         input_change = after.total.tokens_after / before.total.tokens_after - 1
         if not before.cost_after or after.cost_after is None:
             return Prediction(input_change, cost_change=None)
-        return Prediction(input_change, cost_change=after.cost_after / before.cost_after - 1)
+        cost_change = after.cost_after / before.cost_after - 1
+        # The range is against the calls as the app sent them, and not against an earlier policy.
+        range_remark = "" if self.earlier else after.range_remark
+        return Prediction(input_change, cost_change, range_remark)
 
     @property
     def _latest(self) -> QuerySet[Conversation]:
         return Conversation.objects.filter(project=self.version.project_id).order_by("-started_at")
 
 
-def _common_start(*sides: QuerySet[Conversation]) -> datetime | None:
-    """Returns the time since which no side has too many conversations; None if none ever has."""
-    starts: list[datetime] = []
-    for side in sides:
-        times = side.values_list("started_at", flat=True)
-        starts.extend(times[MOST_CONVERSATIONS - 1 : MOST_CONVERSATIONS])
-    return max(starts, default=None)
+def _spread_sample(side: QuerySet[Conversation]) -> QuerySet[Conversation]:
+    """Thins a large side evenly, so that what is measured on it holds for all of its time."""
+    count = side.count()
+    if count <= MOST_CONVERSATIONS:
+        return side
+    hashed = side.alias(hashed_id=F("id") * _HASH_FACTOR % _HASH_RANGE)
+    return hashed.filter(hashed_id__lt=_HASH_RANGE * MOST_CONVERSATIONS // count)
+
+
+def _measured_cost() -> Cast:
+    """Reads a conversation's `measured.cost` in SQL, whether it is stored by name or in a list."""
+    position = named_json.MEASURES.list_order.index("cost")
+    return Cast(Coalesce(KT("measures__cost"), KT(f"measures__{position}")), FloatField())
 
 
 def measures_of(conversations: QuerySet[Conversation]) -> list[Measures]:

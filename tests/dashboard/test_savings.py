@@ -5,12 +5,16 @@ from datetime import timedelta
 
 import pytest
 from django.utils import timezone
+from django.utils.html import strip_tags
 
 from ctxdash.savings.comparison import SavingsComparison
 from ctxdash.savings.measures import Measures
+from ctxdash.services import savings
 from ctxdash.services.policies import activate
+from ctxdash.store import named_json
 from ctxdash.trim import Policy, trim
 from tests.builders import assistant, call, sized, system, usage, user
+from tests.downloads import downloaded_rows
 
 WINDOW = Policy("window", 0)
 
@@ -50,12 +54,13 @@ def trial(project, record, admin_client):
 
 
 def headline(page):
-    return re.search(r"<h1>(.*?)</h1>", page, re.DOTALL)[1]
+    return strip_tags(re.search(r"<h1>(.*?)</h1>", page, re.DOTALL)[1])
 
 
 def test_it_saves_as_the_tuner_predicted(trial, admin_client):
     page = trial()
-    assert headline(page).startswith("It saves: the same traffic costs 54% less")
+    # Each of 20 conversations left out its first exchange twice and its second once.
+    assert headline(page) == "It has saved about $0.226 so far, 54% of the bill."
     assert re.search(r"<td>273 ms</td>\s*<td>122 ms</td>", page)
     assert "<td>-54%</td>" in admin_client.get("/savings/prediction/").text
 
@@ -65,7 +70,7 @@ def test_it_costs_more_when_the_cache_is_lost(trial, admin_client):
         "/admin/store/modelprice/add/",
         {"model": "gpt-4o", "input_rate": 3, "output_rate": 10, "cache_read_rate": "0.03"},
     )
-    assert headline(trial(holdout={"cached": 0.99})).startswith("It costs more")
+    assert headline(trial(holdout={"cached": 0.99})).startswith("It has cost about $")
 
 
 @pytest.mark.parametrize("again", ["Where is my green tent?", "我刚才不是说过了吗"])
@@ -76,8 +81,11 @@ def test_it_over_trims_when_people_ask_again(trial, again):
     )
 
 
-def test_a_few_conversations_give_no_verdict(trial):
+def test_a_few_conversations_give_no_verdict(trial, admin_client):
     assert headline(trial(5)).startswith("Too little data")
+    [*_, last] = downloaded_rows(admin_client.get("/savings/?csv=1"))
+    assert float(last["spent_so_far_usd"]) > 0
+    assert last["estimated_saved_so_far_usd"] == ""
 
 
 def test_with_no_holdout_it_is_after_against_before(project, record, admin_client):
@@ -86,8 +94,40 @@ def test_with_no_holdout_it_is_after_against_before(project, record, admin_clien
     activate(project, WINDOW, 100, "test")
     record(*(r for n in range(20) for r in conversation(n, "policy")))
     page = admin_client.get("/savings/").text
-    assert headline(page).startswith("It saves")
+    assert headline(page).startswith("It has saved about $")
     assert "A holdout is the fairer test." in page
+
+
+def test_the_download_adds_up_day_by_day(project, record, admin_client):
+    activate(project, WINDOW, 50, "test")
+    for side in ("holdout", "policy"):
+        record(*(r for n in range(24) for r in conversation(n, side, days=-3 * (n % 2))))
+    rows = downloaded_rows(admin_client.get("/savings/?csv=1"))
+    assert [row["conversations"] for row in rows] == ["12", "0", "0", "12"]
+    spent, whole = (
+        float(sum(call.cost_usd for call in project.calls.filter(side=side)))
+        for side in ("policy", "holdout")
+    )
+    assert float(rows[-1]["spent_so_far_usd"]) == pytest.approx(spent, abs=1e-6)
+    assert float(rows[-1]["estimated_saved_so_far_usd"]) == pytest.approx(whole - spent, abs=1e-5)
+    daily = sum(float(row["estimated_saved_usd"]) for row in rows)
+    assert daily == pytest.approx(whole - spent, abs=1e-5)
+
+
+def test_dollars_cover_every_conversation_past_the_sample(trial, admin_client, monkeypatch):
+    whole = headline(trial(50))
+    monkeypatch.setattr(savings, "MOST_CONVERSATIONS", 25)
+    page = admin_client.get("/savings/").text
+    assert "50 conversations under it" not in page
+    assert headline(page) == whole
+
+
+def test_dollars_are_read_from_the_first_release_s_rows(trial, project, admin_client):
+    by_name = headline(trial())
+    for each in project.conversations.all():
+        each.measures = [getattr(each.measured, name) for name in named_json.MEASURES.list_order]
+        each.save()
+    assert headline(admin_client.get("/savings/").text) == by_name
 
 
 def test_trimmed_traffic_is_replayed_from_its_full_history(project, record, command):
@@ -144,3 +184,16 @@ def test_shorter_conversations_after_a_change_are_not_taken_for_a_saving():
     ).cost_change.value == pytest.approx(-0.01)
     unpriced = [each._replace(unpriced_summaries=1) for each in side(3, 0.5)]
     assert SavingsComparison(side(10, 1), unpriced).verdict == "unpriced"
+
+
+def test_a_cache_setting_that_added_no_mark_is_said_to_have_changed_nothing():
+    def verdict(marked_calls, changes_caching):
+        whole = Measures(turns=1, chats=1, input=900, full_input=900, cost=1, full_price=1)
+        marked = whole._replace(marked_calls=marked_calls)
+        return SavingsComparison(
+            [whole] * 20, [marked] * 20, changes_caching=changes_caching
+        ).verdict
+
+    assert verdict(marked_calls=0, changes_caching=False) == "nothing cut"
+    assert verdict(marked_calls=0, changes_caching=True) == "nothing marked"
+    assert verdict(marked_calls=1, changes_caching=True) == "unclear"

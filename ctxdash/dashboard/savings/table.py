@@ -1,4 +1,4 @@
-"""Writes out the Savings page's side-by-side table."""
+"""Writes out the Savings page's figures, and its side-by-side table."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,11 +7,15 @@ from enum import Enum, auto
 
 from ctxdash.lib.i18n import _, gettext_noop
 from ctxdash.lib.numbers import money, percent, points
-from ctxdash.savings.comparison import METRICS, Change, SavingsComparison
+from ctxdash.savings.comparison import METRICS, SavingsComparison
+from ctxdash.savings.dollars import Saved
+from ctxdash.savings.intervals import Change
 
 _LEAST_REACH = 0.05  # The plots span at least this change, so that a tiny one looks tiny.
 _PLOT_CENTRE = 50  # In percent of the plot's width.
 _PLOT_HALF_WIDTH = 48
+# These all ask what became of the bill or of the input. The page leads with one answer to each.
+_RIVAL_METRICS = ("alike_cost", "cost_a_turn", "cost_a_conversation", "alike_input", "input")
 
 
 class Better(Enum):
@@ -50,13 +54,14 @@ class TableRow:
     treated: str
     change: ShownChange | None = None
     plot: Plot | None = None
+    is_cross_check: bool = False  # Another row measures the same change better.
 
 
 def percent_to_tenths(share: float) -> str:
     return f"{share:.1%}"
 
 
-def _dollars(amount: float) -> str:
+def dollars(amount: float) -> str:
     return money(Decimal(amount))
 
 
@@ -67,8 +72,8 @@ _milliseconds = "{:,.0f} ms".format
 _STYLES = {
     "alike_cost": _RowStyle(gettext_noop("Cost, like for like"), percent, Better.LOWER),
     "alike_input": _RowStyle(gettext_noop("Input, like for like"), percent, Better.LOWER),
-    "cost_a_turn": _RowStyle(gettext_noop("Cost a turn"), _dollars, Better.LOWER),
-    "cost_a_conversation": _RowStyle(gettext_noop("Cost a conversation"), _dollars, Better.LOWER),
+    "cost_a_turn": _RowStyle(gettext_noop("Cost a turn"), dollars, Better.LOWER),
+    "cost_a_conversation": _RowStyle(gettext_noop("Cost a conversation"), dollars, Better.LOWER),
     "input": _RowStyle(gettext_noop("Mean input tokens"), _whole, Better.LOWER),
     "output": _RowStyle(gettext_noop("Mean output tokens"), _whole, Better.NEITHER),
     "first_token": _RowStyle(gettext_noop("Time to first token"), _milliseconds, Better.LOWER),
@@ -87,20 +92,44 @@ _STYLES = {
 
 def table_rows(comparison: SavingsComparison) -> dict[str, TableRow]:
     """Returns a row for each metric, by the metric's name."""
+    changes = _changes_to_show(comparison)
     rows = {}
     for name, style in _STYLES.items():
-        result = comparison.metrics[name]
+        result = comparison.result(name)
         row = TableRow(
             label=_(style.label),
             control="–" if result.control is None else style.write(result.control),
             treated="–" if result.treated is None else style.write(result.treated),
         )
-        if result.change and (result.control or result.treated):
+        if change := changes.get(name):
             is_share = METRICS[name].is_share
-            row.change = show_change(result.change, better=style.better, in_points=is_share)
-            row.plot = _plot(result.change, _reach(comparison, is_share))
+            row.change = show_change(change, better=style.better, in_points=is_share)
+            row.plot = _plot(change, _reach(changes, is_share))
+            is_lead = change is comparison.cost_change or change is comparison.input_change
+            row.is_cross_check = name in _RIVAL_METRICS and not is_lead
         rows[name] = row
     return rows
+
+
+def _changes_to_show(comparison: SavingsComparison) -> dict[str, Change]:
+    changes = {}
+    for name in _STYLES:
+        result = comparison.result(name)
+        if result.change and (result.control or result.treated):
+            changes[name] = result.change
+    return changes
+
+
+def show_saved(saved: Saved | None) -> ShownChange | None:
+    if saved is None:
+        return None
+    tone = ""
+    if saved.low > 0:
+        tone = "good"
+    elif saved.high < 0:
+        tone = "bad"
+    interval = _("{0} to {1}", dollars(saved.low), dollars(saved.high))
+    return ShownChange(dollars(saved.value), interval, tone)
 
 
 def show_change(
@@ -128,12 +157,12 @@ def _tone(change: Change, better: Better) -> str:
     return ""
 
 
-def _reach(comparison: SavingsComparison, is_share: bool) -> float:
+def _reach(changes: dict[str, Change], is_share: bool) -> float:
     """Returns the largest change to plot. Shares have one scale, and the other metrics another."""
     reach = _LEAST_REACH
-    for name, result in comparison.metrics.items():
-        if result.change and METRICS[name].is_share == is_share:
-            reach = max(reach, *(abs(end) for end in result.change if end is not None))
+    for name, change in changes.items():
+        if METRICS[name].is_share == is_share:
+            reach = max(reach, *(abs(end) for end in change if end is not None))
     return reach
 
 

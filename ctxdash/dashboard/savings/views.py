@@ -1,4 +1,4 @@
-"""Serves the Savings page, and the prediction that it loads afterwards."""
+"""Serves the Savings page, its download, and the prediction that it loads afterwards."""
 
 from typing import Any
 
@@ -6,9 +6,11 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from ctxdash.dashboard.access import private_page
+from ctxdash.dashboard.downloads import csv_download
 from ctxdash.dashboard.filters import read_filters
 from ctxdash.dashboard.savings import sentences
-from ctxdash.dashboard.savings.table import show_change, table_rows
+from ctxdash.dashboard.savings.table import dollars, show_change, show_saved, table_rows
+from ctxdash.dashboard.savings.timeline import CSV_COLUMNS, timeline_of
 from ctxdash.formats.trimming import Side
 from ctxdash.lib.i18n import _
 from ctxdash.services.savings import SavingsSides, measures_of, savings_sides_of
@@ -16,7 +18,7 @@ from ctxdash.store.models import Project
 
 
 @private_page
-def page(request: HttpRequest) -> HttpResponse:
+def page(request: HttpRequest) -> Any:
     filters = read_filters(request)
     context: dict[str, Any] = {"project": filters.project, "projects": filters.projects}
     if filters.project is None:
@@ -26,16 +28,27 @@ def page(request: HttpRequest) -> HttpResponse:
     if sides is None:
         return render(request, "savings/empty.html", context | _shadow_estimate(filters.project))
     comparison = sides.compare()
+    timeline = timeline_of(sides, comparison.sound_cost_change)
+    if "csv" in request.GET:
+        return csv_download("savings", timeline.csv_rows(_baseline_name(sides)), CSV_COLUMNS)
     context |= {
         "choices": choices,
         "sides": sides,
-        "headline": sentences.headline(comparison),
+        "has_cut": comparison.has_cut,
+        "headline": sentences.headline(comparison, timeline.saved),
+        "basis": sentences.basis(sides, timeline),
         "side_sizes": sentences.side_sizes(sides, comparison),
+        "saved": show_saved(timeline.saved),
+        "spent": dollars(timeline.spent),
+        "chart": timeline.chart() if timeline.saved else None,
         "rows": table_rows(comparison),
-        "cost": show_change(comparison.cost_change),
+        "cost": show_change(comparison.sound_cost_change),
         "input": show_change(comparison.input_change),
-        "caveats": list(sentences.caveats(sides, comparison)),
+        "warnings": list(sentences.warnings(sides, comparison)),
+        "method": list(sentences.method(comparison)),
     }
+    if timeline.saved:
+        context["would_have_spent"] = dollars(timeline.spent + timeline.saved.value)
     return render(request, "savings/page.html", context)
 
 
@@ -53,9 +66,9 @@ def prediction(request: HttpRequest) -> HttpResponse:
     if predicted := sides.predict():
         rows = [
             (_("Input tokens"), predicted.input_change, show_change(measured.input_change)),
-            (_("The bill"), predicted.cost_change, show_change(measured.cost_change)),
+            (_("The bill"), predicted.cost_change, show_change(measured.sound_cost_change)),
         ]
-    return render(request, "savings/prediction.html", {"rows": rows})
+    return render(request, "savings/prediction.html", {"rows": rows, "prediction": predicted})
 
 
 def _chosen(request: HttpRequest, choices: list[SavingsSides]) -> SavingsSides | None:
@@ -64,6 +77,13 @@ def _chosen(request: HttpRequest, choices: list[SavingsSides]) -> SavingsSides |
         if sides.key == request.GET.get("compare"):
             return sides
     return choices[0] if choices else None
+
+
+def _baseline_name(sides: SavingsSides) -> str:
+    """Names what the download's savings are against."""
+    if sides.has_holdout:
+        return "holdout"
+    return f"before, under {sides.earlier.policy.brief}" if sides.earlier else "before"
 
 
 def _shadow_estimate(project: Project) -> dict[str, Any]:

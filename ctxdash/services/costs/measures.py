@@ -3,7 +3,7 @@
 from typing import Any
 
 from ctxdash.providers.usage import Status
-from ctxdash.savings.comparison import Measures
+from ctxdash.savings.measures import Measures
 from ctxdash.store.models import Call
 from ctxdash.store.models.calls import full_input
 
@@ -42,6 +42,7 @@ def measure(calls: list[Any]) -> Measures:
         tokens_after=_total(chats, "tokens_after"),
         full_input=sum(map(full_input, chats)),
         full_price=_total(chats, "full_price") if has_every_full_price else 0,
+        marked_calls=_total(chats, "was_marked"),
     )
 
 
