@@ -11,16 +11,16 @@ from ctxdash.demo.billing import bill
 from ctxdash.demo.chats import handbook_chat, support_chat_en, support_chat_zh
 from ctxdash.trim import Policy
 
-POLICY = Policy("layered", max_turns=2, summary_at=6)
-ROLLED_OUT = timedelta(days=21)  # How long ago POLICY was switched on.
-_DAYS = 63
+POLICY = Policy("layered", max_turns=2, summary_at=6, cache="auto")
+ROLLED_OUT = timedelta(days=49)  # How long ago POLICY was switched on.
+DAYS = 63  # Of traffic.
 _APP_WEIGHTS = {support_chat_en: 38, support_chat_zh: 30, handbook_chat: 18, agent_run: 14}
 
 
 def generate_transcripts(now: datetime, conversations: int) -> Iterator[dict[str, Any]]:
     """Yields the same conversations every time, over the nine weeks before `now`.
 
-    Those of the last weeks have `is_trimmed`: true under POLICY, and false in its holdout.
+    Those of the last seven have `is_trimmed`: true under POLICY, and false in its holdout.
     """
     dice = random.Random(1)
     sides = {app: cycle((True, False)) for app in _APP_WEIGHTS}
@@ -30,14 +30,14 @@ def generate_transcripts(now: datetime, conversations: int) -> Iterator[dict[str
         transcript["id"] = f"{transcript['tags'][0]}-{number}"
         if start > now - ROLLED_OUT:
             transcript["is_trimmed"] = next(sides[app])
-        policy = POLICY if transcript.get("is_trimmed") else Policy("full")
+        policy = POLICY if transcript.get("is_trimmed") else None
         bill(transcript, start, dice, policy)
         yield transcript
 
 
 def _start_times(dice: random.Random, now: datetime, count: int) -> Iterator[datetime]:
     while count:
-        days_ago = dice.triangular(-_DAYS, 3 * _DAYS, 0)  # Traffic grows toward today.
-        if 0 <= days_ago <= _DAYS:
+        days_ago = dice.triangular(-DAYS, 3 * DAYS, 0)  # Traffic grows toward today.
+        if 0 <= days_ago <= DAYS:
             count -= 1
             yield now - timedelta(days=days_ago, hours=3)

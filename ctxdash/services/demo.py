@@ -1,11 +1,12 @@
 """Loads generated traffic into a project of its own."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
-from ctxdash.demo import POLICY, ROLLED_OUT, generate_transcripts
+from ctxdash.demo import DAYS, POLICY, ROLLED_OUT, generate_transcripts
 from ctxdash.formats import Entry, Identities, Problem, read_entry
 from ctxdash.formats.trimming import Side, Trimming
 from ctxdash.lib.i18n import gettext_noop
@@ -25,13 +26,13 @@ def demo_project() -> Project | None:
 
 
 @transaction.atomic  # An interrupted load leaves nothing, so the next start loads it whole.
-def load_demo(conversations: int = 300) -> Project:
+def load_demo(conversations: int = 200) -> Project:
     project = ensure_project(_unused_name(), keep_text=True, synthetic=True)
     now = timezone.now()
     activate(
         project, POLICY, rollout_pct=50, author="ctxdash", note=gettext_noop("The demo's roll-out")
     )
-    project.policy_versions.filter(number=1).update(created_at=now - 3 * ROLLED_OUT)
+    project.policy_versions.filter(number=1).update(created_at=now - timedelta(days=DAYS + 1))
     project.policy_versions.filter(number=2).update(created_at=now - ROLLED_OUT)
     ingest(project, enumerate(map(_entry, generate_transcripts(now, conversations))), _fail)
     return project
@@ -51,16 +52,17 @@ def _entry(transcript: dict[str, Any]) -> Entry:
     sent = [message.pop("sent") for message in transcript["messages"] if "sent" in message]
     entry = read_entry(transcript, Identities())
     side = Side.POLICY if transcript.get("is_trimmed") else Side.HOLDOUT
-    for call, (sizes, result, times) in zip(entry.calls, sent, strict=True):
-        call.ttft_ms, call.latency_ms = times
+    for call, prompt in zip(entry.calls, sent, strict=True):
+        call.ttft_ms, call.latency_ms = prompt.timing
         if "is_trimmed" in transcript:
             call.trimming = Trimming(
                 side=side,
                 version=None,
-                tokens_before=result.tokens_before,
-                tokens_after=result.tokens_after,
-                reasons=result.reasons,
-                sent=sizes,
+                tokens_before=prompt.tokens_before,
+                tokens_after=prompt.sizes.total,
+                reasons=prompt.reasons,
+                sent=prompt.sizes,
+                was_marked=prompt.was_marked,
             )
     return entry
 

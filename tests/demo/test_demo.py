@@ -1,0 +1,22 @@
+import pytest
+
+from ctxdash.demo import POLICY
+from ctxdash.replay import Report
+from ctxdash.services.demo import load_demo
+from ctxdash.services.replay.loading import ConversationLoader
+from ctxdash.services.savings import savings_sides_of
+
+
+def test_the_demo_has_a_verdict_and_a_bill_that_replay_agrees_with(db):
+    sides = savings_sides_of(load_demo())[0]
+    comparison = sides.compare()
+    assert (sides.has_holdout, comparison.verdict) == (True, "saves")
+    assert comparison.cost_change.low < sides.predict().cost_change < comparison.cost_change.high
+
+    loader = ConversationLoader(with_text=False)
+    for model in set(sides.treated.values_list("model_names", flat=True)):
+        conversations = sides.treated.filter(model_names=model)
+        report = Report(POLICY, loader.summary_model).add_all(map(loader.load, conversations))
+        billed = sum(conversation.cost_usd for conversation in conversations)
+        assert float(report.cost_after) == pytest.approx(float(billed), rel=0.05), model
+        assert not report.range_remark, model
