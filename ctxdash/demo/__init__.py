@@ -14,7 +14,7 @@ from ctxdash.trim import Policy
 POLICY = Policy("layered", max_turns=2, summary_at=6, cache="auto")
 ROLLED_OUT = timedelta(days=49)  # How long ago POLICY was switched on.
 DAYS = 63  # Of traffic.
-_APP_WEIGHTS = {support_chat_en: 38, support_chat_zh: 30, handbook_chat: 18, agent_run: 14}
+_APP_WEIGHTS = {support_chat_en: 36, support_chat_zh: 20, handbook_chat: 22, agent_run: 22}
 
 
 def generate_transcripts(now: datetime, conversations: int) -> Iterator[dict[str, Any]]:

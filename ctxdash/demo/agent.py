@@ -12,10 +12,10 @@ _STATUSES = ("paid", "packed", "shipped", "pending", "failed")
 
 
 def agent_run(dice: random.Random) -> dict[str, Any]:
-    """Makes the chat that an engineer keeps open for a shift, through one incident or several."""
+    """Makes the chat that an engineer keeps open for a shift, through one incident or two."""
     words = script("agent")
     messages = [say("system", words["system"], {})]
-    for _ in range(dice.choice((1, 1, 2, 2, 3))):
+    for _ in range(dice.choice((1, 1, 1, 2))):
         messages += _incident(words, dice)
     return {
         "model": words["model"],
