@@ -60,7 +60,7 @@ def headline(page):
 def test_it_saves_as_the_tuner_predicted(trial, admin_client):
     page = trial()
     # Each of 20 conversations left out its first exchange twice and its second once.
-    assert headline(page) == "It has saved about $0.226 so far, 54% of the bill."
+    assert headline(page) == "It has saved about $0.226 so far, 54% of the bill where it was on."
     assert re.search(r"<td>273 ms</td>\s*<td>122 ms</td>", page)
     assert "<td>-54%</td>" in admin_client.get("/savings/prediction/").text
 

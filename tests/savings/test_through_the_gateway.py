@@ -64,7 +64,7 @@ def test_marks_alone_save_what_the_provider_says(transactional_db, admin_client)
     assert savings_sides_of(project)[0].compare().total("marked_calls") > 0
 
     page = admin_client.get("/savings/", {"project": project.name}).text
-    assert "of the bill, and dropped nothing." in page
+    assert "where it was on, and dropped nothing." in page
     last = downloaded_rows(admin_client.get("/savings/", {"project": project.name, "csv": 1}))[-1]
     assert float(last["estimated_saved_so_far_usd"]) == pytest.approx(truly_saved, rel=0.01)
     assert float(last["saved_so_far_low_usd"]) < truly_saved < float(last["saved_so_far_high_usd"])

@@ -43,15 +43,19 @@ def headline(comparison: SavingsComparison, saved: Saved | None) -> str:
             dollars(abs(saved.high)),
         )
     if verdict is Verdict.COSTS_MORE:
-        sentence = gettext_noop("It has cost about {0} extra so far, {1} on top of the bill.")
+        sentence = gettext_noop(
+            "It has cost about {0} extra so far, {1} on top of the bill where it was on."
+        )
         amount = format_html('<em class="bad">{}</em>', dollars(-saved.value))
     else:
         amount = format_html('<em class="good">{}</em>', dollars(saved.value))
         if comparison.has_cut:
-            sentence = gettext_noop("It has saved about {0} so far, {1} of the bill.")
+            sentence = gettext_noop(
+                "It has saved about {0} so far, {1} of the bill where it was on."
+            )
         else:
             sentence = gettext_noop(
-                "It has saved about {0} so far, {1} of the bill, and dropped nothing."
+                "It has saved about {0} so far, {1} of the bill where it was on, and dropped nothing."
             )
     return format_html(translate(sentence), amount, _size_of(comparison.cost_change))
 
