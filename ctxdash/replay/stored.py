@@ -59,6 +59,7 @@ class StoredCall:
     was_marked: bool = False  # A live policy added marks of its own.
     # Seconds since another conversation sent the same tools and system prompt, if one lately did.
     opening_age: float | None = None
+    opening_is_long_under_auto: bool = False  # That conversation's pauses call for an hour.
     # A call that a live policy changed is rebuilt as the app sent it. This is then the real one.
     rebuilt_from: "StoredCall | None" = None
 

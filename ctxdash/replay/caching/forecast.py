@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from ctxdash.prompts.cache_marks import NO_MARKS
 from ctxdash.providers.cache_rules import CacheKind
-from ctxdash.replay.caching.model import CacheModel, CacheUse
+from ctxdash.replay.caching.model import CacheModel, CacheUse, Logged
 from ctxdash.replay.caching.prompt import Prompt
 from ctxdash.replay.caching.simulation import Entry
 from ctxdash.trim.caching.habits import Habits
@@ -27,7 +26,7 @@ class Forecast:
         """Gives what the cache does for call `index`. Ask for the calls in their order."""
         logged = self._model.logged[index]
         if logged.rules.kind != CacheKind.MARKS:
-            return self._model.forecast(index, prompt, NO_MARKS, ())[0]
+            return self._model.forecast(index, prompt)[0]
         follows = logged.call.follows
         entries: Sequence[Entry] = ()
         if follows is not None:
@@ -43,5 +42,18 @@ class Forecast:
             if chosen._replace(field=marks.field) != marks:
                 self.marked.add(index)
             marks = chosen
-        use, self._entries[index] = self._model.forecast(index, prompt, marks, entries)
+        age = self._opening_age(logged)
+        use, self._entries[index] = self._model.forecast(index, prompt, marks, entries, age)
         return use
+
+    def _opening_age(self, logged: Logged) -> float | None:
+        """Gives the age of another conversation's entry for the opening, to hold against our mark.
+
+        Under `auto`, that entry lasts as long as the other conversation asked, whatever ours does.
+        """
+        age = logged.opening_age
+        if age is None or self._policy.cache != "auto" or not logged.rules.can_be_marked:
+            return age
+        if logged.call.stored.opening_is_long_under_auto:
+            return 0
+        return age if age <= logged.rules.lifetime(logged.marks.has_a_long_one) else None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ctxdash.prompts.cache_marks import CacheMarks
+from ctxdash.prompts.cache_marks import NO_MARKS, CacheMarks
 from ctxdash.providers.cache_rules import CacheKind, CacheRules
 from ctxdash.replay.caching.prompt import NOWHERE, Prompt
 from ctxdash.replay.caching.simulation import Entry, Expected, expect
@@ -65,13 +65,18 @@ class CacheModel:
         self.share_served = 1 - shortfall / promised if promised else 1.0
 
     def forecast(
-        self, index: int, prompt: Prompt, marks: CacheMarks, entries: Sequence[Entry]
+        self,
+        index: int,
+        prompt: Prompt,
+        marks: CacheMarks = NO_MARKS,
+        entries: Sequence[Entry] = (),
+        opening_age: float | None = None,
     ) -> tuple[CacheUse, Sequence[Entry]]:
         """Gives what the cache does if call `index` sends `prompt`, and the entries it then holds."""
         logged = self.logged[index]
         if logged.rules.kind == CacheKind.NONE:
             return CacheUse(), ()
-        expected = expect(prompt, marks, logged.rules, entries, logged.time, logged.opening_age)
+        expected = expect(prompt, marks, logged.rules, entries, logged.time, opening_age)
         read = max(0, min(prompt.tokens, round(self._read(logged, prompt, expected))))
         if logged.rules.kind == CacheKind.MARKS:
             return _written_at_marks(logged, prompt, expected, read), expected.entries

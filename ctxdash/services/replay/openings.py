@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from datetime import timedelta
-from itertools import takewhile
+from datetime import datetime, timedelta
+from itertools import pairwise, takewhile
 
 from django.db.models import OuterRef, Subquery
 
 from ctxdash.prompts.messages import Kind
-from ctxdash.providers.cache_rules import CacheKind
+from ctxdash.providers.cache_rules import CacheKind, CacheRules
 from ctxdash.replay import StoredCall, StoredMessage
 from ctxdash.store.models import Call, Message
+from ctxdash.trim.caching.habits import Habits
 
 _CALLS_LOOKED_AT = 40
 _SURELY_TOO_SHORT = 0.6  # Of the minimum, in our tokens.
@@ -35,13 +36,25 @@ def note_opening_ages(
         sends_it = bool(call.ranges) and call.ranges[0][0] == 0
         may_be_cached = call.tool_tokens + system_tokens >= _SURELY_TOO_SHORT * rules.minimum
         if is_cold and sends_it and may_be_cached:
-            longest = rules.lifetime(rules.offers_long_lifetime)
-            call.opening_age = _opening_age(row, messages[0].fingerprint.decode(), longest)
+            _note_opening(row, call, messages[0].fingerprint.decode(), rules)
         last_time = call.time
 
 
-def _opening_age(call: Call, system_digest: str, within_seconds: float) -> float | None:
-    """Gives the seconds since then, if it is within the time and among the latest calls.
+def _note_opening(row: Call, call: StoredCall, system_digest: str, rules: CacheRules) -> None:
+    """Notes when, and by whom, the call's opening was last sent within the longest lifetime."""
+    senders = _latest_senders(row, system_digest, rules.lifetime(rules.offers_long_lifetime))
+    if not senders:
+        return
+    call.opening_age = (row.timestamp - max(senders.values())).total_seconds()
+    if call.opening_age > rules.lifetime(False):
+        call.opening_is_long_under_auto = any(
+            _would_be_kept_long(conversation, until, rules)
+            for conversation, until in senders.items()
+        )
+
+
+def _latest_senders(call: Call, system_digest: str, within_seconds: float) -> dict[int, datetime]:
+    """Finds the other conversations among the latest calls that sent it, each with its last time.
 
     `system_digest` is that of the call's first message, which opens its conversation too.
     """
@@ -56,9 +69,26 @@ def _opening_age(call: Call, system_digest: str, within_seconds: float) -> float
         .exclude(conversation=call.conversation_id)  # The replay follows its own entries.
         .order_by("-timestamp")
         .annotate(opening=Subquery(first_message.values("digest")))
-        .values_list("timestamp", "toolset_id", "opening", "is_dated")
+        .values_list("conversation", "timestamp", "toolset_id", "opening", "is_dated")
     )
-    for timestamp, toolset, opening, is_dated in latest[:_CALLS_LOOKED_AT]:
+    senders: dict[int, datetime] = {}
+    for conversation, timestamp, toolset, opening, is_dated in latest[:_CALLS_LOOKED_AT]:
         if is_dated and opening == system_digest and toolset == call.toolset_id:
-            return (call.timestamp - timestamp).total_seconds()
-    return None
+            senders.setdefault(conversation, timestamp)
+    return senders
+
+
+def _would_be_kept_long(conversation: int, until: datetime, rules: CacheRules) -> bool:
+    """Tells whether `cache: auto` would have asked for the longer lifetime in a conversation."""
+    calls = Call.objects.filter(conversation=conversation, timestamp__lte=until)
+    rows = list(
+        calls.order_by("-timestamp").values_list("timestamp", "input_tokens")[:_CALLS_LOOKED_AT]
+    )
+    rows.reverse()
+    habits = Habits.of_first_call(rows[0][1], rules)
+    for (earlier, earlier_tokens), (time, tokens) in pairwise(rows):
+        gap = (time - earlier).total_seconds()
+        habits = habits.after_gap(gap, tokens, min(earlier_tokens, tokens), rules)
+        if habits.long_lifetime_pays:
+            return True
+    return False

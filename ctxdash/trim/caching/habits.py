@@ -49,17 +49,26 @@ class Habits(NamedTuple):
     ) -> "Habits":
         """Takes in a call, `gap` seconds after the last. `unchanged` is None for the first."""
         if unchanged is None:
-            return Habits(tokens=plan.tokens, long_lifetime_gain=-_premium(rules) * plan.tokens)
+            return Habits.of_first_call(plan.tokens, rules)
+        habits = self.after_gap(gap, plan.tokens, self._reusable_tokens(plan, unchanged), rules)
+        return habits._replace(unchanged=(*self.unchanged[-1:], int(unchanged)))
+
+    @classmethod
+    def of_first_call(cls, tokens: int, rules: CacheRules) -> "Habits":
+        return cls(tokens=tokens, long_lifetime_gain=-_premium(rules) * tokens)
+
+    def after_gap(self, gap: float, tokens: int, reusable: int, rules: CacheRules) -> "Habits":
+        """Takes in a prompt of `tokens`, of which the last prompt held `reusable`."""
         longest = rules.lifetime(rules.offers_long_lifetime)
         is_absence = gap > longest
         is_pause = rules.lifetime(False) < gap <= longest
-        reusable = 0 if is_absence else self._reusable_tokens(plan, unchanged)
-        gain = -_premium(rules) * (plan.tokens - reusable)
+        if is_absence:
+            reusable = 0
+        gain = -_premium(rules) * (tokens - reusable)
         if is_pause:
             gain += (rules.write_price - rules.read_price) * reusable
-        return Habits(
-            unchanged=(*self.unchanged[-1:], int(unchanged)),
-            tokens=plan.tokens,
+        return self._replace(
+            tokens=tokens,
             gaps=self.gaps + 1,
             pauses=self.pauses + 1 if is_pause else self.pauses,
             absences=self.absences + 1 if is_absence else self.absences,
