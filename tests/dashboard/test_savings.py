@@ -115,11 +115,15 @@ def test_the_download_adds_up_day_by_day(project, record, admin_client):
 
 
 def test_dollars_cover_every_conversation_past_the_sample(trial, admin_client, monkeypatch):
-    whole = headline(trial(50))
+    def so_far():
+        last = downloaded_rows(admin_client.get("/savings/?csv=1"))[-1]
+        return float(last["spent_so_far_usd"]), float(last["estimated_saved_so_far_usd"])
+
+    assert "50 conversations under it" in trial(50)
+    spent, saved = so_far()
     monkeypatch.setattr(savings, "MOST_CONVERSATIONS", 25)
-    page = admin_client.get("/savings/").text
-    assert "50 conversations under it" not in page
-    assert headline(page) == whole
+    assert "50 conversations under it" not in admin_client.get("/savings/").text
+    assert so_far() == (spent, pytest.approx(saved, rel=0.03))  # The percentage is the sample's.
 
 
 def test_dollars_are_read_from_the_first_release_s_rows(trial, project, admin_client):
