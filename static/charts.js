@@ -17,6 +17,18 @@ const STRATEGY_MARKERS = {
   full: ["unattributed", "hexagon"],
 };
 
+// The symbol for each cause of a cache miss. pages.css draws the same in the list of causes.
+const MISS_SYMBOLS = {
+  expired: "circle",
+  prefix_changed: "diamond",
+  cut: "triangle-down",
+  other_model: "square",
+  under_minimum: "circle-open",
+  no_mark: "triangle-up",
+  unexplained: "x",
+};
+const LARGE_MARKERS_UP_TO = 60;
+
 const colour = (name) =>
   getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const fillIn = (sentence, ...values) => sentence.replace(/\{(\d)\}/g, (_, index) => values[index]);
@@ -110,6 +122,29 @@ function limitLine(data) {
   };
   const rule = { type: "line", xref: "paper", x0: 0, x1: 1, y0: data.limit, y1: data.limit, label };
   return { shapes: [{ ...rule, line: { color: colour("bad"), width: 1, dash: "dash" } }] };
+}
+
+// A trace for each cause, with a marker at `heights` on each call that missed the cache.
+function missMarkers(data, heights) {
+  const count = sum(data.misses.map(({ calls }) => calls.length));
+  const size = count > LARGE_MARKERS_UP_TO ? 5 : 9;
+  return data.misses.map(({ cause, label, calls, cost, places }) => {
+    const describe = (_, index) => {
+      const loss =
+        cost[index] === null
+          ? gettext("missed the cache")
+          : fillIn(gettext("{0} more than reading the cache"), money(cost[index]));
+      return places ? `${loss} (${places[index]})` : loss;
+    };
+    const y = calls.map((call) => heights[call - 1]);
+    const line = { width: size > 5 ? 1 : 0.5, color: colour("card") };
+    return series(label, calls, y, describe, {
+      type: "scatter",
+      mode: "markers",
+      marker: { symbol: MISS_SYMBOLS[cause], size, color: colour("bad"), line },
+      cliponaxis: false,
+    });
+  });
 }
 
 function beforeAndAfter(x, before, after, format, isRebuilt) {
@@ -224,6 +259,7 @@ const FIGURES = {
         { showlegend: false, mode: "lines" },
       ),
     );
+    traces.push(...missMarkers(data, data.input));
     return [traces, { xaxis, ...limitLine(data) }];
   },
 
@@ -236,20 +272,8 @@ const FIGURES = {
       band(gettext("Resent history"), x, data.resent_cost, money, colour("history"), true),
       band(gettext("Everything else"), x, rest, money, colour("rest"), true),
     ];
-    if (data.misses.length) {
-      const marker = { symbol: "x-thin", size: 6, line: { width: 1.5, color: colour("bad") } };
-      const costs = data.misses.map((call) => data.cost[call - 1]);
-      traces.push({
-        name: gettext("Missed the cache"),
-        x: data.misses,
-        y: costs,
-        type: "scatter",
-        mode: "markers",
-        marker,
-        hoverinfo: "skip",
-        cliponaxis: false,
-      });
-    }
+    // The curve above has their legend.
+    traces.push(...missMarkers(data, data.cost).map((trace) => ({ ...trace, showlegend: false })));
     return [
       traces,
       { xaxis, yaxis: moneyAxis(data.cost), bargap: x.length > BARS_UP_TO ? 0 : 0.2 },
@@ -357,6 +381,7 @@ async function draw(element) {
   const isNew = !element.data;
   if (source === "calls-data") {
     layout.annotations = [inspectedCallMarker()];
+    layout.hoverdistance = 1; // Or else a miss would show in its neighbours' labels too.
     onClick = (point) => inspect(point.x);
   }
   await Plotly.react(element, traces, withTheme(layout), {

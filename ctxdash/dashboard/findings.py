@@ -1,16 +1,20 @@
 """The Findings page: what wastes most money, and what can be done about it?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 
 from ctxdash.dashboard.access import private_page
-from ctxdash.dashboard.filters import read_filters
+from ctxdash.dashboard.filters import Filters, read_filters
 from ctxdash.dashboard.tune.controls import policy_fields
 from ctxdash.findings import Finding
+from ctxdash.findings.finding import Figure
+from ctxdash.services.costs.conversation_totals import known_sum
 from ctxdash.services.findings import MonthlyFindings, findings_of
 
 _CONVERSATIONS_NAMED = 5
@@ -20,11 +24,18 @@ _ON_THE_OVERVIEW = 3
 @dataclass
 class FindingRow:
     finding: Finding
-    worth: Decimal | None
+    worth: Decimal | None  # A month.
+    undated_worth: Decimal | None
     share: float  # Of the bill, or of the input tokens where it has no price.
     conversations: list[tuple[int, str]]  # The keys and names of those that it concerns most.
     more_conversations: int
-    policy_query: str  # Opens its policy on the Tune page.
+    tune_url: str  # Empty if Tune has nothing to add.
+
+
+class Lead(NamedTuple):
+    subject: str
+    worth: Decimal | None
+    undated_worth: Decimal | None
 
 
 @private_page
@@ -40,15 +51,55 @@ def found(request: HttpRequest) -> HttpResponse:
     """Lists the findings: all of them, or with `top` the first few, for the Overview."""
     filters = read_filters(request)
     monthly = findings_of(filters.selection)
-    rows = [_row(finding, monthly) for finding in monthly.findings]
-    context = {"filters": filters, "traffic": monthly.traffic, "days": monthly.days}
+    rows = [_row(finding, monthly, filters) for finding in monthly.findings]
+    priced = [row for row in rows if row.worth or row.undated_worth]
+    context = {
+        "filters": filters,
+        "traffic": monthly.traffic,
+        "may_overlap": len(priced) > 1 and not priced[-1].finding.is_about_the_cache,
+    }
     if "top" in request.GET:
-        return render(request, "findings/top.html", context | {"rows": rows[:_ON_THE_OVERVIEW]})
-    return render(request, "findings/list.html", context | {"rows": rows})
+        return render(request, "findings/top.html", context | {"rows": _largest(rows)})
+    context |= {"rows": rows, "lead": _lead(rows), "days": monthly.days, "is_priced": bool(priced)}
+    return render(request, "findings/list.html", context)
 
 
-def _row(finding: Finding, monthly: MonthlyFindings) -> FindingRow:
-    if finding.dollars:
+def _lead(rows: list[FindingRow]) -> Lead | None:
+    """Chooses what the page opens with: what caching would save, or else the largest leak."""
+    for row in rows:
+        if row.finding.figure == Figure.SAVING:
+            return Lead("saving", row.worth, row.undated_worth)
+    largest = max(rows, key=lambda row: row.finding.rank, default=None)
+    if largest is None or not largest.finding.dollars:
+        return None
+    if largest.finding.figure != Figure.ON_TUNE:
+        return Lead("leak", largest.worth, largest.undated_worth)
+    misses = [row for row in rows if row.finding.is_about_the_cache and row.finding.dollars]
+    if not misses:
+        return Lead("history", None, None)
+    worth = known_sum(row.worth for row in misses)
+    return Lead("misses", worth, known_sum(row.undated_worth for row in misses))
+
+
+def _largest(rows: list[FindingRow]) -> list[FindingRow]:
+    """Picks the few that matter most, and leaves them in the page's order."""
+    shown = [row for row in rows if row.finding.figure != Figure.INCLUDED]
+    by_size = sorted(shown, key=lambda row: row.finding.rank, reverse=True)
+    return [row for row in shown if row in by_size[:_ON_THE_OVERVIEW]]
+
+
+def _tune_url(finding: Finding, filters: Filters) -> str:
+    if not finding.links_to_tune:
+        return ""
+    # Tune has another default period, so this page's is spelt out.
+    url = f"{reverse('tune')}?{replace(filters, period_is_chosen=True).query}"
+    return f"{url}&{urlencode(policy_fields(finding.policy))}#try" if finding.policy else url
+
+
+def _row(finding: Finding, monthly: MonthlyFindings, filters: Filters) -> FindingRow:
+    if finding.figure in (Figure.ON_TUNE, Figure.INCLUDED):
+        share = 0.0
+    elif finding.dollars:
         share = finding.dollars / monthly.traffic.bill
     else:
         share = finding.tokens / (monthly.traffic.tokens or 1)
@@ -56,8 +107,9 @@ def _row(finding: Finding, monthly: MonthlyFindings) -> FindingRow:
     return FindingRow(
         finding=finding,
         worth=monthly.worth(finding),
+        undated_worth=monthly.undated_worth(finding),
         share=share,
         conversations=[conversation for conversation, _tokens in named],
         more_conversations=len(finding.by_conversation) - len(named),
-        policy_query=urlencode(policy_fields(finding.policy)) if finding.policy else "",
+        tune_url=_tune_url(finding, filters),
     )

@@ -1,27 +1,33 @@
-"""Findings: the ways in which some traffic wastes money. Each is priced alone, so they overlap.
+"""Findings: the ways in which some traffic wastes money.
 
-To add one, write a function from `Traffic` to `Finding | None`, and list it in `_DETECTORS`.
+Those about the cache come first, since mending them drops nothing, and they share out their money.
+The rest are each priced alone. To add one of those, write a function from `Traffic` to
+`Finding | None`, and list it in `_DETECTORS`.
 """
 
 from collections.abc import Callable
 
-from ctxdash.findings import history, prefix, prompt
-from ctxdash.findings.finding import Finding, Traffic
+from ctxdash.findings import history, prompt
+from ctxdash.findings.caching import cache_findings
+from ctxdash.findings.finding import Finding
+from ctxdash.findings.traffic import Traffic
 
 __all__ = ["Finding", "Traffic", "find_all"]
 
 _DETECTORS: list[Callable[[Traffic], Finding | None]] = [
     history.unbounded_history,
     history.stale_results,
-    prompt.uncached_system_prompt,
     prompt.unused_tools,
     prompt.too_many_chunks,
-    prefix.changing_prefix,
 ]
 
 
 def find_all(traffic: Traffic) -> list[Finding]:
-    """Runs every detector, and gives the findings that matter, the dearest first."""
+    """Gives the findings that matter: the cache's and then the rest, each the dearest first."""
     found = [detect(traffic) for detect in _DETECTORS]
-    findings = [finding for finding in found if finding and traffic.matters(finding)]
-    return sorted(findings, key=lambda finding: (-finding.dollars, -finding.tokens))
+    others = [finding for finding in found if finding and traffic.matters(finding)]
+    return [*_dearest_first(cache_findings(traffic)), *_dearest_first(others)]
+
+
+def _dearest_first(findings: list[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.rank, reverse=True)

@@ -2,17 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ctxdash.findings.finding import Finding, Traffic
+from ctxdash.findings.finding import Figure, Finding
 from ctxdash.findings.token_costs import cost_of
+from ctxdash.findings.traffic import Traffic
 from ctxdash.lib.i18n import _, ngettext
-from ctxdash.lib.numbers import percent_down
 from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.ranges import positions_of
-from ctxdash.replay import PreparedCall, PreparedConversation, Report
+from ctxdash.replay import PreparedCall, PreparedConversation, replay
 from ctxdash.trim import Policy
 
-_POLICIES = [
+# Enough to tell whether trimming pays at all. What it saves at best takes a sweep.
+_PROBES = [
     Policy("layered", 2, 6),
     Policy("layered", 8, 12),
     Policy("layered", 2, 6, max_input_tokens=32_000),
@@ -26,31 +28,41 @@ _TOOLS_NAMED = 3
 
 
 def unbounded_history(traffic: Traffic) -> Finding | None:
-    """Finds long conversations that resend everything, and prices trimming them."""
+    """Finds long conversations that resend everything, where trimming would add to caching."""
     growing = [conversation for conversation in traffic.conversations if _only_grows(conversation)]
     if not growing:
         return None
-    reports = [Report(policy, traffic.summary_model).add_all(growing) for policy in _POLICIES]
-    best = max(reports, key=lambda report: (report.saving or 0, -report.total.tokens_after))
-    if best.saving is not None and best.saving <= 0:
+    cache = traffic.lossless.policy.cache if traffic.lossless else "off"
+    gains = (_gain(traffic, growing, replace(policy, cache=cache)) for policy in _PROBES)
+    finding = next((gain for gain in gains if traffic.matters(gain)), None)
+    if finding is None:
         return None
-    finding = Finding("history", _("History grows without bound"), policy=best.policy)
-    for conversation, replayed in zip(growing, best.conversations, strict=True):
-        tally = replayed.tally
-        saving = 0 if best.saving is None else float(tally.saving)
-        finding.add(conversation, tally.tokens_before - tally.tokens_after, saving)
     peak = max(call.stored.usage.input_tokens for each in growing for call in each.calls)
     finding.evidence = _(
-        "{0} resent all their history on every call, up to {1} tokens. The saving is a replay of {2}, "
-        "which keeps {3} of reused facts.",
+        "{0} resent all history on every call, up to {1} tokens.",
         ngettext("{0} conversation", "{0} conversations", len(growing)),
         f"{peak:,}",
-        best.policy.brief,
-        percent_down(best.recall),
     )
-    finding.advice = _(
-        "{0} Find the cheapest policy on the Tune page.", traffic.fixed_part_remark
-    ).strip()
+    finding.advice = _("Tune finds what trimming would save, and what it would forget.")
+    return finding
+
+
+def _gain(traffic: Traffic, conversations: list[PreparedConversation], policy: Policy) -> Finding:
+    """Replays a policy for what it saves beyond caching alone. That ranks the finding, unseen."""
+    finding = Finding(
+        "history", _("History grows without bound"), figure=Figure.ON_TUNE, links_to_tune=True
+    )
+    by_model = bool(traffic.summary_model)
+    for conversation in conversations:
+        for result in replay(conversation, policy, model_writes_summaries=by_model):
+            call = result.call
+            if not call.stored.is_counted:
+                continue
+            saving = -result.cost_change - float(result.summary_cost or 0)
+            if traffic.lossless:
+                saving -= traffic.lossless.effects[conversation, call.number].saving
+            tokens = call.stored.usage.input_tokens - result.input_tokens
+            finding.add(conversation, call, tokens, saving if call.markup else 0)
     return finding
 
 
@@ -77,7 +89,7 @@ def stale_results(traffic: Traffic) -> Finding | None:
             scale = call.stored.scale
             start = (call.stored.tool_tokens + call.request.outline.tokens_before[at]) * scale
             tokens = message.tokens * scale
-            finding.add(conversation, tokens, cost_of(call, start, tokens))
+            finding.add(conversation, call, tokens, cost_of(call, start, tokens))
             tokens_by_tool[message.tool_names or "?"] += round(tokens)
             stale.add((conversation, position))
     finding.evidence = _(
@@ -90,6 +102,7 @@ def stale_results(traffic: Traffic) -> Finding | None:
     finding.advice = _(
         "Have these tools return less, or use layered, which clears old results and pins their facts."
     )
+    finding.links_to_tune = True
     return finding
 
 

@@ -1,77 +1,22 @@
-"""Findings about what every call carries: the system prompt, tool schemas and retrieved chunks."""
+"""Findings about what every call carries: tool schemas and retrieved chunks."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
-from typing import NamedTuple
 
-from ctxdash.findings.finding import Finding, Traffic
-from ctxdash.findings.token_costs import cost_of, saved_by_caching
+from ctxdash.findings.finding import Finding
+from ctxdash.findings.token_costs import cost_of
+from ctxdash.findings.traffic import Traffic
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import percent
 from ctxdash.prompts.ranges import positions_of
-from ctxdash.replay import PreparedCall, PreparedConversation
+from ctxdash.replay import PreparedConversation
 
-_FEWEST_MISSES = 5
 _FEWEST_OFFERS = 20
 _SELDOM = 0.01  # Of the calls that offer a tool.
 _TOOLS_NAMED = 8
 _KEPT_CHUNKS = 3
 _USUAL_CHUNKS = 4
 _BULKY_CHUNKS_TOKENS = 500  # Fewer are more often a list of references or results.
-
-
-class _SentSystemPrompt(NamedTuple):
-    conversation: PreparedConversation
-    call: PreparedCall
-    tokens: float
-
-    @property
-    def missed_the_cache(self) -> bool:
-        return self.call.stored.as_billed.usage.cache_read_tokens < self.tokens / 2
-
-
-def uncached_system_prompt(traffic: Traffic) -> Finding | None:
-    """Finds a long system prompt that half or more of a model's calls paid for in full."""
-    finding = Finding("system", _("A long system prompt isn't cached"))
-    calls = misses = 0
-    for sent in _long_system_prompts_by_model(traffic).values():
-        missed = [prompt for prompt in sent if prompt.missed_the_cache]
-        if len(missed) >= max(_FEWEST_MISSES, len(sent) / 2):
-            calls += len(sent)
-            misses += len(missed)
-            for conversation, call, tokens in missed:
-                finding.add(conversation, tokens, saved_by_caching(call, tokens))
-    if not misses:
-        return None
-    finding.evidence = _(
-        "A system prompt of about {0} tokens missed the cache on {1} of {2}.",
-        f"{finding.tokens / misses:,.0f}",
-        f"{misses:,}",
-        ngettext("{0} call", "{0} calls", calls),
-    )
-    finding.advice = _(
-        "Keep it byte for byte the same, with what varies at the end. On Anthropic and Bedrock, "
-        "mark it for caching. If the model has no cache, shorten it."
-    )
-    return finding
-
-
-def _long_system_prompts_by_model(traffic: Traffic) -> dict[str, list[_SentSystemPrompt]]:
-    by_model = defaultdict(list)
-    for conversation, call in traffic.calls():
-        # Estimated usage says nothing of the cache, and a first call may find it cold.
-        opens_a_conversation = call.number == 1 and len(conversation.calls) > 1
-        if call.stored.usage_is_estimated or opens_a_conversation:
-            continue
-        outline = call.request.outline
-        system_messages = min(outline.history_start, call.request.end)
-        positions = islice(positions_of(call.stored.ranges), system_messages)
-        chunks = sum(sum(conversation.messages[position].chunks) for position in positions)
-        tokens = (outline.tokens_before[system_messages] - chunks) * call.stored.scale
-        if tokens > traffic.long_system_prompt:
-            by_model[call.stored.model].append(_SentSystemPrompt(conversation, call, tokens))
-    return by_model
 
 
 def unused_tools(traffic: Traffic) -> Finding | None:
@@ -94,7 +39,7 @@ def unused_tools(traffic: Traffic) -> Finding | None:
         if sizes:
             tokens_by_tool.update(sizes)
             tokens = sum(sizes.values())
-            finding.add(conversation, tokens, cost_of(call, 0, tokens))
+            finding.add(conversation, call, tokens, cost_of(call, 0, tokens))
 
     listed = "; ".join(
         _(
@@ -172,4 +117,4 @@ def _add_surplus_chunks(
                 end = (
                     stored.tool_tokens + call.request.outline.tokens_before[at + 1]
                 ) * stored.scale
-                finding.add(conversation, tokens, cost_of(call, end - tokens, tokens))
+                finding.add(conversation, call, tokens, cost_of(call, end - tokens, tokens))

@@ -1,4 +1,4 @@
-"""What a stretch of one call's prompt cost, and what caching it would have saved."""
+"""What a stretch of one call's prompt cost."""
 
 from ctxdash.replay import PreparedCall
 
@@ -8,11 +8,6 @@ def cost_of(call: PreparedCall, start: float, tokens: float) -> float:
     miss_price, read_price = _token_prices(call)
     read = max(0, min(tokens, call.stored.usage.cache_read_tokens - start))
     return (read * read_price + (tokens - read) * miss_price) * call.markup
-
-
-def saved_by_caching(call: PreparedCall, tokens: float) -> float:
-    miss_price, read_price = _token_prices(call)
-    return tokens * max(0, miss_price - read_price) * call.markup
 
 
 def _token_prices(call: PreparedCall) -> tuple[float, float]:

@@ -1,13 +1,15 @@
-"""The findings of a project's latest conversations, scaled to a month of its traffic."""
+"""The findings of a sample of a project's conversations, scaled to a month of its traffic."""
 
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 
 from ctxdash.findings import Finding, Traffic, find_all
+from ctxdash.findings.finding import Figure
 from ctxdash.lib.i18n import _, ngettext
-from ctxdash.services.replay.loading import ConversationLoader, latest_within
+from ctxdash.services.tune.sample_cache import cached_sample
 from ctxdash.store.selection import Selection
+from ctxdash.store.sums import dollars_of
 
 _NEAR_THE_LIMIT = 0.8
 _OVERFLOWS_READ = 200
@@ -18,31 +20,47 @@ _DAYS_A_MONTH = 30
 class MonthlyFindings:
     findings: list[Finding]
     traffic: Traffic
-    scale: float  # From the examined traffic's money to the whole's; to a month if it is dated.
-    days: int  # That the dated calls span.
+    days: int  # That the dated calls span. 0 if none of them has a price.
+    # From the examined traffic's money to the whole selection's.
+    monthly_scale: float
+    undated_scale: float
 
     def worth(self, finding: Finding) -> Decimal | None:
-        return Decimal(finding.dollars * self.scale) if finding.dollars else None
+        """Gives its money a month, from the dated calls alone."""
+        return _amount(finding, finding.dated_dollars * self.monthly_scale)
+
+    def undated_worth(self, finding: Finding) -> Decimal | None:
+        """Gives its money in the calls that have no time, and so belong to no month."""
+        return _amount(finding, finding.undated_dollars * self.undated_scale)
+
+
+def _amount(finding: Finding, dollars: float) -> Decimal | None:
+    return Decimal(dollars) if dollars > 0 and finding.figure != Figure.ON_TUNE else None
 
 
 def findings_of(selection: Selection) -> MonthlyFindings:
-    loader = ConversationLoader()
-    latest = latest_within(selection.conversations)
+    """Examines the very sample that Tune replays, so that the two pages agree."""
+    sample = cached_sample(selection)
     traffic = Traffic(
-        [loader.load(conversation, selection.covers) for conversation in latest],
+        sample.conversations,
         selection.project.long_system_prompt,
-        loader.summary_model,
+        sample.summary_model,
+        sample.population,
     )
     findings = find_all(traffic)
     if at_the_limit := _at_the_limit(selection, traffic):
         findings.append(at_the_limit)
 
-    bill, days = selection.pace()
-    share_with_messages = selection.sums.traced_units / (selection.sums.spend_units or 1)
-    scale = float(bill or 0) * share_with_messages / (traffic.bill or 1)
-    if days:
-        scale *= _DAYS_A_MONTH / days
-    return MonthlyFindings(findings, traffic, scale, days)
+    _bill, days = selection.pace()
+    dated = float(dollars_of(selection.sums.dated_units))
+    undated = float(selection.sums.spend or 0) - dated
+    return MonthlyFindings(
+        findings,
+        traffic,
+        days,
+        monthly_scale=dated / (traffic.dated_bill or 1) * _DAYS_A_MONTH / (days or 1),
+        undated_scale=undated / (traffic.undated_bill or 1),
+    )
 
 
 def _at_the_limit(selection: Selection, traffic: Traffic) -> Finding | None:

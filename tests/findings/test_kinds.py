@@ -66,10 +66,13 @@ def test_a_healthy_project_has_none(found, admin_client):
     assert "No leaks found." in admin_client.get("/findings/found/").text
 
 
-def test_history_that_only_grows_links_to_tune(found, admin_client):
-    assert list(found(textbook_chat(40, reported=True))) == ["history"]
+def test_history_that_only_grows_leaves_its_figure_to_tune(found, admin_client):
+    assert list(found(textbook_chat(40))) == ["history"]
     page = admin_client.get("/findings/found/").text
-    assert "/tune/?project=default&strategy=layered" in page
+    # Tune would open on all time, which is another selection.
+    assert "/tune/?project=default&amp;period=custom&amp;since=2026-03-01" in page
+    assert "$" not in page
+    assert "of the bill" not in page
     assert "outweigh" not in page
 
 
@@ -78,7 +81,7 @@ def test_a_long_uncached_system_prompt_is_priced_by_the_month(found, project):
     assert leak.dollars == pytest.approx(5 * 3000 * 1.25e-6)
     assert float(findings_of(Selection(project)).worth(leak)) == pytest.approx(30 * leak.dollars)
     project.long_system_prompt = 4000
-    assert found() == {}
+    assert list(found()) == ["never_read"]
 
 
 def test_unused_tools_are_named(found):
@@ -106,9 +109,8 @@ def test_a_large_result_that_is_no_longer_used(found):
 
 def test_a_changing_prefix_names_its_message(found):
     leak = found(*talk(turns=5, prompt=lambda turn: sized(1500, turn), cached=False))["prefix"]
-    assert leak.evidence.startswith(
-        "Message 1, the system prompt, differed from the call before on 4 calls"
-    )
+    assert leak.evidence.startswith("4 calls missed the cache.")
+    assert "at message 1, the system prompt" in leak.evidence
 
 
 def test_conversations_at_the_limit(found):

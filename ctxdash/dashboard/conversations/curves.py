@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import pairwise
 from typing import Any
 
-from ctxdash.findings.prefix import USUAL_CACHE_MINIMUM
 from ctxdash.lib.i18n import _, gettext_noop, ngettext
 from ctxdash.prompts.breakdown import PARTS
 from ctxdash.replay import ReplayedCall
@@ -75,22 +73,6 @@ def headroom(calls: Sequence[Call], limit: int | None) -> Headroom | None:
     return Headroom(limit=limit, used=used, left=left, counts_turns=counts_turns)
 
 
-def cache_misses(calls: Sequence[Call]) -> list[int]:
-    """Returns the indexes of the calls that had history to read from the cache, and read none.
-
-    That is a miss only where the cache served other calls of the conversation.
-    """
-    if not any(call.cache_read_tokens for call in calls):
-        return []
-    return [
-        index
-        for index, (earlier, call) in enumerate(pairwise(calls), 1)
-        if call.resent_tokens
-        and not call.cache_read_tokens
-        and earlier.input_tokens >= USUAL_CACHE_MINIMUM
-    ]
-
-
 def chart_data(
     calls: Sequence[Call], results: Sequence[ReplayedCall], limit: int | None
 ) -> dict[str, Any]:
@@ -101,7 +83,6 @@ def chart_data(
         "limit": limit,
         "input": [call.input_tokens for call in calls],
         "cached": [call.cache_read_tokens for call in calls],
-        "misses": [index + 1 for index in cache_misses(calls)],
         "cost": [_dollars(call.cost_usd) for call in calls],
         "resent_cost": [_dollars(call.resent_cost_usd) for call in calls],
         "is_rebuilt": any(result.call.stored.rebuilt_from for result in results),

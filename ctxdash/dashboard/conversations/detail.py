@@ -11,8 +11,10 @@ from django.shortcuts import get_object_or_404, render
 from ctxdash.dashboard.access import is_fragment, private_page
 from ctxdash.dashboard.conversations import curves
 from ctxdash.dashboard.conversations.inspector import inspect_call
+from ctxdash.dashboard.conversations.misses import miss_series, summarise_misses
 from ctxdash.dashboard.tune.controls import policy_fields, tried_policy
 from ctxdash.replay import ReplayedCall, Report
+from ctxdash.replay.caching.misses import Miss, cache_misses
 from ctxdash.services.costs.conversation_totals import known_sum, main_line
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.replay.loading import ConversationLoader, billed_calls
@@ -44,13 +46,15 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
     book = PriceBook()
     if calls:
         number = _call_number(request, len(calls))
+        misses = cache_misses(prepared)
+        miss = next((each for each in misses if each.call.number == number), None)
         context["inspected"] = inspect_call(
-            conversation, calls, prepared, results[number - 1], book
+            conversation, calls, prepared, results[number - 1], miss, book
         )
         if is_fragment(request):
             return render(request, "conversations/inspector.html", context)
         context["report"] = report
-        context |= _growth_context(calls, results, book)
+        context |= _growth_context(calls, results, misses, book)
     context |= {
         "active": active,
         "summaries": conversation.summaries.all()[:_SUMMARIES_LISTED],
@@ -65,20 +69,18 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _growth_context(
-    calls: Sequence[Call], results: Sequence[ReplayedCall], book: PriceBook
+    calls: Sequence[Call], results: Sequence[ReplayedCall], misses: Sequence[Miss], book: PriceBook
 ) -> dict[str, Any]:
     """Returns the figures and chart data that show how the prompt grew."""
     main_calls = main_line(calls) or calls
     last = main_calls[-1]
-    misses = curves.cache_misses(calls)
     limit = book.input_limit(last.model, last.provider)
     return {
         "first": main_calls[0],
         "last": last,
-        "misses": misses,
-        "misses_cost": known_sum(calls[index].cost_usd for index in misses),
+        "misses": summarise_misses(misses, known_sum(call.cost_usd for call in calls)),
         "headroom": curves.headroom(main_calls, limit),
-        "chart": curves.chart_data(calls, results, limit),
+        "chart": curves.chart_data(calls, results, limit) | {"misses": miss_series(misses)},
     }
 
 

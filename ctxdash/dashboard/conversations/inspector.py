@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 from django.db.models.functions import Left, Length
 
 from ctxdash.dashboard.conversations.curves import PART_LABELS, billed_parts
+from ctxdash.dashboard.conversations.misses import CauseRow
 from ctxdash.prompts import ranges
 from ctxdash.prompts.messages import Kind
 from ctxdash.replay import PreparedConversation, ReplayedCall
+from ctxdash.replay.caching.misses import Miss
 from ctxdash.replay.losses import losses_in
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.replay.fact_values import with_values
@@ -37,6 +39,7 @@ class Row:
     is_new: bool
     dropped: str  # The reason, if the policy would drop it.
     bar: int = 0  # In percent of the largest message.
+    breaks_the_cache: bool = False  # The prompt first differs from the one before here.
 
     @property
     def is_cleared(self) -> bool:
@@ -67,7 +70,7 @@ class Group:
 
     @property
     def starts_open(self) -> bool:
-        return len(self.rows) <= _OPEN_UP_TO
+        return len(self.rows) <= _OPEN_UP_TO or self.rows[0].breaks_the_cache
 
 
 def inspect_call(
@@ -75,6 +78,7 @@ def inspect_call(
     calls: Sequence[Call],
     prepared: PreparedConversation,
     result: ReplayedCall,
+    miss: Miss | None,
     book: PriceBook,
 ) -> dict[str, Any]:
     """Returns what the inspector's template shows of the call that `result` replays."""
@@ -86,6 +90,8 @@ def inspect_call(
     )
     messages = {message.position: message for message in previews}
     rows = _rows(call, result.plan, messages, _positions_sent(calls[: number - 1]))
+    if miss and miss.changed_message is not None:
+        rows[miss.changed_message].breaks_the_cache = True
     groups = groupby(rows, key=lambda row: (row.dropped, row.is_new))
     losses = islice(losses_in(prepared, [result]), _LOSSES_LISTED)
     return {
@@ -93,6 +99,7 @@ def inspect_call(
         "number": number,
         "last_number": len(calls),
         "result": result,
+        "miss": CauseRow([miss]) if miss else None,
         "priced_as": book.quote_call(call).priced_as,
         "parts": [
             PromptPart(key, PART_LABELS[key], tokens)

@@ -102,3 +102,10 @@ def test_tuning_the_gemini_runs(load, command):
     assert best["after"]["cost_usd"] <= 0.65 * best["before"]["cost_usd"]
     assert best["facts_kept"] >= 0.99 * best["facts_needed"]
     assert best["calls_losing_opening"] == 0
+
+
+def test_the_claude_agents_page_opens_with_its_rewrites(load, admin_client):
+    load("transcripts/coding_agent_claude.jsonl")
+    page = admin_client.get(Call.objects.first().conversation.get_absolute_url()).text
+    assert "37 calls paid again for their whole prompt: <em>$14.21</em>, or 47%" in page
+    assert "32 of 33 calls came as a user&#x27;s message began a new turn" in page

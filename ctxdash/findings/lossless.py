@@ -1,0 +1,58 @@
+"""The cache setting that Tune would recommend, and what it does to each call."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ctxdash.replay import PreparedConversation, Report, replay
+from ctxdash.replay.effect import Population
+from ctxdash.replay.report import range_remark
+from ctxdash.trim import Policy
+from ctxdash.tune.recommendation import Recommendation
+
+
+class CallEffect(NamedTuple):
+    read: int  # Tokens that the call would read from the cache.
+    saving: float
+
+
+class LosslessChoice(NamedTuple):
+    policy: Policy
+    forecast: str  # In Tune's words.
+    effects: dict[tuple[PreparedConversation, int], CallEffect]  # By the call's number.
+    # No live policy changed any call. Otherwise the saving counts from an estimate of the calls
+    # as the app sent them, and some of it is had already.
+    starts_from_the_bill: bool
+
+
+def lossless_choice(
+    conversations: Sequence[PreparedConversation], population: Population | None
+) -> LosslessChoice | None:
+    """Replays full history under each cache setting, as a sweep does. None if none saves."""
+    all_rules = {call.stored.cache_rules for each in conversations for call in each.calls}
+    markable = [rules for rules in all_rules if rules and rules.can_be_marked]
+    if not markable:
+        return None
+    settings = ["off", "auto"]
+    if any(rules.offers_long_lifetime for rules in markable):
+        settings += ["5m", "1h"]
+    reports = [
+        Report(Policy("full", cache=setting), population=population).add_all(conversations)
+        for setting in settings
+    ]
+    recommendation = Recommendation([report.figures() for report in reports])
+    chosen = recommendation.lossless
+    if chosen is recommendation.full:
+        return None
+    effects = {
+        (conversation, result.call.number): CallEffect(
+            read=result.cache_read_tokens, saving=-result.cost_change
+        )
+        for conversation in conversations
+        for result in replay(conversation, chosen.policy)
+    }
+    return LosslessChoice(
+        policy=chosen.policy,
+        forecast=f"{recommendation.headline} {range_remark(chosen)}".strip(),
+        effects=effects,
+        starts_from_the_bill=not reports[0].total.rebuilt,
+    )
