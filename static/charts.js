@@ -127,24 +127,40 @@ function limitLine(data) {
 // A trace for each cause, with a marker at `heights` on each call that missed the cache.
 function missMarkers(data, heights) {
   const count = sum(data.misses.map(({ calls }) => calls.length));
-  const size = count > LARGE_MARKERS_UP_TO ? 5 : 9;
-  return data.misses.map(({ cause, label, calls, cost, places }) => {
-    const describe = (_, index) => {
-      const loss =
-        cost[index] === null
-          ? gettext("missed the cache")
-          : fillIn(gettext("{0} more than reading the cache"), money(cost[index]));
-      return places ? `${loss} (${places[index]})` : loss;
-    };
-    const y = calls.map((call) => heights[call - 1]);
-    const line = { width: size > 5 ? 1 : 0.5, color: colour("card") };
-    return series(label, calls, y, describe, {
-      type: "scatter",
-      mode: "markers",
-      marker: { symbol: MISS_SYMBOLS[cause], size, color: colour("bad"), line },
-      cliponaxis: false,
+  const size = count > LARGE_MARKERS_UP_TO ? 6 : 10;
+  const edge = { width: size > 6 ? 1 : 0.5, color: colour("card") };
+  return data.misses.map(({ cause, label, calls }) => ({
+    name: label,
+    x: calls,
+    y: calls.map((call) => heights[call - 1]),
+    type: "scatter",
+    mode: "markers",
+    marker: { symbol: MISS_SYMBOLS[cause], size, color: colour("bad"), line: edge },
+    hoverinfo: "skip",
+    cliponaxis: false,
+  }));
+}
+
+// An unseen line that adds each call's use of the cache to its label. Markers can't: a call
+// without one would borrow its neighbour's.
+function cacheLabels(data, x, heights) {
+  if (!sum(data.cached) && !data.misses.length) return [];
+  const notes = data.cached.map(
+    (tokens, index) =>
+      `${wholeNumber(tokens)} (${Math.round((100 * tokens) / (data.input[index] || 1))}%)`,
+  );
+  for (const { label, calls, cost, places } of data.misses) {
+    calls.forEach((call, index) => {
+      const lines = [places ? `<b>${label}</b>: ${places[index]}` : `<b>${label}</b>`];
+      if (cost[index] !== null)
+        lines.push(fillIn(gettext("{0} more than reading the cache"), money(cost[index])));
+      notes[call - 1] += `<br>${lines.join("<br>")}`;
     });
-  });
+  }
+  const unseen = { width: 0, color: "#0000" };
+  const describe = (_, index) => notes[index];
+  const more = { showlegend: false, mode: "lines" };
+  return [line(gettext("Read from cache"), x, heights, describe, unseen, more)];
 }
 
 function beforeAndAfter(x, before, after, format, isRebuilt) {
@@ -224,20 +240,18 @@ const FIGURES = {
     );
     if (sum(data.cached)) {
       // Marks, as a line would plunge at every cache miss and hide the bands.
-      const share = (tokens, index) =>
-        `${wholeNumber(tokens)} (${Math.round((100 * tokens) / (data.input[index] || 1))}%)`;
       const marker = asBars
         ? { symbol: "line-ew", size: 8, line: { width: 2, color: colour("ink") } }
         : { size: 2.5, color: colour("ink") };
-      traces.push(
-        series(
-          gettext("Read from cache"),
-          x,
-          data.cached.map((tokens) => tokens || null),
-          share,
-          { type: "scatter", mode: "markers", marker },
-        ),
-      );
+      traces.push({
+        name: gettext("Read from cache"),
+        x,
+        y: data.cached.map((tokens) => tokens || null),
+        type: "scatter",
+        mode: "markers",
+        marker,
+        hoverinfo: "skip",
+      });
     }
     if (data.is_rebuilt)
       traces.push(
@@ -259,7 +273,7 @@ const FIGURES = {
         { showlegend: false, mode: "lines" },
       ),
     );
-    traces.push(...missMarkers(data, data.input));
+    traces.push(...cacheLabels(data, x, data.input), ...missMarkers(data, data.input));
     return [traces, { xaxis, ...limitLine(data) }];
   },
 
@@ -272,7 +286,8 @@ const FIGURES = {
       band(gettext("Resent history"), x, data.resent_cost, money, colour("history"), true),
       band(gettext("Everything else"), x, rest, money, colour("rest"), true),
     ];
-    // The curve above has their legend.
+    traces.push(...cacheLabels(data, x, data.cost));
+    // The curve above has the markers' legend.
     traces.push(...missMarkers(data, data.cost).map((trace) => ({ ...trace, showlegend: false })));
     return [
       traces,
@@ -381,7 +396,6 @@ async function draw(element) {
   const isNew = !element.data;
   if (source === "calls-data") {
     layout.annotations = [inspectedCallMarker()];
-    layout.hoverdistance = 1; // Or else a miss would show in its neighbours' labels too.
     onClick = (point) => inspect(point.x);
   }
   await Plotly.react(element, traces, withTheme(layout), {

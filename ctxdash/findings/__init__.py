@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from ctxdash.findings import history, prompt
 from ctxdash.findings.caching import cache_findings
-from ctxdash.findings.finding import Finding
+from ctxdash.findings.finding import Finding, dearest_first
 from ctxdash.findings.traffic import Traffic
 
 __all__ = ["Finding", "Traffic", "find_all"]
@@ -26,8 +26,4 @@ def find_all(traffic: Traffic) -> list[Finding]:
     """Gives the findings that matter: the cache's and then the rest, each the dearest first."""
     found = [detect(traffic) for detect in _DETECTORS]
     others = [finding for finding in found if finding and traffic.matters(finding)]
-    return [*_dearest_first(cache_findings(traffic)), *_dearest_first(others)]
-
-
-def _dearest_first(findings: list[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: finding.rank, reverse=True)
+    return [*cache_findings(traffic), *dearest_first(others)]

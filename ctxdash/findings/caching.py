@@ -8,10 +8,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ctxdash.findings import miss_wording
-from ctxdash.findings.finding import Figure, Finding
+from ctxdash.findings.finding import Figure, Finding, dearest_first
 from ctxdash.findings.lossless import LosslessChoice
 from ctxdash.findings.traffic import Traffic
-from ctxdash.findings.unread import NEVER_READ, PREFIX, SYSTEM, Unread, unread_stretches
+from ctxdash.findings.unread import (
+    NEVER_READ,
+    PREFIX,
+    STOPS_SHORT,
+    SYSTEM,
+    Unread,
+    unread_stretches,
+)
 from ctxdash.lib.i18n import _, gettext_noop, ngettext, translate
 from ctxdash.replay.caching.misses import MissCause
 
@@ -24,6 +31,7 @@ _TITLES = {
     MissCause.UNEXPLAINED: gettext_noop("The cache misses with no visible cause"),
     PREFIX: gettext_noop("A changing prefix breaks the cache"),
     NEVER_READ: gettext_noop("The cache is never read"),
+    STOPS_SHORT: gettext_noop("The cache stops short"),
     SYSTEM: gettext_noop("A long system prompt isn't cached"),
 }
 _MENDED_BY_A_SETTING = (MissCause.NO_MARK, MissCause.EXPIRED, SYSTEM)
@@ -42,7 +50,7 @@ def cache_findings(traffic: Traffic) -> list[Finding]:
     if choice is None or not choice.starts_from_the_bill:
         for kind, finding in findings.items():
             _point_to_tune(finding, by_kind[kind], choice)
-        return list(findings.values())
+        return dearest_first(findings.values())
 
     left = {kind: _left_unread(by_kind[kind], choice) for kind in findings}
     mended = {
@@ -54,7 +62,11 @@ def cache_findings(traffic: Traffic) -> list[Finding]:
     main_kind = max(mended, key=mended.__getitem__, default=None)
     if main_kind and mended[main_kind] >= _LEAST_OF_THE_SAVING * saving.dollars:
         _tell_as(saving, findings.pop(main_kind))
-    return [saving, *(_reduced(findings[kind], left[kind], traffic) for kind in findings)]
+    others = [_reduced(findings[kind], left[kind], traffic) for kind in findings]
+    included = [finding for finding in others if finding.figure == Figure.INCLUDED]
+    ranked = dearest_first([saving, *(each for each in others if each not in included)])
+    after_the_saving = ranked.index(saving) + 1
+    return [*ranked[:after_the_saving], *included, *ranked[after_the_saving:]]
 
 
 def _finding(kind: str, stretches: Sequence[Unread]) -> Finding:
@@ -152,7 +164,7 @@ def _reduced(finding: Finding, left: Sequence[Unread], traffic: Traffic) -> Find
     rest = _priced(Finding(finding.kind), left)
     if not rest.dollars or not traffic.matters(rest):
         finding.figure = Figure.INCLUDED
-        finding.forecast = _("The cache setting above mends this too.")
+        finding.forecast = _("The recommended cache setting mends this too.")
         rest = Finding(finding.kind)
     elif rest.dollars < _ALL_BUT_ROUNDING * finding.dollars:
         finding.forecast = _(

@@ -1,6 +1,7 @@
 """One way in which some traffic wastes money."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -53,3 +54,7 @@ class Finding:
             self.dated_dollars += dollars
         if tokens > 0:
             self.by_conversation[conversation.key, conversation.name] += round(tokens)
+
+
+def dearest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.rank, reverse=True)

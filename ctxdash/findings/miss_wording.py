@@ -63,7 +63,7 @@ def explanation(misses: Sequence[Miss]) -> str:
             )
         case MissCause.UNDER_MINIMUM:
             return _(
-                "The prompt before was under {0} tokens, the least that this model caches.",
+                "The prompt before was shorter than this model's minimum, about {0} tokens.",
                 f"{typical.minimum:,}",
             )
         case MissCause.NO_MARK if typical.is_out_of_reach:
@@ -83,15 +83,9 @@ def remedy(misses: Sequence[Miss]) -> str:
     typical = _typical(misses)
     match typical.cause:
         case MissCause.EXPIRED if typical.rules.offers_long_lifetime:
-            return _(
-                "The one-hour lifetime outlasts more pauses, but makes every write dearer. "
-                "A cut made straight after a pause loses no cache."
-            )
+            return _("The one-hour lifetime outlasts more pauses, but makes every write dearer.")
         case MissCause.EXPIRED:
-            return _(
-                "Ask the provider for longer retention, if it offers that. "
-                "A cut made straight after a pause loses no cache."
-            )
+            return _("Ask the provider for longer retention, if it offers that.")
         case MissCause.PREFIX_CHANGED:
             return _remedy_for_a_change(typical)
         case MissCause.CUT:
@@ -104,7 +98,7 @@ def remedy(misses: Sequence[Miss]) -> str:
         case MissCause.UNDER_MINIMUM:
             return _(
                 "Only a model with a lower minimum, or a longer fixed opening, would cache these. "
-                "Neither need be cheaper."
+                "Either may cost more than it saves."
             )
         case MissCause.NO_MARK if typical.is_out_of_reach:
             return _("Add a cache mark where the previous call ended. That drops nothing.")
@@ -123,6 +117,8 @@ def remedy(misses: Sequence[Miss]) -> str:
             "Compare two such requests byte for byte: the time in a system prompt, the order of tools, "
             "thinking blocks and settings, tool_choice and images all count."
         )
+    if typical.stopped_short:
+        return _("A cache that stores whole blocks does that, and then there is nothing to mend.")
     if typical.rules.takes_key:
         return _(
             "Send a prompt_cache_key for each conversation, so that its calls reach the same cache."
@@ -154,7 +150,7 @@ def _what_the_log_shows(misses: Sequence[Miss]) -> str:
     if _nearly_all([miss.call.gap is None for miss in misses]):
         clues = [_("The log has no times, so a pause can't be ruled out.")]
     else:
-        clues = [_("No long pause, and no change in the logged messages, accounts for it.")]
+        clues = [_("There was no long pause, and no logged change that would account for it.")]
     if _nearly_all([not miss.is_whole for miss in misses]):
         clues.append(_("The cache served the start of the prompt, and stopped short."))
     opens_a_turn = [_opens_a_turn(miss) for miss in misses]
@@ -207,7 +203,13 @@ def _typical(misses: Sequence[Miss]) -> Miss:
         place = miss.changed_message
         if place is not None and place >= miss.call.request.history_start:
             place = -1  # Edits to the history are one kind, wherever they fall.
-        return miss.call.stored.model, place, miss.is_out_of_reach, _was_cut_live(miss)
+        return (
+            miss.call.stored.model,
+            place,
+            miss.is_out_of_reach,
+            miss.stopped_short,
+            _was_cut_live(miss),
+        )
 
     tokens: Counter[object] = Counter()
     for miss in misses:

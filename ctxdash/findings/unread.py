@@ -15,6 +15,7 @@ from ctxdash.replay.caching.misses import Miss, MissCause, cache_misses, cost_be
 SYSTEM = "system"
 NEVER_READ = "never_read"
 PREFIX = "prefix"
+STOPS_SHORT = "stops_short"
 
 _FEWEST_SYSTEM_MISSES = 5
 _FEWEST_LONE_CHANGES = 3
@@ -77,7 +78,7 @@ def _kind_of(miss: Miss) -> str:
         return PREFIX
     if miss.cause == MissCause.UNEXPLAINED and miss.cache_seems_absent:
         return NEVER_READ
-    return miss.cause.value
+    return STOPS_SHORT if miss.stopped_short else miss.cause.value
 
 
 def _changes_among_lone_calls(traffic: Traffic) -> list[Unread]:

@@ -134,7 +134,7 @@ def _sections(text: str, starts: list[int]) -> list[str]:
     chunks = _split_at(text, starts)
     if len(chunks) > 1:
         # The question often follows the last, which gets as many paragraphs as the one before it.
-        paragraphs = chunks[-2].strip().count("\n\n") + 1
+        paragraphs = chunks[-2].strip().rstrip("-= \r\n").count("\n\n") + 1
         chunks[-1] = "\n\n".join(chunks[-1].split("\n\n")[:paragraphs])
     return chunks
 

@@ -8,7 +8,7 @@ from ctxdash.services.tune.sweeps import run_sweep, start_sweep
 from ctxdash.store.models import Call
 from ctxdash.store.selection import Selection
 from ctxdash.tune.recommendation import Recommendation
-from tests.findings.logs import billed, claude_chat, request
+from tests.findings.logs import billed, claude_chat, request, size
 
 
 @pytest.fixture
@@ -99,3 +99,14 @@ def test_a_saving_that_is_had_already_is_no_finding(record, found):
     record(*claude_chat())
     Call.objects.update(was_marked=True)
     assert not any(finding.is_about_the_cache for finding in found().values())
+
+
+def test_a_cache_of_whole_blocks_is_told_apart_from_one_that_misses(found):
+    sizes = [0, *(size(request(n, 5000)) for n in range(1, 9))]
+    calls = [
+        billed(request(n, 5000), before // 4096 * 4096, model="gemini-2.5-pro", minute=n)
+        for n, before in enumerate(sizes, 1)
+    ]
+    findings = found(*calls)
+    assert "nothing to mend" in findings["stops_short"].advice
+    assert "unexplained" not in findings

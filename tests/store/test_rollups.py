@@ -24,7 +24,7 @@ QUERIES = {
     "/recall/": 13,
     "/connect/": 16,
     "/policy-effect/": 36,
-    "/findings/found/": 25,
+    "/findings/found/": 34,
     "/tune/": 12,
 }
 

@@ -104,9 +104,9 @@ def miss_series(misses: Sequence[Miss]) -> list[dict[str, Any]]:
 
 
 def _is_news(miss: Miss) -> bool:
-    """Leaves out a short prompt, a cut that was meant, and a cache that may just be unlogged."""
+    """Leaves out what is normal, what was meant, and a cache that may just be unlogged."""
     if miss.cause == MissCause.UNEXPLAINED:
-        return not miss.cache_seems_absent
+        return not (miss.cache_seems_absent or miss.stopped_short)
     if miss.cause == MissCause.CUT:
         return not miss.call.stored.cut_tokens
     return miss.cause != MissCause.UNDER_MINIMUM

@@ -51,6 +51,12 @@ class Miss(NamedTuple):
     is_out_of_reach: bool  # There was a mark, but too many blocks after the cached part.
     cache_seems_absent: bool  # None of the conversation's calls to this model read or wrote.
 
+    @property
+    def stopped_short(self) -> bool:
+        """Tells whether a prefix cache served part, as one that stores whole blocks always does."""
+        is_by_prefix = self.rules.kind == CacheKind.PREFIX
+        return is_by_prefix and self.cause == MissCause.UNEXPLAINED and not self.is_whole
+
 
 def cache_misses(conversation: PreparedConversation) -> list[Miss]:
     """Lists the calls that missed. A model with no cache has none, nor has estimated usage."""
