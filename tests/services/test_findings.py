@@ -1,7 +1,9 @@
 import pytest
 
+from ctxdash.dashboard.tune.trial import try_policy
 from ctxdash.services.findings import findings_of
 from ctxdash.store.selection import Selection
+from ctxdash.trim import Policy
 from tests.builders import (
     call,
     textbook_chat,
@@ -39,6 +41,8 @@ def test_undated_calls_leave_a_monthly_figure_as_it_was(project, record):
     for number in range(60):  # Healthy, and so many that the leak is under 2% of the whole bill.
         record(*undated(claude_chat(f"old{number}", turns=3, system_tokens=40_000 + number)))
     assert worths(project)["no_mark"][0] == pytest.approx(alone)
+    on_tune = try_policy(Selection(project), Policy("full", cache="auto")).monthly
+    assert on_tune.saving == pytest.approx(alone)
 
 
 def test_a_leak_in_undated_calls_is_given_once_and_not_by_the_month(project, record, admin_client):

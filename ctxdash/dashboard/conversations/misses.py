@@ -91,7 +91,7 @@ def miss_series(misses: Sequence[Miss]) -> list[dict[str, Any]]:
     """Gives charts.js a series for each cause."""
     all_series = []
     for cause, group in _by_cause(misses).items():
-        series = {
+        series: dict[str, Any] = {
             "cause": cause.value,
             "label": miss_wording.label(cause),
             "calls": [miss.call.number for miss in group],

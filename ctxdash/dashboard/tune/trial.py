@@ -1,14 +1,17 @@
 """One policy, replayed over the chosen traffic while a person moves its sliders."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from ctxdash.lib.i18n import _
 from ctxdash.replay import ReplayedCall, Report
 from ctxdash.replay.effect import ConversationTally
+from ctxdash.replay.engine import dollars
 from ctxdash.replay.losses import Loss, grouped
 from ctxdash.services.replay.fact_values import with_values
 from ctxdash.services.tune.sample_cache import cached_sample
@@ -81,7 +84,7 @@ def try_policy(selection: Selection, policy: Policy) -> Trial:
         curves=_curves(by_call_number, only_marks) | {"is_rebuilt": bool(total.rebuilt)},
         longest=max(by_call_number, default=0),
         bill=_bill(report),
-        monthly=_monthly(selection, report),
+        monthly=_monthly(selection, report, chain.from_iterable(by_call_number.values())),
         gainers=[each for each in by_saving[::-1][:_MOVERS_SHOWN] if each.tally.saving > 0],
         losers=[each for each in by_saving[:_MOVERS_SHOWN] if each.tally.saving < 0],
         losses=[
@@ -145,12 +148,17 @@ def _bill(report: Report) -> list[BillRow]:
     ]
 
 
-def _monthly(selection: Selection, report: Report) -> Monthly | None:
-    """Scales the saving to a month, from the dated calls' bill and the days that they span."""
+def _monthly(
+    selection: Selection, report: Report, results: Iterable[ReplayedCall]
+) -> Monthly | None:
+    """Scales the dated calls' saving to a month, by their bill and the days that they span."""
     bill, days = selection.pace()
-    if report.saving is None or not report.cost_before or not bill or not days:
+    dated = [result for result in results if result.call.stored.time is not None]
+    replayed_bill = sum(result.call.stored.as_billed.cost or 0 for result in dated)
+    if report.saving is None or not replayed_bill or not bill or not days:
         return None
-    untrimmed = report.cost_before / (report.total.billed_cost or report.cost_before)
-    before = bill * untrimmed * _DAYS_A_MONTH / days
-    saving = before * report.saving / report.cost_before
+    scale = bill / replayed_bill * _DAYS_A_MONTH / days
+    before = scale * sum(result.call.stored.cost or 0 for result in dated)
+    summaries = sum(result.summary_cost or 0 for result in dated if result.cost is not None)
+    saving = -scale * (dollars(sum(result.cost_change for result in dated)) + summaries)
     return Monthly(days, before, saving, is_partial=bill != selection.sums.spend)
