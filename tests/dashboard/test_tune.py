@@ -1,5 +1,6 @@
 import pytest
 
+from ctxdash.lib.numbers import money
 from ctxdash.services.costs.costing import reprice
 from ctxdash.services.policies import activate
 from ctxdash.services.tune import sweeps
@@ -198,6 +199,7 @@ def test_a_range_and_its_reason_stand_beside_the_figure(record, swept, trial):
     page = swept()
     step = page.context["steps"].caching
     assert " to " in step.gain
+    assert f"{money(step.cost_range[0])} to {money(step.cost_range[1])}" in page.text
     assert f"cuts the bill by {step.gain} and" in page.text
     assert "without timestamps" in page.text.partition('id="caching"')[2].partition("</section>")[0]
     text = trial(**step.fields).text

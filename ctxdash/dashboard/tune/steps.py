@@ -16,6 +16,7 @@ class Step:
     figures: Figures
     cost_before: Decimal  # With the steps before it taken.
     cost_after: Decimal
+    cost_range: tuple[Decimal, Decimal] | None
     share: float  # Of the baseline, that is left.
     gain: str  # The share of the baseline that this step saves, in words.
     range_remark: str
@@ -42,6 +43,7 @@ def steps_of(recommendation: Recommendation, active: ProjectPolicy, query: str) 
             figures=figures,
             cost_before=_cost(earlier),
             cost_after=_cost(figures),
+            cost_range=_cost_range(figures),
             share=recommendation.share(figures) or 0,
             gain=recommendation.share_gained(figures, earlier),
             range_remark=range_remark(figures),
@@ -63,3 +65,9 @@ def steps_of(recommendation: Recommendation, active: ProjectPolicy, query: str) 
 
 def _cost(figures: Figures) -> Decimal:
     return Decimal(str(figures.after.cost_usd or 0))
+
+
+def _cost_range(figures: Figures) -> tuple[Decimal, Decimal] | None:
+    if figures.cost_range is None:
+        return None
+    return Decimal(str(figures.cost_range.low_usd)), Decimal(str(figures.cost_range.high_usd))
