@@ -19,6 +19,16 @@ def _listed(variable: str) -> list[str]:
     return os.environ.get(variable, "").replace(",", " ").split()
 
 
+def _seconds(variable: str, default: float) -> float:
+    text = os.environ.get(variable, "").strip()
+    if not text:
+        return default
+    with suppress(ValueError):
+        if 0 < (seconds := float(text.removesuffix("s"))) <= 86_400:
+            return seconds
+    raise ImproperlyConfigured(f"{variable}: give a number of seconds, above 0 and up to 86400")
+
+
 def _stored_secret(path: Path) -> str:
     """Reads the secret key from `path`, after making one on the first start."""
     if not path.exists():
@@ -39,6 +49,8 @@ except OSError as error:
     raise ImproperlyConfigured(f"CTXDASH_HOME: can't write to {HOME}: {error.strerror}") from None
 
 SUMMARY_MODEL = os.environ.get("CTXDASH_SUMMARY_MODEL", "").strip()
+# A local model on a CPU takes minutes over a long prompt.
+MODEL_TIMEOUT_SECONDS = _seconds("CTXDASH_MODEL_TIMEOUT", default=300)
 
 DEBUG = False
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *_listed("CTXDASH_ALLOWED_HOSTS")]

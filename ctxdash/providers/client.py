@@ -9,7 +9,6 @@ from urllib.parse import parse_qsl
 
 from ctxdash.lib.json_depth import parse_json
 
-_TIMEOUT_SECONDS = 300  # A local model on a CPU takes minutes over a long prompt.
 _SHORTEST_SECRET = 8  # Characters. A shorter value may be an ordinary word.
 _ERROR_CODE = re.compile(r"[a-z_]{1,60}")
 _ADVICE = {
@@ -63,11 +62,13 @@ class CallFailed(Exception):
         return self.status in (429, 502, 503, 529) and self.code != "insufficient_quota"
 
 
-def ask(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> Answer:
+def ask(
+    endpoint: Endpoint, request: dict[str, Any], max_tokens: int, timeout_seconds: float
+) -> Answer:
     """Requests a chat completion, without retrying a failure. Raises CallFailed."""
     import openai  # Takes a second to import, and most runs never need it.
 
-    create = _client(endpoint).chat.completions.with_raw_response.create
+    create = _client(endpoint, timeout_seconds).chat.completions.with_raw_response.create
     start = time.monotonic()
     try:
         try:
@@ -82,7 +83,8 @@ def ask(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> Answer:
     except openai.APIStatusError as error:
         raise _http_failure(error.status_code, error.code, error.response.headers) from None
     except openai.APITimeoutError:
-        raise CallFailed(f"no answer in {_TIMEOUT_SECONDS} seconds") from None
+        reason = f"no answer in {timeout_seconds:g} seconds (CTXDASH_MODEL_TIMEOUT)"
+        raise CallFailed(reason) from None
     except openai.APIConnectionError:
         raise CallFailed("the endpoint can't be reached") from None
     except ValueError:
@@ -103,7 +105,7 @@ def _http_failure(status: int, code: object, headers: Any) -> CallFailed:
 
 
 @lru_cache(maxsize=8)
-def _client(endpoint: Endpoint) -> Any:
+def _client(endpoint: Endpoint, timeout_seconds: float) -> Any:
     from openai import OpenAI
 
     base, _mark, query = endpoint.url.partition("?")
@@ -111,6 +113,6 @@ def _client(endpoint: Endpoint) -> Any:
         base_url=base,
         default_query=dict(parse_qsl(query)),
         api_key=endpoint.key or "none",
-        timeout=_TIMEOUT_SECONDS,
+        timeout=timeout_seconds,
         max_retries=0,
     )

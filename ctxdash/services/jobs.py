@@ -12,11 +12,13 @@ from django.db import Error, OperationalError, connection, transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.store.models import Job
 
 STALE_AFTER = timedelta(seconds=15)
 _BEAT_SECONDS = 3
 _CHECK_SECONDS = 0.5
+_RUNNING_IN_A_COMMAND = Q(state=Job.State.RUNNING, held_by_command=True)
 
 J = TypeVar("J", bound=Job)
 
@@ -95,11 +97,25 @@ class Lease(Generic[J]):
 
 
 def waiting(kind: type[J]) -> QuerySet[J]:
-    """Finds the jobs that are due, and those whose worker has fallen silent."""
+    """Finds the jobs that are due, and those whose worker has fallen silent.
+
+    A command's job is never among them: a worker would go on paying after the command was
+    stopped, and through the server's upstream and key.
+    """
     now = timezone.now()
     due = Q(state=Job.State.QUEUED, is_held=False, heartbeat__lte=now)
     silent = Q(state__in=Job.UNFINISHED, heartbeat__lt=now - STALE_AFTER)
-    return kind._default_manager.filter(due | silent)
+    return kind._default_manager.filter(due | silent).exclude(_RUNNING_IN_A_COMMAND)
+
+
+def cancel_abandoned(kind: type[Job]) -> None:
+    """Cancels the jobs whose command was killed outright, so that a person can resume them."""
+    abandoned = kind._default_manager.filter(
+        _RUNNING_IN_A_COMMAND, heartbeat__lt=timezone.now() - STALE_AFTER
+    )
+    if abandoned.exists():  # An update takes SQLite's write lock even when it changes nothing.
+        notice = gettext_noop("The command that was running it has stopped.")
+        abandoned.update(state=Job.State.CANCELLED, is_held=False, notices=[notice])
 
 
 def has_no_worker(job: Job) -> bool:
@@ -107,14 +123,18 @@ def has_no_worker(job: Job) -> bool:
 
 
 @transaction.atomic
-def claim(kind: type[J], pk: int) -> Lease[J] | None:
-    """Takes a waiting job. Returns None if it isn't waiting, as when another worker was first."""
+def claim(kind: type[J], pk: int, *, for_command: bool = False) -> Lease[J] | None:
+    """Takes a waiting job. Returns None if it isn't waiting, as when another worker was first.
+
+    With `for_command`, the job ends with this process, and no worker takes it over.
+    """
     taken = (
         waiting(kind)
         .filter(pk=pk)
         .update(
             state=Job.State.RUNNING,
             is_held=True,
+            held_by_command=for_command,
             attempts=F("attempts") + 1,
             heartbeat=timezone.now(),
         )

@@ -4,6 +4,7 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
+from django.conf import settings
 from django.utils import timezone
 
 from ctxdash.formats import Entry, Identities, read_entry
@@ -43,7 +44,7 @@ def make_call(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> O
         "request": request,
     }
     try:
-        body, latency_ms = ask(endpoint, request, max_tokens)
+        body, latency_ms = ask(endpoint, request, max_tokens, settings.MODEL_TIMEOUT_SECONDS)
         entry = _read_record(record | {"response": body, "latency_ms": latency_ms})
     except CallFailed as failure:
         return _failed_call(record, failure)

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import close_old_connections
 from kombu.transport.sqlalchemy import Transport
 
-from ctxdash.services.jobs import waiting
+from ctxdash.services.jobs import cancel_abandoned, waiting
 from ctxdash.tasks import RUNNERS, app, publish, send, upkeep
 
 _WATCH_SECONDS = 3
@@ -60,6 +60,7 @@ def _send_waiting_jobs() -> None:
     Their worker was killed, or the broker was down, or they were put off until later.
     """
     for kind in RUNNERS:
+        cancel_abandoned(kind)
         for job in list(waiting(kind).only("pk")[:_SENT_AT_ONCE]):
             send(job)
 

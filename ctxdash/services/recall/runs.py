@@ -73,6 +73,7 @@ def start_run(run: RecallRun, *, from_suite: bool = False) -> RecallRun:
 @transaction.atomic
 def resume_run(run: RecallRun, cap: Decimal | None) -> None:
     """Queues a run again. Calls that failed are made again; those that were answered are not."""
+    jobs.cancel_abandoned(RecallRun)
     ended = RecallRun.objects.filter(pk=run.pk).exclude(state__in=RecallRun.UNFINISHED)
     if not ended.update(
         state=RecallRun.State.QUEUED, notices=[], cap_usd=cap, heartbeat=timezone.now()

@@ -21,6 +21,9 @@ class Job(models.Model):
     notices = models.JSONField(default=list)
     attempts = models.PositiveIntegerField(default=0)  # Only the latest may write.
     is_held = models.BooleanField(default=False)  # Even if cancelled, a worker is still in it.
+    held_by_command = models.BooleanField(
+        default=False
+    )  # A command, and no worker, last claimed it.
     created_at = models.DateTimeField(auto_now_add=True)
     heartbeat = models.DateTimeField(default=timezone.now)  # While queued: when it is due.
 

@@ -1,8 +1,11 @@
 import json
+import signal
+import threading
 from decimal import Decimal
 
 import pytest
 from django.core.management import CommandError
+from django.utils import timezone
 
 from ctxdash.services import jobs
 from ctxdash.services.recall import runs
@@ -213,3 +216,55 @@ def test_a_run_is_not_resumed_while_its_worker_is_still_in_a_call(project):
     jobs.claim(RecallRun, run.pk).carry_out(cancel_and_resume)
     assert claims == [None]
     assert jobs.claim(RecallRun, run.pk)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
+def test_a_stop_signal_cancels_the_commands_run(recall, provider, monkeypatch, stop):
+    def stop_before_the_third_call(*_):
+        if len(provider.requests) == 2:
+            assert signal.getsignal(stop) != signal.SIG_DFL
+            signal.raise_signal(stop)
+
+    before = signal.signal(stop, signal.SIG_DFL)
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs.Lease, "write", stop_before_the_third_call)
+        with pytest.raises(SystemExit) as exit:
+            recall(*ASKING)
+    assert signal.signal(stop, before) == signal.SIG_DFL
+    run = RecallRun.objects.get()
+    assert (exit.value.code, run.state) == (128 + stop, "cancelled")
+    recall("--resume", run.pk)
+    assert len(provider.requests) == 6
+
+
+def killed_commands_run(project):
+    run = runs.start_run(runs.new_run(project, suite_of(project)[:1], [], model="gpt-4o"))
+    jobs.claim(RecallRun, run.pk, for_command=True)
+    jobs.cancel_abandoned(RecallRun)
+    assert RecallRun.objects.get().state == "running"
+    RecallRun.objects.update(heartbeat=timezone.now() - 2 * jobs.STALE_AFTER)
+    return run
+
+
+def test_no_worker_takes_over_from_a_killed_command_until_a_person_resumes(project, provider):
+    run = killed_commands_run(project)
+    runs.run_recall(run.pk)
+    jobs.cancel_abandoned(RecallRun)
+    assert (provider.requests, RecallRun.objects.get().state) == ([], "cancelled")
+    runs.resume_run(run, None)
+    runs.run_recall(run.pk)
+    assert (len(provider.requests), RecallRun.objects.get().state) == (3, "done")
+
+
+def test_a_killed_command_is_resumed_with_no_server_running(project, recall, provider):
+    recall("--resume", killed_commands_run(project).pk, "--max-cost", "2")
+    assert RecallRun.objects.values_list("state", "cap_usd").get() == ("done", 2)
+
+
+def test_the_timeout_is_a_setting(recall, provider, settings):
+    settings.MODEL_TIMEOUT_SECONDS = 0.2
+    given_up = threading.Event()
+    provider.answer = lambda request: given_up.wait() and "Too late."
+    answer = recall(*ASKING, "--repeats", "1")["full"]["answers"][0]
+    given_up.set()
+    assert answer["fault"] == "no answer in 0.2 seconds (CTXDASH_MODEL_TIMEOUT)"

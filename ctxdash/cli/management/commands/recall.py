@@ -10,7 +10,7 @@ from django import forms
 from django.core.management import CommandError
 from django.db import transaction
 
-from ctxdash.cli import base
+from ctxdash.cli import base, foreground
 from ctxdash.cli.recall.planning import chosen_policies, planned_run, resumed_run
 from ctxdash.cli.recall.report import enforce_pass_mark, results_as_dict, table_lines
 from ctxdash.lib.i18n import ngettext
@@ -75,7 +75,9 @@ def _report_if_incomplete(results: Results, *, has_pass_mark: bool, reached_cap:
     if is_done and not results.failed_calls:
         return
     reason = " ".join(run.notices)
-    if not reason:
+    if not reason and not is_done:
+        reason = "It was stopped."
+    elif not reason:
         calls = ngettext("{0} call", "{0} calls", results.failed_calls)
         reason = f"{calls} failed."
     if is_done and not has_pass_mark:
@@ -104,16 +106,11 @@ def _carry_out(run: RecallRun, options: dict[str, Any]) -> bool:
             runs.resume_run(run, run.cap_usd)
         else:
             runs.start_run(run, from_suite=not options["scenarios"])
-        lease = jobs.claim(RecallRun, run.pk)
+        lease = jobs.claim(RecallRun, run.pk, for_command=True)
     if lease is None:
         raise CommandError(f"{run} is under way elsewhere.")
-    try:
-        with base.progress(total=runs.progress_of(run).total, desc=str(run)) as bar:
-            lease.carry_out(work)
-    except KeyboardInterrupt:
-        jobs.cancel(RecallRun, run.pk)
-        base.notice(f"Cancelled. To go on: --resume {run.pk}")
-        raise
+    with base.progress(total=runs.progress_of(run).total, desc=str(run)) as bar:
+        foreground.carry_out(lease, work)
     return reached_cap
 
 
