@@ -24,3 +24,8 @@ def estimate_ratio(pairs: Sequence[tuple[float, float]]) -> Ratio | None:
     value = sum(top for top, _bottom in pairs) / denominator
     squares = sum((top - value * bottom) ** 2 for top, bottom in pairs)
     return Ratio(value, squares * size / max(1, size - 1) / denominator**2, size)
+
+
+def students_t(degrees: float) -> float:
+    """Returns the 97.5th percentile of Student's t, within 1%, by the Cornish-Fisher series."""
+    return Z_95 + 2.372 / degrees + 2.823 / degrees**2 + 2.556 / degrees**3 + 1.59 / degrees**4

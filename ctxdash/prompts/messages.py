@@ -60,6 +60,11 @@ class ToolCall(NamedTuple):
     arguments: str
 
 
+class ToolResult(NamedTuple):
+    call_id: str
+    first_text: int  # Where it begins among its message's texts.
+
+
 @dataclass(slots=True)
 class Message:
     """A parsed message. Equal ones may be one shared object, so don't change it once it is read."""
@@ -70,6 +75,8 @@ class Message:
     texts: list[str] = field(default_factory=list)
     tool_calls: list[ToolCall] = field(default_factory=list)
     tool_names: list[str] = field(default_factory=list)  # The tools called, or answered.
+    call_ids: list[str] = field(default_factory=list, compare=False)  # Of `tool_calls`.
+    results: list[ToolResult] = field(default_factory=list, compare=False)
     attachments: list[Block] = field(default_factory=list)
     is_signed: bool = False  # Holds thinking whose signature covers the prompt before it.
     # Not cached_property, whose lock costs more than the work on a short message.
@@ -177,12 +184,13 @@ def _read_any_form(raw: object, names_by_call_id: dict[str, str]) -> Message:
     message = Message(role, _KIND_OF_ROLE[role], name=str(raw.get("name") or ""))
     if message.kind == Kind.TOOL:
         _add_tool_name(message, names_by_call_id.get(str(raw.get("tool_call_id")), message.name))
+        message.results.append(ToolResult(str(raw.get("tool_call_id") or ""), 0))
     message.is_signed = _has_signed_thinking(raw)
     for block in blocks.blocks_of(raw.get("content") or raw.get("refusal")):
         _add_block(message, block, names_by_call_id)
     for call in _raw_tool_calls(raw):
         function = call.get("function") or call.get("custom")
-        _add_tool_call(message, function if isinstance(function, Mapping) else call)
+        _add_tool_call(message, function if isinstance(function, Mapping) else call, call.get("id"))
         names_by_call_id[str(call.get("id"))] = message.tool_calls[-1].name
     return message
 
@@ -217,11 +225,12 @@ def _add_block(message: Message, block: Block, names_by_call_id: dict[str, str])
     block_type = str(block.get("type"))
     source = block.get("source")
     if block_type == "tool_use":
-        _add_tool_call(message, block)
+        _add_tool_call(message, block, block.get("id"))
         names_by_call_id[str(block.get("id"))] = message.tool_calls[-1].name
     elif block_type == "tool_result":
         message.kind = Kind.TOOL  # Anthropic gives it the user's role, but it starts no turn.
         _add_tool_name(message, names_by_call_id.get(str(block.get("tool_use_id")), ""))
+        message.results.append(ToolResult(str(block.get("tool_use_id") or ""), len(message.texts)))
         for inner in blocks.blocks_of(block.get("content")):
             _add_block(message, inner, names_by_call_id)
     elif isinstance(source, Mapping) and source.get("type") == "text":
@@ -236,12 +245,13 @@ def _add_block(message: Message, block: Block, names_by_call_id: dict[str, str])
         message.texts.append(blocks.readable_json(block))
 
 
-def _add_tool_call(message: Message, call: Mapping[str, Any]) -> None:
+def _add_tool_call(message: Message, call: Mapping[str, Any], call_id: object) -> None:
     name = str(call.get("name") or "")
     arguments = call.get("arguments", call.get("input", ""))
     if not isinstance(arguments, str):
         arguments = blocks.compact_json(arguments)
     message.tool_calls.append(ToolCall(name, arguments))
+    message.call_ids.append(str(call_id or ""))
     message.tool_names.append(name)
 
 

@@ -22,6 +22,7 @@ class Tools(NamedTuple):
     tokens: int = 0
     sizes: tuple[tuple[str, int], ...] = ()  # Each one's name and tokens.
     fingerprint: bytes = b""
+    schemas: tuple[dict[str, Any], ...] = ()  # Each one's name, description and parameters.
 
 
 NO_TOOLS = Tools()
@@ -30,15 +31,23 @@ NO_TOOLS = Tools()
 def read_tools(tools: Sequence[Any] | None) -> Tools:
     """Measures a request's tools, in OpenAI's form or Anthropic's."""
     declarations = []
+    schemas = []
     for tool in tools or ():
         if not isinstance(tool, Mapping):
             continue
         function = tool["function"] if isinstance(tool.get("function"), Mapping) else tool
         name = str(function.get("name") or function.get("type") or "")
         declarations.append((name, _declaration(function)))
+        schemas.append(
+            {
+                "name": name,
+                "description": function.get("description"),
+                "parameters": function.get("parameters") or function.get("input_schema"),
+            }
+        )
     if not declarations:
         return NO_TOOLS
-    return _measure(tuple(declarations))
+    return _measure(tuple(declarations))._replace(schemas=tuple(schemas))
 
 
 def count_tools(tools: Sequence[Any] | None) -> int:

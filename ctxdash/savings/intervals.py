@@ -11,7 +11,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ctxdash.lib.ratios import Z_95
+from ctxdash.lib.ratios import students_t
 
 FEWEST_CONVERSATIONS = 20  # On each side.
 _ROUNDING = 1e-9
@@ -136,9 +136,4 @@ def _shift_by_giant(side: SideRatio, giant: float) -> float:
 
 def _margin(variance: float, size: float) -> float:
     """Returns half the width of the interval, for a smaller side of that size."""
-    return _students_t(max(size - 1, _FEWEST_DEGREES)) * math.sqrt(variance)
-
-
-def _students_t(degrees: float) -> float:
-    """Returns the 97.5th percentile of Student's t, within 1%, by the Cornish-Fisher series."""
-    return Z_95 + 2.372 / degrees + 2.823 / degrees**2 + 2.556 / degrees**3 + 1.59 / degrees**4
+    return students_t(max(size - 1, _FEWEST_DEGREES)) * math.sqrt(variance)

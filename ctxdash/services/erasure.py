@@ -15,7 +15,7 @@ from ctxdash.lib.text_caches import forget_text
 from ctxdash.prompts.messages import Kind
 from ctxdash.services.projects import locked, note_revision
 from ctxdash.store import rollups
-from ctxdash.store.models import Conversation, Erasure, OwnScenario, Project, RecallRun
+from ctxdash.store.models import Call, Conversation, Erasure, OwnScenario, Project, RecallRun
 
 _REBUILT_AT_ONCE = 256 << 20  # Bytes. A larger database would hold up ingest for too long.
 _OPENING = 2  # Messages, by which a conversation with no id is known.
@@ -83,6 +83,7 @@ def erase(project: Project, conversations: QuerySet[Conversation]) -> int:
         _note_erasure(project, conversation)
         remove_scenarios([conversation.pk])
         conversation.delete()
+    remove_schemas(project, in_use=project.calls.all())
     note_revision(project)
     transaction.on_commit(scrub)
     return len(found)
@@ -112,6 +113,12 @@ def remove_scenarios(conversations: Iterable[int]) -> None:
     """Deletes the scenarios made from the conversations' text, and the runs that hold copies."""
     OwnScenario.objects.filter(source__in=conversations).delete()
     RecallRun.objects.filter(sources__in=conversations).delete()
+
+
+def remove_schemas(project: Project, in_use: QuerySet[Call]) -> int:
+    """Removes the text of the tool schemas that none of these calls sent, and counts them."""
+    used = in_use.exclude(toolset=None).order_by().values("toolset")
+    return project.toolsets.exclude(schemas=None).exclude(pk__in=used).update(schemas=None)
 
 
 def scrub(*, at_any_size: bool = False) -> None:

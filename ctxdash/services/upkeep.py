@@ -35,6 +35,7 @@ def run_upkeep() -> None:
             pass
         while project.detail_days and _prune_detail(project, now - project.detail_days * _DAY):
             pass
+        _prune_schemas(project, now)
     _clear_expired(now)
     forget_text()
     is_overdue = Erasure.objects.filter(is_scrubbed=False, at__lt=now - _DAY).exists()
@@ -77,7 +78,9 @@ def _remove_old_text(conversation: Conversation, cutoff: datetime) -> int:
         newest = list(summaries.values_list("pk", flat=True)[:1])
         summaries = summaries.filter(created_at__lt=cutoff).exclude(pk__in=newest)
     removed += summaries.delete()[0]
-    removed += messages.update(text=None, embedding=None, embedding_model="")
+    if lost := messages.update(text=None, tool_parts=None, embedding=None, embedding_model=""):
+        removed += lost
+        conversation.rehearsed_calls.all().delete()  # Their histories began with that text.
     if removed and not may_keep_scenarios:
         erasure.remove_scenarios([conversation.pk])
     return removed
@@ -98,6 +101,16 @@ def _prune_detail(project: Project, cutoff: datetime) -> int:
         project.conversations.filter(pk__in=ids).delete()
         _note_pruning(project)
     return len(found)
+
+
+@transaction.atomic
+def _prune_schemas(project: Project, now: datetime) -> None:
+    """Removes the tool schemas that no call has sent for as long as text is kept."""
+    in_use = locked(project).calls.all()
+    if project.text_days:
+        in_use = in_use.filter(timestamp__gte=now - project.text_days * _DAY)
+    if erasure.remove_schemas(project, in_use):
+        _note_pruning(project)
 
 
 def _note_pruning(project: Project) -> None:

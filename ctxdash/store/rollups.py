@@ -7,6 +7,7 @@ from typing import Any
 from django.db import connection
 
 from ctxdash.store.models import Call
+from ctxdash.store.models.calls import TEST_PURPOSES
 from ctxdash.store.models.rollups import DAY, HOUR, QUARTER, slot_of
 from ctxdash.store.sums import Sums
 
@@ -43,7 +44,7 @@ def _sums_by_rollup(calls: Iterable[Call]) -> dict[tuple[Any, ...], Sums]:
     """Adds up the calls of each rollup that they fall in, by its values of the _KEY columns."""
     parts = defaultdict(list)
     for call in calls:
-        if call.purpose == Call.Purpose.RECALL:
+        if call.purpose in TEST_PURPOSES:
             continue
         slot = slot_of(call.timestamp)
         sums = Sums.of(call)

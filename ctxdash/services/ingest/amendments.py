@@ -10,6 +10,7 @@ from ctxdash.services.costs.costing import reprice_conversation
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest import message_rows
 from ctxdash.services.ingest.call_rows import cost_as_logged, usage_and_source
+from ctxdash.services.ingest.tool_use import keep_schemas
 from ctxdash.store import bulk, rollups
 from ctxdash.store.models import Call, Project
 
@@ -27,6 +28,7 @@ class Amender:
     def fill_in_text(self, conversation_id: int, entry: Entry, digests: list[str]) -> None:
         filled = message_rows.fill_in_text(self._project, conversation_id, entry, digests)
         self.completed["text"] += filled
+        keep_schemas(self._project, entry.tools)
 
     def fill_in_usage(self, key: str, outer: LoggedCall) -> None:
         """Gives a stored call the usage that only a span above it reports."""

@@ -13,6 +13,7 @@ from ctxdash.prompts.tool_schemas import Tools
 from ctxdash.providers.usage import Status, Usage
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest import response_chains
+from ctxdash.services.ingest.tool_use import keep_schemas
 from ctxdash.store.models import Call, Project
 
 # A stream that breaks off has reported only its first token or so.
@@ -76,6 +77,8 @@ class CallBuilder:
                 digest=self._project.digest(tools.fingerprint), defaults={"sizes": tools.sizes}
             )
             self._toolset_ids[tools.fingerprint] = row.pk
+            if self._project.keep_text and row.schemas is None:
+                keep_schemas(self._project, tools)
         return self._toolset_ids.get(tools.fingerprint)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.db.models import Q
+
 from ctxdash.facts import FactReader
 from ctxdash.formats import Entry
 from ctxdash.lib.db_text import MAX_LABEL, storable
@@ -10,6 +12,7 @@ from ctxdash.prompts import ranges
 from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.messages import Message as LoggedMessage
 from ctxdash.savings import reasks
+from ctxdash.services.ingest.tool_use import tool_parts
 from ctxdash.services.ingest.turns import Placed, make_room_for_earlier_turns, number_turns
 from ctxdash.store import bulk
 from ctxdash.store.models import Message, Project
@@ -53,7 +56,7 @@ def place_messages(
             facts=facts_at(at).dump(project.fact_digest),
             chunks=place.chunks or None,
             words=words.get(place.position),
-            text=_kept_text(project, entry.messages, at) if project.keep_text else None,
+            **(_kept_columns(project, entry.messages, at) if project.keep_text else {}),
         )
         for at, (place, message) in enumerate(zip(placed, entry.messages, strict=True))
         if place.position >= len(stored)
@@ -97,17 +100,29 @@ def _place(
 
 
 def fill_in_text(project: Project, conversation_id: int, entry: Entry, digests: list[str]) -> int:
-    """Adds the text of messages that were stored while the project kept none."""
+    """Adds the text of messages that were stored while the project kept none.
+
+    Text that was stored without the places of its tool calls or results gains those.
+    """
     places = {digest: at for at, digest in enumerate(digests)}
     unpruned = Message.objects.filter(
         conversation=conversation_id, conversation__text_pruned_until=None
     )
-    blank = unpruned.filter(text=None).only("digest")
+    lacks_parts = Q(tool_parts=None) & (Q(kind=Kind.TOOL) | ~Q(tool_names=""))
+    blank = unpruned.filter(Q(text=None) | lacks_parts).only("digest", "text")
     rows = [row for row in blank if row.digest in places]
     for row in rows:
-        row.text = _kept_text(project, entry.messages, places[row.digest])
-    bulk.update(rows, ["text"])
+        at = places[row.digest]
+        if row.text is None:
+            row.text = _kept_text(project, entry.messages, at)
+        row.tool_parts = tool_parts(project, entry.messages[at], row.text)
+    bulk.update(rows, ["text", "tool_parts"])
     return len(rows)
+
+
+def _kept_columns(project: Project, messages: list[LoggedMessage], at: int) -> dict[str, Any]:
+    text = _kept_text(project, messages, at)
+    return {"text": text, "tool_parts": tool_parts(project, messages[at], text)}
 
 
 def _kept_text(project: Project, messages: list[LoggedMessage], at: int) -> str:

@@ -9,6 +9,7 @@ from ctxdash.store.models.policies import PolicyVersion, ProjectPolicy
 from ctxdash.store.models.prices import Calibration, Currency, ModelAlias, ModelPrice, MoneySettings
 from ctxdash.store.models.projects import ApiKey, Erasure, Project
 from ctxdash.store.models.recall import OwnScenario, RecallRun, Reply, Trial
+from ctxdash.store.models.rehearsals import Rehearsal, RehearsalAnswer, RehearsedCall
 from ctxdash.store.models.rollups import Rollup
 from ctxdash.store.models.sweeps import Sweep, SweepPoint
 from ctxdash.store.models.uploads import Upload
@@ -36,6 +37,9 @@ __all__ = [
     "Project",
     "ProjectPolicy",
     "RecallRun",
+    "Rehearsal",
+    "RehearsalAnswer",
+    "RehearsedCall",
     "Reply",
     "Rollup",
     "SummaryJob",

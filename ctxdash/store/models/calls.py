@@ -20,15 +20,17 @@ USAGE_FIELDS = [field.name for field in fields(Usage)]
 # A refused call used nothing and cost nothing. Counted, it would read as a dip in every
 # curve, and would make unpriced traffic look free.
 BILLED = ~models.Q(input_tokens=0, output_tokens=0, cost_usd=0)
-PRODUCTION = ~models.Q(purpose="recall")
+TEST_PURPOSES = ("recall", "rehearsal")
+PRODUCTION = ~models.Q(purpose__in=TEST_PURPOSES)
 
 
 class Toolset(models.Model):
-    """The tool schemas of a request: names and sizes only."""
+    """The tool schemas of a request: names and sizes, and the rest only where text is kept."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="toolsets", db_index=False)
     digest = models.CharField(max_length=24)
     sizes = models.JSONField()
+    schemas = models.JSONField(null=True)  # Redacted.
 
     class Meta:
         constraints = [models.UniqueConstraint("project", "digest", name="one_toolset_a_digest")]
@@ -55,6 +57,7 @@ class Call(models.Model):
         CHAT = "chat"
         SUMMARY = "summary"
         RECALL = "recall"
+        REHEARSAL = "rehearsal"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="calls", db_index=False)
     conversation = models.ForeignKey(

@@ -27,7 +27,9 @@ class Conversation(models.Model):
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="conversations")
     name = models.CharField(max_length=MAX_LABEL)  # The caller's id, or one that we made.
-    is_test = models.BooleanField(default=False)  # It holds a recall run's calls.
+    is_test = models.BooleanField(
+        default=False
+    )  # It holds the calls of a recall run or a rehearsal.
 
     # The rest is derived from the calls whenever they change.
     user = models.CharField(max_length=MAX_LABEL, blank=True)
@@ -110,6 +112,7 @@ class Message(models.Model):
     embedding = models.BinaryField(null=True)
     embedding_model = models.TextField(blank=True)
     text = models.TextField(null=True)  # noqa: DJ001 - null is "not kept", unlike an empty message
+    tool_parts = models.JSONField(null=True)  # Where each tool call or result stands in `text`.
 
     class Meta:
         constraints = [

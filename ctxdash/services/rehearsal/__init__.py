@@ -1,0 +1,1 @@
+"""Rehearsals: drawn from the logs, carried out under a spending cap, and read back."""
