@@ -1,18 +1,14 @@
 """Turns the command's flags into a run, new or resumed."""
 
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError
 
-from ctxdash.cli import base
-from ctxdash.lib.i18n import ngettext
-from ctxdash.lib.numbers import money
+from ctxdash.cli import base, spending
 from ctxdash.recall import Scenario
 from ctxdash.services.recall import runs
 from ctxdash.services.recall.scenarios import BadScenarios, read_scenarios, suite_of
-from ctxdash.services.upstreams import NoUpstream, Upstreams
 from ctxdash.store.models import Project, RecallRun
 from ctxdash.trim import STRATEGIES, Policy
 
@@ -41,11 +37,11 @@ def planned_run(project: Project, chosen: list[Policy], options: dict[str, Any])
         summary_model=options["summary_model"],
         repeats=options["repeats"],
     )
-    _require_upstreams(run)
+    spending.require_upstreams(project, run.model, run.summary_model)
     estimate = runs.estimate(run)
     if estimate.calls:
-        run.cap_usd = _spending_cap(estimate, options["max_cost"])
-        base.notice(_describe_estimate(estimate, run.cap_usd))
+        run.cap_usd = spending.spending_cap(estimate, options["max_cost"])
+        base.notice(spending.describe_estimate(estimate, run.cap_usd))
     return run
 
 
@@ -69,35 +65,6 @@ def _default_policies(project: Project, options: dict[str, Any]) -> list[Policy]
         return [active]
     others = [Policy(name) for name in STRATEGIES if name != active.strategy]
     return [active, *others]
-
-
-def _require_upstreams(run: RecallRun) -> None:
-    try:
-        for model in (run.model, run.summary_model):
-            if model:
-                Upstreams(run.project).endpoint(model)
-    except NoUpstream as error:
-        raise CommandError(str(error), returncode=2) from None
-
-
-def _spending_cap(estimate: runs.RunCostEstimate, max_cost: Decimal | None) -> Decimal:
-    """Returns the run's cap, and refuses a --max-cost that an unpriced model would escape."""
-    if max_cost is None:
-        return runs.DEFAULT_CAP
-    if unpriced := " and ".join(estimate.unpriced):
-        raise CommandError(
-            f"--max-cost needs a price for {unpriced}: add it in the admin.", returncode=2
-        )
-    return max_cost
-
-
-def _describe_estimate(estimate: runs.RunCostEstimate, cap: Decimal) -> str:
-    calls = ngettext("{0} call", "{0} calls", estimate.calls)
-    if unpriced := " and ".join(estimate.unpriced):
-        cost = f"no cap binds {unpriced}, which has no price"
-    else:
-        cost = f"about {money(estimate.cost)}, under a cap of {money(cap)}"
-    return f"{calls}, {estimate.input_tokens:,} input tokens: {cost}."
 
 
 def _read_file(path: Path) -> list[Scenario]:

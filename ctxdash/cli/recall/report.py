@@ -8,7 +8,7 @@ from django.core.management import CommandError
 from ctxdash.cli import base
 from ctxdash.lib.numbers import money, percent, percent_down
 from ctxdash.services.recall.results import Cell, Column, Results
-from ctxdash.services.recall.spending import spent_on
+from ctxdash.services.spending import spent_on
 from ctxdash.store.models import RecallRun
 
 

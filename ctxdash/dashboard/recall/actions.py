@@ -20,6 +20,7 @@ from ctxdash.services import jobs
 from ctxdash.services.recall import runs
 from ctxdash.services.recall.lost_facts import scenario_from
 from ctxdash.services.recall.scenarios import BadScenarios, read_scenarios, save_scenarios
+from ctxdash.services.spending import CostEstimate
 from ctxdash.services.upstreams import Upstreams
 from ctxdash.store.models import Conversation, Project, RecallRun
 from ctxdash.tasks import send
@@ -52,7 +53,7 @@ def new(request: HttpRequest) -> HttpResponse:
     return render(request, "recall/new.html", context)
 
 
-def _run_size(run: RecallRun, estimate: runs.RunCostEstimate) -> str:
+def _run_size(run: RecallRun, estimate: CostEstimate) -> str:
     """Says how many scenarios, policies and calls a run has."""
     scenarios = ngettext("{0} scenario", "{0} scenarios", len(run.scenarios))
     policies = ngettext("{0} policy", "{0} policies", len(run.policies))

@@ -12,6 +12,7 @@ from ctxdash.dashboard.tune.controls import policy_fields, read_policy
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.services.recall import runs
 from ctxdash.services.recall.scenarios import suite_of
+from ctxdash.services.spending import DEFAULT_CAP
 from ctxdash.services.upstreams import NoUpstream, Upstreams
 from ctxdash.store.models import Project, RecallRun, Sweep
 from ctxdash.trim import STRATEGIES, Policy
@@ -31,7 +32,7 @@ def cap_field() -> forms.DecimalField:
         min_value=0,
         max_digits=12,
         decimal_places=6,
-        initial=runs.DEFAULT_CAP,
+        initial=DEFAULT_CAP,
     )
 
 
@@ -58,7 +59,7 @@ class RunForm(forms.Form):
                 key for key, offer in self.offered.items() if offer.remark or "layered" in key
             ],
             "repeats": runs.DEFAULT_REPEATS,
-            "cap": runs.DEFAULT_CAP,
+            "cap": DEFAULT_CAP,
         }
         super().__init__(data or defaults)
         for name, keys in (("scenarios", names), ("policies", self.offered)):

@@ -14,7 +14,7 @@ from ctxdash.recall.matching import holds, plain
 from ctxdash.services import jobs
 from ctxdash.services.recall.results import Cell, Column, Results
 from ctxdash.services.recall.runs import progress_of
-from ctxdash.services.recall.spending import spent_on
+from ctxdash.services.spending import spent_on
 from ctxdash.store.models import RecallRun
 
 _RUNS_LISTED = 30

@@ -1,7 +1,7 @@
 """Recall runs: planned, priced beforehand, and carried out by a worker or the command."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from decimal import Decimal
 from functools import partial
 from itertools import count, product
@@ -21,8 +21,9 @@ from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.jobs import Lease
 from ctxdash.services.own_calls import THINKING_TOKENS
 from ctxdash.services.projects import locked
+from ctxdash.services.recall.replies import ReplyCaller, ReplyKey
 from ctxdash.services.recall.scenarios import suite_of
-from ctxdash.services.recall.spending import ReplyKey, SpendingCapCaller, tariff_of
+from ctxdash.services.spending import CostEstimate, requeue
 from ctxdash.store.models import Project, RecallRun, Trial
 from ctxdash.trim import Policy
 from ctxdash.trim.model_summary import summary_request, transcript_of
@@ -30,7 +31,6 @@ from ctxdash.trim.summarizing import Summarize
 
 DEFAULT_REPEATS = 3
 MOST_REPEATS = 20
-DEFAULT_CAP = Decimal(5)
 _ANSWER_TOKENS = 300
 _USUAL_ANSWER_TOKENS = 50
 _FREE_RUNS_KEPT = 20
@@ -73,11 +73,7 @@ def start_run(run: RecallRun, *, from_suite: bool = False) -> RecallRun:
 @transaction.atomic
 def resume_run(run: RecallRun, cap: Decimal | None) -> None:
     """Queues a run again. Calls that failed are made again; those that were answered are not."""
-    jobs.cancel_abandoned(RecallRun)
-    ended = RecallRun.objects.filter(pk=run.pk).exclude(state__in=RecallRun.UNFINISHED)
-    if not ended.update(
-        state=RecallRun.State.QUEUED, notices=[], cap_usd=cap, heartbeat=timezone.now()
-    ):
+    if not requeue(run, cap):
         return
     failed = run.replies.exclude(fault="")
     for reply in failed.filter(is_summary=True):  # All that followed it was played without it.
@@ -87,28 +83,10 @@ def resume_run(run: RecallRun, cap: Decimal | None) -> None:
     failed.delete()
 
 
-@dataclass
-class RunCostEstimate:
-    calls: int = 0
-    input_tokens: int = 0
-    cost: Decimal = Decimal(0)
-    unpriced: tuple[str, ...] = ()
-
-    def add(self, model: str, usages: Sequence[Usage]) -> None:
-        if not usages:
-            return
-        self.calls += len(usages)
-        self.input_tokens += sum(usage.input_tokens for usage in usages)
-        if tariff := tariff_of(model):
-            self.cost += sum(map(tariff.cost, usages))
-        elif model not in self.unpriced:
-            self.unpriced += (model,)
-
-
-def estimate(run: RecallRun) -> RunCostEstimate:
+def estimate(run: RecallRun) -> CostEstimate:
     """Prices a run beforehand, with no caching and with summaries as long as they may be."""
     if not run.model and not run.summary_model:
-        return RunCostEstimate()
+        return CostEstimate()
     answers: list[Usage] = []
     summaries: list[Usage] = []
 
@@ -125,7 +103,7 @@ def estimate(run: RecallRun) -> RunCostEstimate:
         tokens = play(scenario, policy, summarize, input_limit=limit, probes=False).input_tokens
         if run.model:
             answers += [Usage(tokens, _USUAL_ANSWER_TOKENS)] * run.repeats
-    total = RunCostEstimate()
+    total = CostEstimate()
     total.add(run.model, answers)
     total.add(run.summary_model, summaries)
     return total
@@ -154,7 +132,7 @@ def run_recall(pk: int) -> None:
 def carry_on(lease: Lease[RecallRun], on_progress: Callable[[], object] = lambda: None) -> None:
     """Plays every trial and then asks the model, so that a run that stops has the free results."""
     run = lease.job
-    caller = SpendingCapCaller(lease)
+    caller = ReplyCaller(lease)
     played = set(run.trials.values_list("scenario", "policy"))
     for scenario, policy in product(range(len(run.scenarios)), range(len(run.policies))):
         if (scenario, policy) not in played:
@@ -176,7 +154,7 @@ def carry_on(lease: Lease[RecallRun], on_progress: Callable[[], object] = lambda
             on_progress()
 
 
-def _play(run: RecallRun, caller: SpendingCapCaller, scenario: int, policy: int) -> Played:
+def _play(run: RecallRun, caller: ReplyCaller, scenario: int, policy: int) -> Played:
     """Plays one trial, given the numbers of its scenario and policy in the run."""
     numbers = count()
     thresholds = run.policies[policy]

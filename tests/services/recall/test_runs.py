@@ -137,7 +137,7 @@ def test_a_cancelled_run_keeps_the_summary_that_was_on_its_way(project, provider
     expected = runs.estimate(run).calls
     with monkeypatch.context() as patch:
         patch.setattr(
-            "ctxdash.services.recall.spending.SpendingCapCaller._check_cap",
+            "ctxdash.services.spending.CappedCaller._check_cap",
             lambda *_: jobs.cancel(RecallRun, run.pk),
         )
         runs.run_recall(run.pk)

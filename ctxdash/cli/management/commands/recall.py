@@ -2,23 +2,20 @@
 
 import json
 from argparse import ArgumentParser, ArgumentTypeError
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from django import forms
 from django.core.management import CommandError
 from django.db import transaction
 
-from ctxdash.cli import base, foreground
+from ctxdash.cli import base, spending
 from ctxdash.cli.recall.planning import chosen_policies, planned_run, resumed_run
 from ctxdash.cli.recall.report import enforce_pass_mark, results_as_dict, table_lines
-from ctxdash.lib.i18n import ngettext
 from ctxdash.services import jobs
 from ctxdash.services.projects import ensure_project
 from ctxdash.services.recall import runs
 from ctxdash.services.recall.results import Results
-from ctxdash.services.recall.spending import SpendingCapReached
+from ctxdash.services.spending import DEFAULT_CAP
 from ctxdash.store.models import RecallRun
 from ctxdash.trim import STRATEGIES
 
@@ -38,7 +35,7 @@ class Command(base.Command):
             help="default: the built-in summariser",
         )
         add("--repeats", type=_repeats, default=runs.DEFAULT_REPEATS, help="default: %(default)s")
-        add("--max-cost", type=_dollars, metavar="USD", help=f"default: {runs.DEFAULT_CAP}")
+        add("--max-cost", type=spending.dollars, metavar="USD", help=f"default: {DEFAULT_CAP}")
         add("--min-pass", type=base.share, metavar="X", help="exit with 1 below this share")
         add("--resume", type=base.whole_number, metavar="RUN", help="go on with a stopped run")
         add("--json", action="store_true")
@@ -58,49 +55,20 @@ class Command(base.Command):
         else:
             self.stdout.write("\n".join(table_lines(results)))
         mark = options["min_pass"]
-        _report_if_incomplete(results, has_pass_mark=mark is not None, reached_cap=reached_cap)
+        spending.report_if_incomplete(
+            results.run,
+            results.failed_calls,
+            has_pass_mark=mark is not None,
+            reached_cap=reached_cap,
+        )
         if mark is not None:
             # Full history is the control, and is held to the mark only when it is alone.
             judged = results.columns[1:] or results.columns
             enforce_pass_mark(judged, run, mark)
 
 
-def _report_if_incomplete(results: Results, *, has_pass_mark: bool, reached_cap: bool) -> None:
-    """Says how to resume a run that stopped early or has failed calls.
-
-    Stopping early is an error. Failed calls are an error only when there is a pass mark.
-    """
-    run = results.run
-    is_done = run.state == RecallRun.State.DONE
-    if is_done and not results.failed_calls:
-        return
-    reason = " ".join(run.notices)
-    if not reason and not is_done:
-        reason = "It was stopped."
-    elif not reason:
-        calls = ngettext("{0} call", "{0} calls", results.failed_calls)
-        reason = f"{calls} failed."
-    if is_done and not has_pass_mark:
-        base.notice(f"{reason} To make them again: --resume {run.pk}")
-        return
-    advice = f"To go on: --resume {run.pk}"
-    if reached_cap:
-        advice += " with a higher --max-cost"
-    raise CommandError(f"The run is incomplete. {reason} {advice}")
-
-
 def _carry_out(run: RecallRun, options: dict[str, Any]) -> bool:
     """Does the run in this process, and returns whether its spending cap stopped it."""
-    reached_cap = False
-
-    def work(held: jobs.Lease[RecallRun]) -> None:
-        nonlocal reached_cap
-        try:
-            runs.carry_on(held, bar.update)
-        except SpendingCapReached:
-            reached_cap = True
-            raise
-
     with transaction.atomic():  # So that no worker takes it first.
         if options["resume"]:
             runs.resume_run(run, run.cap_usd)
@@ -109,9 +77,7 @@ def _carry_out(run: RecallRun, options: dict[str, Any]) -> bool:
         lease = jobs.claim(RecallRun, run.pk, for_command=True)
     if lease is None:
         raise CommandError(f"{run} is under way elsewhere.")
-    with base.progress(total=runs.progress_of(run).total, desc=str(run)) as bar:
-        foreground.carry_out(lease, work)
-    return reached_cap
+    return spending.carry_out_under_cap(lease, runs.carry_on, runs.progress_of(run).total)
 
 
 def _strategies(text: str) -> list[str]:
@@ -126,11 +92,3 @@ def _repeats(text: str) -> int:
     if not 1 <= repeats <= runs.MOST_REPEATS:
         raise ArgumentTypeError(f"give 1 to {runs.MOST_REPEATS}")
     return repeats
-
-
-def _dollars(text: str) -> Decimal:
-    field = forms.DecimalField(min_value=0, max_digits=12, decimal_places=6)
-    try:
-        return field.clean(text.lstrip("$"))
-    except forms.ValidationError:
-        raise ArgumentTypeError("give an amount in dollars, such as 2.50") from None
