@@ -7,7 +7,9 @@ from pydantic import Field
 from ctxdash.formats.entry import Entry, Identities, LoggedCall, identity_of
 from ctxdash.formats.fields import Fields, Label, Tags, Timestamp, cause_of, objects
 from ctxdash.formats.provider_usage import read_usage
-from ctxdash.formats.request import read_request
+from ctxdash.formats.request import read_request, read_request_marks
+from ctxdash.formats.transcript_marks import share_out_marks
+from ctxdash.prompts.cache_marks import NO_MARKS
 from ctxdash.prompts.messages import Kind
 
 
@@ -45,6 +47,8 @@ def read_transcript(value: dict[str, Any], identities: Identities) -> Entry:
             _add_reply_details(call, transcript, position - first_listed)
             calls.append(call)
     _fill_timestamps(calls, transcript)
+    if (marks := read_request_marks(value)) != NO_MARKS:
+        share_out_marks(calls, messages, tools.tokens, marks)
     return Entry(
         messages=messages,
         calls=calls,
