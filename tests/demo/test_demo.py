@@ -1,7 +1,10 @@
+from collections import Counter
+
 import pytest
 
 from ctxdash.demo import POLICY
 from ctxdash.replay import Report
+from ctxdash.replay.caching.misses import MissCause, cache_misses
 from ctxdash.services.demo import load_demo
 from ctxdash.services.replay.loading import ConversationLoader
 from ctxdash.services.savings import savings_sides_of
@@ -20,3 +23,14 @@ def test_the_demo_has_a_verdict_and_a_bill_that_replay_agrees_with(db):
         billed = sum(conversation.cost_usd for conversation in conversations)
         assert float(report.cost_after) == pytest.approx(float(billed), rel=0.05), model
         assert not report.range_remark, model
+
+
+def test_the_demos_cache_misses_have_causes(db):
+    loader = ConversationLoader(with_text=False)
+    dollars = Counter()
+    for conversation in load_demo(60).conversations.all():
+        for miss in cache_misses(loader.load(conversation)):
+            dollars[miss.cause] += miss.dollars
+    assert dollars[MissCause.EXPIRED] > 0
+    assert dollars[MissCause.EXPIRED] + dollars[MissCause.NO_MARK] > 0.75 * dollars.total()
+    assert dollars[MissCause.UNEXPLAINED] < 0.02 * dollars.total()
