@@ -9,6 +9,16 @@ document.addEventListener("click", ({ target }) => {
   htmx.trigger(target.form, "input");
 });
 
+// A run's results are replaced as it goes on, and the reader keeps their place in the matrix.
+let matrixPlace = {};
+document.addEventListener("htmx:oobBeforeSwap", () => {
+  const matrix = document.getElementById("matrix");
+  matrixPlace = { left: matrix?.scrollLeft, top: matrix?.scrollTop };
+});
+document.addEventListener("htmx:oobAfterSwap", () =>
+  document.getElementById("matrix")?.scrollTo(matrixPlace),
+);
+
 function byDistance(policies, measure, mode) {
   const dashes = ["solid", "dash", "dot", "dashdot"];
   const traces = policies.map(({ name, strategy, [measure]: rates }, index) => {
@@ -24,7 +34,7 @@ function byDistance(policies, measure, mode) {
     const x = rates.map(([turn]) => turn);
     const y = rates.map(([, passed, of]) => passed / of);
     const counts = (_, point) => `${rates[point][1]}/${rates[point][2]}`;
-    return line(sameStrategy.length > 1 ? name : strategy, x, y, counts, style, {
+    return line(name, x, y, counts, style, {
       mode,
       marker: { symbol, size: 5 + width },
     });

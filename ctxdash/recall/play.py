@@ -1,7 +1,7 @@
 """Plays a scenario turn by turn, through the code that trims live traffic."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ctxdash.embeddings import Embed
@@ -46,8 +46,9 @@ def play(
 
     Without `probes` it is quicker, and only the last of `presence` is to be trusted.
     """
+    policy = replace(policy, cache="off")  # Marks keep nothing, and an upstream may refuse them.
     history = _history(scenario.model_dump_json(), tuple(policy.pin_patterns))
-    finder = _FactFinder(scenario)
+    finder = FactFinder(scenario)
 
     def trim(request: History, state: dict[str, Any] | None) -> Result:
         trimmer = Trimmer(request, policy, state, embed=embed, limit=InputLimit(input_limit))
@@ -81,7 +82,7 @@ def play(
 
 def _can_skip_earlier_turns(policy: Policy) -> bool:
     """Says whether a policy trims the last turn the same way without having seen the others."""
-    if policy.spec.summarises:
+    if policy.spec.summarises or policy.spec.grows_between_cuts:
         return False
     # Pins only pile up, until a cap evicts some.
     return not policy.spec.pins_facts or policy.pin_max_tokens is None
@@ -112,7 +113,7 @@ def _history(scenario_json: str, patterns: tuple[str, ...]) -> History:
     return History.read(script_of(Scenario.model_validate_json(scenario_json)), patterns)
 
 
-class _FactFinder:
+class FactFinder:
     """Looks for a scenario's fact in what the user, the tools and the replies said."""
 
     def __init__(self, scenario: Scenario) -> None:
@@ -122,14 +123,22 @@ class _FactFinder:
 
     def is_in(self, messages: Iterable[dict[str, Any]]) -> bool:
         """Says whether the messages, between them, hold every value that is needed."""
+        return not self.missing_from(messages)
+
+    def missing_from(self, messages: Iterable[dict[str, Any]]) -> list[tuple[str, ...]]:
+        """Lists the needed values, each as its spellings, that none of the messages holds."""
         found: set[int] = set()
         for message in messages:
-            if message["role"] != "system":
-                found |= self._values_in(message["content"])
-        return len(found) == len(self._needed)
+            found |= self.found_in(message)
+        return [spellings for index, spellings in enumerate(self._needed) if index not in found]
+
+    def found_in(self, message: dict[str, Any]) -> set[int]:
+        """Returns the indexes of the needed values that a message holds. The system's don't count."""
+        if message["role"] == "system":
+            return set()
+        return self._values_in(message["content"] or "")
 
     def _values_in(self, text: str) -> set[int]:
-        """Returns the indexes of the needed values that a text holds."""
         if text not in self._found_by_text:
             said = plain(text.removeprefix(SUMMARY_HEADING))
             self._found_by_text[text] = {

@@ -11,8 +11,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ctxdash.lib.db_text import storable
-from ctxdash.lib.i18n import gettext_noop
+from ctxdash.lib.i18n import _, gettext_noop
 from ctxdash.recall.matching import holds, holds_any, plain
+from ctxdash.recall.slips import lookalike
 
 MOST_TURNS = 300
 SHIPPED_KINDS = (
@@ -164,23 +165,30 @@ class Scenario(_Part):
         return (*planted, (self.plant,))
 
     def doubts(self) -> Iterator[str]:
-        """Yields a warning for each value that may be a slip of the pen, or may be meant."""
-        if self.evidence:
-            return
+        """Yields a warning for each expected value that may be a slip of the pen, or may be meant."""
         for spellings in self.expect:
-            if not self._is_planted(spellings):
-                yield f"{spellings[0]!r} is in no planted turn, so the whole plant must stay in context."
+            if self._is_planted(spellings):
+                continue
+            value = spellings[0]
+            if planted := lookalike(value, self._planted_text()):
+                yield _("{0} is in no planted turn. Is it {1}?", repr(value), repr(planted))
+            elif not self.evidence:  # Evidence says that the answer is to be inferred.
+                yield _(
+                    "{0} is in no planted turn, so the model must infer it, "
+                    "and the whole plant must stay in context.",
+                    repr(value),
+                )
 
     def _is_planted(self, spellings: tuple[str, ...]) -> bool:
-        return holds_any(self._planted_text(), spellings)
+        return holds_any(plain(self._planted_text()), spellings)
 
     def _planted_text(self) -> str:
-        """Joins all that the scenario's own turns say, normalised for matching."""
+        """Joins all that the scenario's own turns say."""
         texts = []
         for exchange in self.exchanges:
             tool_result = exchange.tool.result if exchange.tool else ""
             texts += [exchange.user, exchange.reply, tool_result]
-        return plain("\n.\n".join(texts))
+        return "\n.\n".join(texts)
 
     def as_dict(self) -> dict[str, Any]:
         """Returns the scenario as a file would hold it, without its empty optional fields."""

@@ -1,15 +1,19 @@
+import html
 import json
+import re
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from ctxdash.recall import Scenario, play
+from ctxdash.recall import Scenario, play, shipped_suite
+from ctxdash.services import jobs
 from ctxdash.services.policies import activate
 from ctxdash.services.recall import runs
 from ctxdash.store.models import OwnScenario, Project, RecallRun
-from ctxdash.trim import Policy
+from ctxdash.trim import STRATEGIES, Policy
 from tests.builders import scenario
 from tests.services.tune.test_tune import support_chat
+from tests.upstream import refusal
 
 PLAN = {
     "scenarios": "lamp-refund",
@@ -26,9 +30,9 @@ def at_once(monkeypatch):
     )
 
 
-def finished_run(project, policy, **changes):
+def finished_run(project, policy, model="", **changes):
     scenarios = [Scenario.model_validate(scenario(**changes))]
-    run = runs.start_run(runs.new_run(project, scenarios, [policy]))
+    run = runs.start_run(runs.new_run(project, scenarios, [policy], model=model))
     runs.run_recall(run.pk)
     return run
 
@@ -137,3 +141,118 @@ def test_a_viewer_reads_but_cannot_spend(project, client, django_user_model):
     ):
         assert client.post(f"/recall/{path}", PLAN).status_code == 403
     assert RecallRun.objects.count() == 1
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", "", page.text)).split())
+
+
+def test_a_second_model_that_fails_is_a_regression(project, admin_client, provider):
+    first = finished_run(project, Policy("layered"), "gpt-4o")
+    free = finished_run(project, Policy("layered", cache="auto"))
+    provider.answer = lambda request: "It is ACC-1000."
+    finished_run(project, Policy("layered"), "gpt-4o-mini")
+    page = words(admin_client.get("/recall/"))
+    assert f"Against run {first.pk}: 2 regressions and 0 gains in 2 cells." in page
+    assert "1 scenario that passed then now fails even with full history" in page
+    assert "answers aren't compared" in words(admin_client.get(f"/recall/?against={free.pk}"))
+
+
+def test_a_comparison_says_what_it_could_not_compare(project, admin_client, provider):
+    finished_run(project, Policy("layered"), "gpt-4o")
+    provider.script = [refusal(400)] * 3
+    finished_run(project, Policy("window"), "gpt-4o")
+    page = words(admin_client.get("/recall/"))
+    assert "In 1 cell, one of the runs has no answer to compare" in page
+    assert "1 more cell has nothing to be compared with" in page
+
+
+def make_it_a_scenario(client, url, **headers):
+    action = re.search(r'action="(/recall/scenarios/\d[^"]+)"', client.get(url, **headers).text)
+    return client.post(html.unescape(action[1]), follow=True)
+
+
+@pytest.mark.parametrize(
+    "policy", ["strategy=window&max_turns=2", "strategy=window&max_turns=99&max_input_tokens=4000"]
+)
+def test_a_lost_fact_brings_its_policy_and_is_lost_again(record, admin_client, policy):
+    Project.objects.update(keep_text=True)
+    record(support_chat(turns=20 if "4000" in policy else 7))
+    for _twice in range(2):
+        page = make_it_a_scenario(admin_client, f"/conversations/1/?{policy}")
+    form = page.context["form"]
+    assert (form.data["policies"], form.data["scenarios"]) == (
+        [policy],
+        [OwnScenario.objects.get().name],
+    )
+    assert "loses the fact in this scenario too" in page.text
+    ran = admin_client.post(
+        page.redirect_chain[-1][0], form.data | {"start": form.signature}, follow=True
+    )
+    assert [column.in_context for column in ran.context["results"].columns] == [(1, 1), (0, 1)]
+
+
+def test_a_loss_that_is_not_reproduced_says_so(record, admin_client):
+    Project.objects.update(keep_text=True)
+    record(support_chat())
+    page = make_it_a_scenario(admin_client, "/conversations/1/?strategy=summary")
+    assert "so it doesn't reproduce the loss" in words(page)
+
+
+def test_a_fact_lost_in_part_shows_which_part(project, admin_client):
+    venue = [each for each in shipped_suite() if each.name == "rejected-venue"]
+    run = runs.start_run(runs.new_run(project, venue, [Policy("summary")]))
+    runs.run_recall(run.pk)
+    page = words(admin_client.get(f"/recall/{run.pk}/0/1/"))
+    assert "summary dropped part of the fact" in page
+    assert "✓ there Copper Kettle ✕ missing Not the Copper Kettle or any of: rejected" in page
+
+
+def test_a_slip_is_pointed_out_and_not_blamed_on_the_model(project, admin_client, provider):
+    slip = {"plant": "The code is ZX-4410.", "expect": "ZX-4401"}
+    warning = "'ZX-4401' is in no planted turn. Is it 'ZX-4410'?"
+    typed = scenario(project=project.pk, **slip)
+    saved = admin_client.post("/admin/store/ownscenario/add/", typed, follow=True)
+    file = SimpleUploadedFile("s.jsonl", json.dumps(scenario(**slip)).encode())
+    uploaded = admin_client.post("/recall/scenarios/", {"file": file}, follow=True)
+    for page in (saved, uploaded):
+        assert f"account: {warning}" in map(str, page.context["messages"])
+    run = finished_run(project, Policy("layered"), "gpt-4o", **slip)
+    for path in ("/recall/new/", "/recall/", f"/recall/{run.pk}/0/1/"):
+        page = words(admin_client.get(path))
+        assert warning in page
+        assert "model's fault" not in page
+        assert "The model fails" not in page
+
+
+def test_progress_brings_the_results_whenever_there_are_more(project, admin_client):
+    run = finished_run(project, Policy("window"))
+    RecallRun.objects.update(state=jobs.Job.State.RUNNING)
+    assert "lost at turn 11" in admin_client.get(f"/recall/{run.pk}/progress/?shown=1").text
+    assert 'id="results"' not in admin_client.get(f"/recall/{run.pk}/progress/?shown=2").text
+
+
+def test_policies_of_one_strategy_are_told_apart(project, admin_client):
+    policies = [
+        Policy("layered", 1, 4),
+        Policy("layered", 2, 4),
+        Policy("layered", 2, 4, pin_max_tokens=90),
+        Policy("window"),
+    ]
+    run = runs.start_run(runs.new_run(project, shipped_suite()[:1], policies))
+    runs.run_recall(run.pk)
+    siblings = admin_client.get(f"/recall/{run.pk}/0/1/").context["siblings"]
+    assert [cell.label for cell in siblings] == [
+        "full",
+        "layered (MAX_TURNS 1)",
+        "layered (MAX_TURNS 2)",
+        "layered (MAX_TURNS 2, PIN_MAX_TOKENS 90)",
+        "window",
+    ]
+
+
+def test_the_form_offers_each_strategy_once_whatever_its_cache(project, admin_client):
+    activate(project, Policy("layered", cache="auto"), 100, "test")
+    form = admin_client.get("/recall/new/?strategy=layered&cache=1h").context["form"]
+    offered = [offer.policy for offer in form.offered.values()]
+    assert sorted(map(str, offered)) == sorted(str(Policy(s)) for s in STRATEGIES if s != "full")

@@ -7,7 +7,7 @@ from ctxdash.recall import Scenario, grade, play, shipped_suite
 from ctxdash.recall.matching import holds, plain
 from ctxdash.recall.scenario import SHIPPED_KINDS
 from ctxdash.recall.script import script_of
-from ctxdash.trim import Policy, trim
+from ctxdash.trim import STRATEGIES, Policy, trim
 from tests.builders import scenario
 
 
@@ -104,7 +104,7 @@ def test_layered_keeps_the_suite_in_a_third_of_the_tokens():
     assert sum(e.input_tokens for e in layered) <= 0.35 * sum(e.input_tokens for e in full)
 
 
-@pytest.mark.parametrize("strategy", ["window", "summary", "selective", "layered"])
+@pytest.mark.parametrize("strategy", STRATEGIES)
 def test_the_prompt_is_what_the_library_sends(strategy):
     script, state = script_of(made()), None
     for end in range(2, len(script) + 1, 2):
@@ -134,3 +134,28 @@ def test_a_slip_of_the_pen_is_pointed_out():
     assert "'ACC-7713' is in no planted turn" in next(made(expect=["ACC-7713"]).doubts())
     with pytest.raises(ValueError, match="is it 'forbid'"):
         made(forbidden=["x"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "meant"),
+    [
+        ({"plant": "The code is ZX-4410.", "expect": ["ZX-4401"]}, "ZX-4410"),
+        ({"plant": "Code ZX-4410.", "expect": ["ZX-4401"], "evidence": ["ZX-4410"]}, "ZX-4410"),
+        ({"plant": "Book the Copper Kettle.", "expect": ["Coper Kettle"]}, "Copper Kettle"),
+        ({"plant": "取件码是ZX-4410。", "expect": ["ZX-4401"]}, "ZX-4410"),
+        ({"plant": "就订望江楼吧。", "expect": ["望海楼"]}, "望江楼"),
+    ],
+)
+def test_a_slip_is_shown_beside_what_was_planted(changes, meant):
+    [doubt] = made(**changes).doubts()
+    assert doubt.endswith(f"Is it {meant!r}?")
+
+
+def test_sound_scenarios_raise_no_doubt():
+    inferred = made(plant="I'm a vegan.", expect=["no"], evidence=["vegan"])
+    assert [doubt for each in (*shipped_suite(), inferred) for doubt in each.doubts()] == []
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_cache_marks_change_nothing(strategy):
+    assert play(made(), Policy(strategy, cache="1h")) == play(made(), Policy(strategy))

@@ -8,13 +8,14 @@ from django.core.management import CommandError
 from ctxdash.cli import base, spending
 from ctxdash.recall import Scenario
 from ctxdash.services.recall import runs
-from ctxdash.services.recall.scenarios import BadScenarios, read_scenarios, suite_of
+from ctxdash.services.recall.scenarios import BadScenarios, read_scenarios, suite_of, warnings_about
 from ctxdash.store.models import Project, RecallRun
 from ctxdash.trim import STRATEGIES, Policy
 
 
 def chosen_policies(options: dict[str, Any]) -> list[Policy]:
     """Returns the policies that the flags ask for, which may be none."""
+    options = options | {"cache": None}  # It changes nothing that is remembered.
     if strategies := options["strategies"]:
         policies = [base.policy_from(options | {"strategy": name}) for name in strategies]
     else:
@@ -25,9 +26,8 @@ def chosen_policies(options: dict[str, Any]) -> list[Policy]:
 def planned_run(project: Project, chosen: list[Policy], options: dict[str, Any]) -> RecallRun:
     """Returns a new run, not yet saved, and tells the user what its calls should cost."""
     scenarios = _read_file(options["scenarios"]) if options["scenarios"] else suite_of(project)
-    for scenario in scenarios:
-        for doubt in scenario.doubts():
-            base.notice(f"{scenario.name}: {doubt}")
+    for warning in warnings_about(scenarios):
+        base.notice(warning)
     run = runs.new_run(
         project,
         scenarios,

@@ -31,6 +31,8 @@ def table_lines(results: Results) -> Iterator[str]:
         control = row.cells[0]
         if control and control.is_models_fault:
             label += " (the model fails it with full history)"
+        elif control and control.doubts:
+            label += " (check the scenario: it expects what it never plants)"
         yield _line([_cell_text(cell) for cell in row.cells], label)
     yield ""
     yield from _total_lines(columns, has_model=bool(results.run.model))
@@ -48,6 +50,10 @@ def _total_lines(columns: list[Column], *, has_model: bool) -> Iterator[str]:
     if has_model:
         answered = [column.answered for column in columns]
         yield _line(answered, "answered, of those that full history passed")
+        if any(column.admitted.of for column in columns):
+            yield _line(
+                [column.admitted for column in columns], "admitted, where it was never said"
+            )
     yield _line(map(_tokens_text, columns), "input tokens")
     if has_model:
         yield _line(map(_cost_text, columns), "a message, with summaries")
@@ -92,11 +98,26 @@ def enforce_pass_mark(columns: list[Column], run: RecallRun, mark: float) -> Non
     misses = []
     for column in columns:
         policy = column.policy.brief
-        rates = {"in context": column.in_context, "answered": column.answered}
+        rates = {
+            "in context": column.in_context,
+            "answered": column.answered,
+            "admitted": column.admitted,
+        }
         for name, rate in rates.items():
             if rate.share is not None and rate.share < mark:
                 misses.append(f"{policy}: {name} {rate} ({percent_down(rate.share)})")
-        if run.model and not column.answered.of:
-            misses.append(f"{policy}: the model fails every scenario even with full history")
+        if run.model and (reason := _why_no_answer_counts(column)):
+            misses.append(f"{policy}: {reason}")
     if misses:
         raise CommandError(f"Below the mark of {percent_down(mark)}. {'; '.join(misses)}.")
+
+
+def _why_no_answer_counts(column: Column) -> str:
+    """Says why a column has no answers to hold to the mark; empty if it has some."""
+    with_a_fact = [cell for cell in column.cells if cell.scenario.expect]
+    counted = column.answered if with_a_fact else column.admitted
+    if counted.of:
+        return ""
+    if with_a_fact and all(cell.doubts for cell in with_a_fact):
+        return "even with full history no scenario passes, and each expects what it never plants"
+    return "the model fails every scenario even with full history"

@@ -3,12 +3,13 @@
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from ctxdash.formats.fields import cause_of
 from ctxdash.recall import Scenario
+from ctxdash.services.recall.scenarios import warnings_about
 from ctxdash.store.models import OwnScenario
 
 # The fields that a scenario holds just as the form does.
@@ -104,13 +105,22 @@ def _lines(text: str) -> list[str]:
 @admin.register(OwnScenario)
 class ScenarioAdmin(admin.ModelAdmin):
     form = ScenarioForm
-    list_display = ["name", "project", "question"]
+    list_display = ["name", "project", "question", "warning"]
     list_filter = ["project"]
     search_fields = ["name"]
 
     @admin.display(description=_("Question"))
     def question(self, row: OwnScenario) -> str:
         return row.scenario.ask[:120]
+
+    @admin.display(description=_("Warning"))
+    def warning(self, row: OwnScenario) -> str:
+        return " ".join(row.scenario.doubts())
+
+    def save_model(self, request: HttpRequest, obj: OwnScenario, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        for warning in warnings_about([obj.scenario]):
+            messages.warning(request, warning)
 
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
         return {"project": request.GET.get("project")}

@@ -14,19 +14,26 @@ from django.views.decorators.cache import never_cache
 from ctxdash.dashboard.access import action, is_fragment
 from ctxdash.dashboard.filters import named_project, read_filters
 from ctxdash.dashboard.recall.forms import RunForm, cap_field
-from ctxdash.dashboard.tune.controls import tried_policy
+from ctxdash.dashboard.tune.controls import policy_fields, tried_policy
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.services import jobs
 from ctxdash.services.recall import runs
-from ctxdash.services.recall.lost_facts import scenario_from
-from ctxdash.services.recall.scenarios import BadScenarios, read_scenarios, save_scenarios
+from ctxdash.services.recall.lost_facts import MadeScenario, scenario_from
+from ctxdash.services.recall.scenarios import (
+    BadScenarios,
+    read_scenarios,
+    save_scenarios,
+    warnings_about,
+)
 from ctxdash.services.spending import CostEstimate
 from ctxdash.services.upstreams import Upstreams
 from ctxdash.store.models import Conversation, Project, RecallRun
 from ctxdash.tasks import send
+from ctxdash.trim import Policy
 
 _MAY_RUN = "store.add_recallrun"
 _MAY_ADD = "store.add_ownscenario"
+_WARNINGS_SHOWN = 5  # The estimate lists them all.
 
 
 @never_cache
@@ -35,7 +42,8 @@ _MAY_ADD = "store.add_ownscenario"
 def new(request: HttpRequest) -> HttpResponse:
     """Shows the form with its estimate, and starts the run once that estimate is accepted."""
     project = named_project(request)
-    form = RunForm(project, tried_policy(request.GET, project.active.policy), request.POST)
+    brought = tried_policy(request.GET, project.active.policy)
+    form = RunForm(project, brought, request.POST, lost_in=request.GET.get("scenario", ""))
     context: dict[str, Any] = {"project": project, "form": form}
     if form.is_valid():
         run = form.planned_run(request.user.get_username())
@@ -43,7 +51,12 @@ def new(request: HttpRequest) -> HttpResponse:
             send(runs.start_run(run, from_suite=True))
             return redirect(run)
         estimate = runs.estimate(run)
-        context |= {"run": run, "estimate": estimate, "run_size": _run_size(run, estimate)}
+        context |= {
+            "run": run,
+            "estimate": estimate,
+            "run_size": _run_size(run, estimate),
+            "warnings": warnings_about(run.scenarios),
+        }
     if is_fragment(request):
         return render(request, "recall/estimate.html", context)
     context |= {
@@ -100,21 +113,44 @@ def upload(request: HttpRequest) -> HttpResponse:
         messages.success(
             request, _("Saved {0}.", ngettext("{0} scenario", "{0} scenarios", len(scenarios)))
         )
-    return _redirect_to_new_run(project)
+        for warning in warnings_about(scenarios)[:_WARNINGS_SHOWN]:
+            messages.warning(request, warning)
+    return _redirect_to_new_run(project, tried_policy(request.GET, project.active.policy))
 
 
 @action(_MAY_ADD)
 def from_lost_fact(request: HttpRequest, pk: int, reply: int, fact: str) -> HttpResponse:
+    """Makes a scenario of a fact that the URL's policy lost, and offers to run the two together."""
     conversation = get_object_or_404(Conversation, pk=pk)
-    if (saved := scenario_from(conversation, reply, fact)) is None:
+    active = conversation.project.active.policy
+    policy = tried_policy(request.GET, active) or active
+    if (made := scenario_from(conversation, reply, fact, policy)) is None:
         messages.error(request, _("The text that held this fact wasn't kept."))
         return redirect(conversation)
-    messages.success(
-        request, _("“{0}” is now in the suite, and can be edited in the admin.", saved.name)
+    name = made.scenario.name
+    messages.success(request, _("“{0}” is now in the suite, and can be edited in the admin.", name))
+    level = messages.SUCCESS if made.is_lost else messages.WARNING
+    messages.add_message(request, level, _whether_it_reproduces(made, policy))
+    return _redirect_to_new_run(conversation.project, policy, scenario=name)
+
+
+def _whether_it_reproduces(made: MadeScenario, policy: Policy) -> str:
+    if not made.is_lost:
+        return _(
+            "{0} keeps the fact in this scenario, so it doesn't reproduce the loss. The logged "
+            "turns may have been larger, and a replay gives a summary no credit for what it keeps.",
+            policy.brief,
+        )
+    if made.scenario.distance == made.logged_distance:
+        return _("{0} loses the fact in this scenario too.", policy.brief)
+    return _(
+        "{0} loses the fact in this scenario too. Turns from the fact to its use: {1} here, {2} in the log.",
+        policy.brief,
+        made.scenario.distance,
+        made.logged_distance,
     )
-    return _redirect_to_new_run(conversation.project)
 
 
-def _redirect_to_new_run(project: Project) -> HttpResponse:
-    query = urlencode({"project": project.name})
-    return redirect(f"{reverse('recall_new')}?{query}")
+def _redirect_to_new_run(project: Project, policy: Policy | None, **more: str) -> HttpResponse:
+    query = {"project": project.name, **(policy_fields(policy) if policy else {}), **more}
+    return redirect(f"{reverse('recall_new')}?{urlencode(query)}")

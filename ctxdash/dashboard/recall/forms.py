@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from ctxdash.dashboard.tune.controls import policy_fields, read_policy
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.services.recall import runs
+from ctxdash.services.recall.columns import without_cache
 from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.services.spending import DEFAULT_CAP
 from ctxdash.services.upstreams import NoUpstream, Upstreams
@@ -44,20 +45,33 @@ class RunForm(forms.Form):
     repeats = forms.IntegerField(min_value=1, max_value=runs.MOST_REPEATS)
     cap = cap_field()
 
-    def __init__(self, project: Project, from_tune: Policy | None, data: Any) -> None:
-        """Binds the form to `data` or, if that is empty, to its defaults."""
+    def __init__(
+        self, project: Project, brought: Policy | None, data: Any, *, lost_in: str = ""
+    ) -> None:
+        """Binds the form to `data` or, if that is empty, to its defaults.
+
+        `brought` is the policy that a link names. If it lost the fact of the scenario `lost_in`,
+        only those two are ticked.
+        """
         self.project = project
         self.suite = suite_of(project)
-        self.offered: dict[str, Offer] = {}  # By the policy as a query string.
-        for offer in _offers(project, from_tune):
-            if offer.policy.spec.trims:
-                self.offered.setdefault(urlencode(policy_fields(offer.policy)), offer)
         names = [scenario.name for scenario in self.suite]
+        is_from_a_loss = lost_in in names
+        remark = gettext_noop("lost the fact") if is_from_a_loss else gettext_noop("from Tune")
+        self.offered: dict[str, Offer] = {}  # By the policy as a query string.
+        for policy, its_remark in _offers(project, brought, remark):
+            if policy.spec.trims:
+                self.offered.setdefault(_key(policy), Offer(without_cache(policy), its_remark))
+        ticked = [
+            key
+            for key, offer in self.offered.items()
+            if offer.remark or offer.policy.strategy == Policy.strategy
+        ]
+        if is_from_a_loss and brought and brought.spec.trims:
+            ticked = [_key(brought)]
         defaults = {
-            "scenarios": names,
-            "policies": [
-                key for key, offer in self.offered.items() if offer.remark or "layered" in key
-            ],
+            "scenarios": [lost_in] if is_from_a_loss else names,
+            "policies": ticked,
             "repeats": runs.DEFAULT_REPEATS,
             "cap": DEFAULT_CAP,
         }
@@ -99,10 +113,14 @@ class RunForm(forms.Form):
         )
 
 
-def _offers(project: Project, from_tune: Policy | None) -> Iterator[Offer]:
+def _key(policy: Policy) -> str:
+    return urlencode(policy_fields(without_cache(policy)))
+
+
+def _offers(project: Project, brought: Policy | None, remark: str) -> Iterator[Offer]:
     yield Offer(project.active.policy, gettext_noop("active"))
-    if from_tune:
-        yield Offer(from_tune, gettext_noop("from Tune"))
+    if brought:
+        yield Offer(brought, remark)
     if sweep := project.sweeps.filter(scope="", state=Sweep.State.DONE).first():
         yield Offer(Recommendation(sweep.figures()).best.policy, gettext_noop("recommended"))
     for strategy in STRATEGIES:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ctxdash.lib.text_caches import text_cache
 from ctxdash.recall import Scenario, play
+from ctxdash.services.recall.columns import without_cache
 from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.store.models import Project
 from ctxdash.trim import Policy
@@ -40,7 +41,7 @@ def compare_with_active(project: Project, policy: Policy) -> SuiteComparison:
 def _check(suite: list[Scenario], policy: Policy) -> SuiteResult:
     lost = []
     for scenario in suite:
-        if not _in_context(json.dumps(scenario.as_dict()), policy):
+        if not _in_context(json.dumps(scenario.as_dict()), without_cache(policy)):
             lost.append(scenario.name)
     return SuiteResult(kept=len(suite) - len(lost), lost=lost)
 

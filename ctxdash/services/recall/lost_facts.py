@@ -1,15 +1,18 @@
 """Makes a scenario of a fact that a policy would have lost from a logged conversation."""
 
 import re
+from collections.abc import Iterator
+from itertools import count
 from typing import Any, NamedTuple
 
 from ctxdash.lib.prose import sentences
 from ctxdash.prompts.messages import Kind
-from ctxdash.recall import Scenario
+from ctxdash.recall import Scenario, play
 from ctxdash.recall.matching import holds, plain
 from ctxdash.recall.scenario import MOST_TURNS
 from ctxdash.services.replay.fact_values import value_of
-from ctxdash.store.models import Conversation, Message, OwnScenario
+from ctxdash.store.models import Conversation, Message
+from ctxdash.trim import Policy
 
 _CHARACTERS_AROUND = 2000  # Kept on each side of the value.
 _BLANK = "____"
@@ -32,10 +35,19 @@ _WORDING_BY_LANGUAGE = {
 }
 
 
-def scenario_from(conversation: Conversation, reply: int, fact: str) -> OwnScenario | None:
-    """Adds a scenario for a reused fact to the project's suite. None where no text holds the fact.
+class MadeScenario(NamedTuple):
+    scenario: Scenario
+    is_lost: bool  # The policy loses the fact in it too.
+    logged_distance: int  # In turns, from the fact to its reuse.
 
-    `fact` is the hash of what the message at position `reply` reused.
+
+def scenario_from(
+    conversation: Conversation, reply: int, fact: str, policy: Policy
+) -> MadeScenario | None:
+    """Adds a scenario for a fact that `policy` lost to the project's suite.
+
+    `fact` is the hash of what the message at position `reply` reused. Gives None where no text
+    holds it. A scenario made of the same fact before is used again, if it serves as well.
     """
     value = value_of(conversation.project, conversation.pk, reply, fact)
     if not value:
@@ -45,22 +57,55 @@ def scenario_from(conversation: Conversation, reply: int, fact: str) -> OwnScena
     source = next((message for message in earlier if holds(plain(message.text or ""), value)), None)
     if source is None:
         return None
-    plant_at = min(max(1, source.turn), MOST_TURNS // 2)
-    distance = messages.get(position=reply).turn - source.turn
-    scenario = Scenario.model_validate(
-        {
-            **_plant_and_question(source, value),
-            "name": f"{value[:60]} in {conversation.name[:100]}",
-            "kind": "from a conversation",
-            "plant_at": plant_at,
-            "turns": min(plant_at + max(0, distance - 1), MOST_TURNS),
-            "expect": [value],
-        }
-    )
-    saved, _created = conversation.project.scenarios.get_or_create(
+    distance = max(1, messages.get(position=reply).turn - source.turn)
+
+    def is_lost(scenario: Scenario) -> bool:
+        return not play(scenario, policy, probes=False).in_context
+
+    saved = {row.name: row for row in conversation.project.scenarios.all()}
+    made_before = []
+    for name in _names(f"{value[:60]} in {conversation.name[:100]}".strip()):
+        if name not in saved:
+            break
+        made_before.append(saved[name].scenario)
+    if losing := next(filter(is_lost, made_before), None):
+        return MadeScenario(losing, True, distance)
+
+    drafts = list(_longer_and_longer(name, source, value, distance))
+    losing = next(filter(is_lost, drafts), None)
+    if losing is None and made_before:
+        return MadeScenario(made_before[0], False, distance)
+    scenario = losing or drafts[0]
+    conversation.project.scenarios.get_or_create(
         name=scenario.name, defaults={"definition": scenario.as_dict(), "source": conversation}
     )
-    return saved
+    return MadeScenario(scenario, losing is not None, distance)
+
+
+def _names(first: str) -> Iterator[str]:
+    yield first
+    for number in count(2):
+        yield f"{first} ({number})"
+
+
+def _longer_and_longer(name: str, source: Message, value: str, distance: int) -> Iterator[Scenario]:
+    """Yields the scenario at the logged distance, and then at twice that, and so on.
+
+    Its other turns aren't the logged ones, so it may take more of them to fill a cap.
+    """
+    plant_at = min(max(1, source.turn), MOST_TURNS // 2)
+    fields = {
+        **_plant_and_question(source, value),
+        "name": name,
+        "kind": "from a conversation",
+        "plant_at": plant_at,
+        "expect": [value],
+    }
+    turns = 0
+    while turns < MOST_TURNS:
+        turns = min(plant_at + distance - 1, MOST_TURNS)
+        yield Scenario.model_validate(fields | {"turns": turns})
+        distance *= 2
 
 
 def _plant_and_question(source: Message, value: str) -> dict[str, Any]:
@@ -73,12 +118,12 @@ def _plant_and_question(source: Message, value: str) -> dict[str, Any]:
     language = "zh" if re.search("[\u4e00-\u9fff]", sentence) else "en"
     wording = _WORDING_BY_LANGUAGE[language]
     plant_by_kind: dict[str, dict[str, Any]] = {
-        Kind.USER: {"plant": excerpt},
         Kind.ASSISTANT: {"plant": wording.request, "reply": excerpt},
         Kind.TOOL: {"plant": wording.request, "tool": {"name": "lookup", "result": excerpt}},
     }
+    plant = plant_by_kind.get(source.kind, {"plant": excerpt})
     question = wording.question.format(_with_blank(sentence, value))
-    return {"language": language, "ask": question, **plant_by_kind[source.kind]}
+    return {"language": language, "ask": question, **plant}
 
 
 def _excerpt_around(value: str, text: str) -> str:

@@ -9,6 +9,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ctxdash.recall import Outcome, Scenario
+from ctxdash.recall.play import FactFinder
+from ctxdash.services.recall.columns import effect_of, labels_of
 from ctxdash.store.models import Call, RecallRun, Reply, Trial
 from ctxdash.trim import Policy
 
@@ -32,6 +34,7 @@ class Cell:
     scenario: Scenario
     policy: Policy
     trial: Trial
+    label: str  # Its column's.
     answers: list[Reply] = field(default_factory=list)
     summaries: list[Reply] = field(default_factory=list)
     control: "Cell | None" = None  # The same scenario with full history.
@@ -48,10 +51,27 @@ class Cell:
         return Rate(passed=self.outcomes[Outcome.RIGHT], of=given)
 
     @property
-    def is_models_fault(self) -> bool:
+    def control_failed(self) -> bool:
         """Whether the model, given the whole history, was right half of the time or less."""
         share = (self.control or self).answered.share
         return share is not None and share <= 0.5
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """What may be a slip in its scenario."""
+        return self.control.doubts if self.control else list(self.scenario.doubts())
+
+    @property
+    def is_models_fault(self) -> bool:
+        """Whether the model failed the control, though the scenario gave it what was expected."""
+        return self.control_failed and not self.doubts
+
+    @cached_property
+    def missing(self) -> list[tuple[str, ...]]:
+        """The values that had to reach the prompt and didn't, each as its spellings."""
+        if self.trial.in_context:
+            return []
+        return FactFinder(self.scenario).missing_from(self.trial.prompt[:-1])
 
     @property
     def is_untested(self) -> bool:
@@ -98,10 +118,13 @@ class Cell:
         return 0
 
     def _answered_change(self, earlier: "Cell") -> float:
-        """Returns the rise in the share of right answers, or 0 where they can't be compared."""
+        """Returns the rise in the share of right answers, or 0 where either run has no answer.
+
+        A failed control is no excuse here: it is just how a worse model shows.
+        """
         share = self.answered.share
         earlier_share = earlier.answered.share
-        if share is None or earlier_share is None or self.is_models_fault:
+        if share is None or earlier_share is None:
             return 0
         return share - earlier_share
 
@@ -110,11 +133,14 @@ class Cell:
         return {
             "scenario": self.scenario.name,
             "strategy": self.policy.strategy,
+            "policy_index": self.trial.policy,
             "input_tokens": self.trial.input_tokens,
             "in_context": self.trial.in_context,
             "answered": self.answered.share,
             "dropped_at_turn": self.trial.dropped_at,
-            "control_failed": self.is_models_fault,
+            "missing": [spellings[0] for spellings in self.missing],
+            "control_failed": self.control_failed,
+            "warnings": self.doubts,
             "cost_per_message_usd": None if cost is None else float(cost),
             "answers": [
                 {
@@ -132,6 +158,7 @@ class Column:
     """One policy's cells, and their totals."""
 
     policy: Policy
+    label: str  # Tells it from the run's other columns.
     cells: list[Cell]
 
     @property
@@ -150,7 +177,14 @@ class Column:
 
     @property
     def answered(self) -> Rate:
-        return _pooled([cell for cell in self.cells if not cell.is_untested])
+        """The right answers where there was something to remember."""
+        return _pooled([cell for cell in self.planted if cell.scenario.expect])
+
+    @property
+    def admitted(self) -> Rate:
+        """The answers that owned up to not knowing, where the thing asked for was never said."""
+        never_said = [cell for cell in self.cells if not cell.scenario.expect]
+        return _pooled([cell for cell in never_said if not cell.is_untested])
 
     @property
     def input_tokens(self) -> float:
@@ -192,7 +226,8 @@ class Column:
         groups = defaultdict(list)
         for cell in self.planted:
             start = (cell.scenario.distance - 1) // width * width
-            groups[start + width // 2].append(cell)
+            if cell.scenario.expect:
+                groups[start + width // 2].append(cell)
         rates = {middle: _pooled(groups[middle]) for middle in sorted(groups)}
         return {middle: rate for middle, rate in rates.items() if rate.of}
 
@@ -202,6 +237,7 @@ class Column:
             "policy": self.policy.as_dict(),
             "in_context": self.in_context.share,
             "answered": self.answered.share,
+            "admitted": self.admitted.share,
             "token_share": self.token_share,
             "cost_per_message_usd": None if cost is None else float(cost),
             "median_latency_ms": self.latency_ms,
@@ -219,10 +255,13 @@ class Results:
     def __init__(self, run: RecallRun) -> None:
         self.run = run
         self.cells: dict[tuple[int, int], Cell] = {}
-        self.columns = [Column(policy, cells=[]) for policy in run.policies]
+        self.columns = [
+            Column(policy, label, cells=[])
+            for policy, label in zip(run.policies, labels_of(run.policies), strict=True)
+        ]
         for trial in run.trials.defer("prompt", "summary"):
             column = self.columns[trial.policy]
-            cell = Cell(run.scenarios[trial.scenario], column.policy, trial)
+            cell = Cell(run.scenarios[trial.scenario], column.policy, trial, column.label)
             self.cells[trial.scenario, trial.policy] = cell
             column.cells.append(cell)
         for (scenario, policy), cell in self.cells.items():
@@ -255,27 +294,39 @@ class Results:
     def models_faults(self) -> int:
         return sum(1 for cell in self.columns[0].cells if cell.is_models_fault)
 
+    @property
+    def doubted(self) -> list[Cell]:
+        """The control's cells whose scenario may hold a slip."""
+        return [cell for cell in self.columns[0].cells if cell.doubts]
+
+    @property
+    def asks_the_unsaid(self) -> bool:
+        """Whether a model is asked for something that it was never told."""
+        return bool(self.run.model) and any(not each.expect for each in self.run.scenarios)
+
     def compare_with(self, other: "Results") -> None:
         """Links each cell to the other run's cell for the same scenario and a like policy."""
         for column in self.columns:
             earlier_cells = {cell.scenario.name: cell for cell in other._cells_like(column.policy)}
             for cell in column.cells:
                 earlier = earlier_cells.get(cell.scenario.name)
-                is_same = earlier and earlier.scenario.as_dict() == cell.scenario.as_dict()
-                cell.earlier = earlier if is_same else None
+                if earlier is None or earlier.is_untested or cell.is_untested:
+                    continue
+                if earlier.scenario.as_dict() == cell.scenario.as_dict():
+                    cell.earlier = earlier
 
     def _cells_like(self, policy: Policy) -> list[Cell]:
         """Returns the cells of the same policy, or else of the first with the same strategy."""
         alike = [column for column in self.columns if column.policy.strategy == policy.strategy]
         for column in alike:
-            if column.policy == policy:
+            if effect_of(column.policy) == effect_of(policy):
                 return column.cells
         return alike[0].cells if alike else []
 
 
 def _pooled(cells: Sequence[Cell]) -> Rate:
     """Adds up the cells' answers, without those that the model fails even with full history."""
-    rates = [cell.answered for cell in cells if not cell.is_models_fault]
+    rates = [cell.answered for cell in cells if not cell.control_failed]
     return Rate(passed=sum(rate.passed for rate in rates), of=sum(rate.of for rate in rates))
 
 

@@ -21,6 +21,7 @@ from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.jobs import Lease
 from ctxdash.services.own_calls import THINKING_TOKENS
 from ctxdash.services.projects import locked
+from ctxdash.services.recall.columns import effect_of, without_cache
 from ctxdash.services.recall.replies import ReplyCaller, ReplyKey
 from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.services.spending import CostEstimate, requeue
@@ -40,9 +41,9 @@ def new_run(
     project: Project, scenarios: Sequence[Scenario], policies: Sequence[Policy], **fields: Any
 ) -> RecallRun:
     """Returns an unsaved run. Full history is always there, as the control."""
-    trimming = [policy for policy in policies if policy.spec.trims]
+    trimming = [without_cache(policy) for policy in policies if policy.spec.trims]
     # Policies that would trim alike are tried once.
-    by_effect = {(str(policy), tuple(policy.pin_patterns)): policy for policy in trimming}
+    by_effect = {effect_of(policy): policy for policy in trimming}
     return RecallRun(
         project=project,
         scenario_definitions=[scenario.as_dict() for scenario in scenarios],

@@ -68,3 +68,8 @@ def save_scenarios(project: Project, scenarios: Iterable[Scenario]) -> None:
     for scenario in scenarios:
         definition = {"definition": scenario.as_dict()}
         project.scenarios.update_or_create(name=scenario.name, defaults=definition)
+
+
+def warnings_about(scenarios: Iterable[Scenario]) -> list[str]:
+    """Lists what may be a slip in any of the scenarios, each after its scenario's name."""
+    return [f"{scenario.name}: {doubt}" for scenario in scenarios for doubt in scenario.doubts()]

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from ctxdash.services import jobs
 from ctxdash.services.recall import runs
+from ctxdash.services.recall.results import Results
 from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.store.models import Call, RecallRun, Reply, Upstream
 from ctxdash.trim import Policy
@@ -184,7 +185,10 @@ def test_a_bad_scenario_is_named_and_nothing_runs(recall, line, cause):
 
 def test_a_scenario_as_people_type_it(recall):
     typed = scenario(language="English", turns="20", expect=7731, forbid=None)
-    assert recall("--strategies", "window", scenarios=[typed]) == recall("--strategies", "window")
+    tidy = scenario(expect=["7731"])
+    assert recall("--strategies", "window", scenarios=[typed]) == recall(
+        "--strategies", "window", scenarios=[tidy]
+    )
 
 
 def test_a_thought_that_is_cut_off_is_no_answer(recall, provider):
@@ -268,3 +272,27 @@ def test_the_timeout_is_a_setting(recall, provider, settings):
     answer = recall(*ASKING, "--repeats", "1")["full"]["answers"][0]
     given_up.set()
     assert answer["fault"] == "no answer in 0.2 seconds (CTXDASH_MODEL_TIMEOUT)"
+
+
+def test_what_was_never_said_is_counted_apart_from_what_was_remembered(recall, provider):
+    unsaid = scenario(name="unsaid", plant="", expect=[])
+    provider.answer = lambda request: (
+        "ACC-7731" if "ACC-7731" in str(request) else "You never told me."
+    )
+    recall(*ASKING, scenarios=[scenario(), unsaid])
+    window = Results(RecallRun.objects.get()).columns[1]
+    assert (window.answered, window.admitted) == ((0, 3), (3, 3))
+    recall(*ASKING, "--min-pass", "1", scenarios=[unsaid])
+    provider.script = ["No idea."] * 3 + ["It is Patel."] * 3
+    with pytest.raises(CommandError, match="admitted 0/3"):
+        recall(*ASKING, "--min-pass", "1", scenarios=[unsaid])
+
+
+def test_the_cache_setting_makes_no_column_and_sends_no_mark(project, provider):
+    policies = [Policy("window", cache=each) for each in ("auto", "off", "1h")]
+    policies.append(Policy("full", cache="auto"))
+    run = runs.new_run(project, suite_of(project)[:1], policies, model="claude-sonnet-4-5")
+    runs.run_recall(runs.start_run(run).pk)
+    assert run.policies == [Policy("full"), Policy("window")]
+    assert len(provider.requests) == 6
+    assert "cache" not in json.dumps(provider.requests)
