@@ -22,7 +22,7 @@ document.addEventListener("htmx:oobAfterSwap", () =>
 function byDistance(policies, measure, mode) {
   const dashes = ["solid", "dash", "dot", "dashdot"];
   const traces = policies.map(({ name, strategy, [measure]: rates }, index) => {
-    const [tint, symbol] = STRATEGY_MARKERS[strategy];
+    const [tint, symbol] = STRATEGY_MARKERS[strategy] ?? ["tools", "diamond"];
     const sameStrategy = policies.filter((policy) => policy.strategy === strategy);
     // Lines often lie on each other at 100%, so each is thinner than the one beneath.
     const width = 1.5 + (5 * (policies.length - 1 - index)) / policies.length;

@@ -256,3 +256,12 @@ def test_the_form_offers_each_strategy_once_whatever_its_cache(project, admin_cl
     form = admin_client.get("/recall/new/?strategy=layered&cache=1h").context["form"]
     offered = [offer.policy for offer in form.offered.values()]
     assert sorted(map(str, offered)) == sorted(str(Policy(s)) for s in STRATEGIES if s != "full")
+
+
+def test_a_fact_lost_on_tune_brings_the_tried_policy(record, admin_client):
+    Project.objects.update(keep_text=True)
+    record(support_chat(turns=7))
+    policy = "strategy=window&max_turns=2"
+    headers = {"HX-Request": "true", "HX-Target": "trial"}
+    page = make_it_a_scenario(admin_client, f"/tune/?period=all&{policy}", headers=headers)
+    assert page.context["form"].data["policies"] == [policy]

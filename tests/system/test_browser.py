@@ -116,8 +116,12 @@ def test_a_recall_run_from_its_estimate_to_a_cell(page, provider):
     page.get_by_role("button", name="Start").click()
 
     expect(page.get_by_role("status")).to_contain_text("4 of 16 steps")
+    expect(page.locator(".matrix td a")).to_have_count(4)
     may_answer.set()
     expect(page.locator("h1")).to_contain_text("1 of 1")
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.locator(".matrix td a").last.scroll_into_view_if_needed()
+    expect(page.get_by_role("rowheader", name="corrected-booking")).to_be_in_viewport(ratio=0.9)
     expect(page.locator("[data-chart=inContext] .scatterlayer .trace")).to_have_count(4)
     page.get_by_role("link", name="lost at turn 18").click()
     expect(page.locator("h1")).to_have_text("window dropped the fact at turn 18.")

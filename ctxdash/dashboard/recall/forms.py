@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from ctxdash.dashboard.tune.controls import policy_fields, read_policy
+from ctxdash.dashboard.tune.controls import policy_fields
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.services.recall import runs
 from ctxdash.services.recall.columns import without_cache
@@ -99,7 +100,8 @@ class RunForm(forms.Form):
         active = self.project.active.policy
         scenarios = [scenario for scenario in self.suite if scenario.name in given["scenarios"]]
         policies = [
-            read_policy(dict(parse_qsl(key)), active) or active for key in given["policies"]
+            replace(self.offered[key].policy, pin_patterns=active.pin_patterns)
+            for key in given["policies"]
         ]
         return runs.new_run(
             self.project,

@@ -133,7 +133,8 @@ def progress(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(RecallRun, pk=pk)
     if not run.is_unfinished:
         return HttpResponseClientRefresh()
-    context = _progress_context(run) | {"against_key": request.GET.get("against", "")}
+    context = _progress_context(run)
+    context["against_key"] = request.GET.get("against", "")
     if request.GET.get("shown") != str(context["progress"].done):
         context |= _results_context(request, run) | {"is_update": True}
     return render(request, "recall/progress.html", context)
