@@ -28,6 +28,8 @@ _POLICY_HELP = {
     "max_messages": "cap on a request's messages",
     "summary_max_tokens": "cap on the summary's tokens",
     "pin_max_tokens": "cap on the pinned facts' tokens",
+    "keep_steps": "latest steps that agent leaves word for word",
+    "working_set_steps": "steps for which agent keeps the code that was read",
     "top_k": "older turns that selective sends",
     "max_age_minutes": "age at which selective drops a turn",
 }

@@ -22,6 +22,7 @@ from ctxdash.services.live.calls import MAX_MODEL_NAME, ConversationRef, LiveCal
 from ctxdash.services.live.key_config import KeyConfig, config_of_key
 from ctxdash.services.live.request import LiveRequest
 from ctxdash.services.upstreams import NoUpstream, endpoint_of
+from ctxdash.trim import strategies
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -92,10 +93,13 @@ def admit(request: HttpRequest, protocol: Protocol) -> Admitted:
     except NoUpstream as error:
         raise Refusal(404, "no_upstream", str(error)) from None
     call = _new_call(request, live_request, config)
-    if call.project.active.cache != "off" and upstream.can_be_sent_cache_fields:
-        model = live_request.model[:MAX_MODEL_NAME]
-        if not lately_refused(endpoint, model):
-            call.cache_rules = config.cache_book.rules(model)
+    model = live_request.model[:MAX_MODEL_NAME]
+    active = call.project.active
+    adds_cache_fields = active.cache != "off" and upstream.can_be_sent_cache_fields
+    if adds_cache_fields and not lately_refused(endpoint, model):
+        call.cache_rules = config.cache_book.rules(model)
+    if strategies.BY_NAME[active.strategy].times_its_cuts:
+        call.cache_prices = config.cache_prices(model)
     _trim(call)
     usage_fields = protocol.usage_fields(body) if upstream.asks_for_usage else {}
     return Admitted(call, endpoint, protocol, request.body, body, usage_fields)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -89,6 +89,14 @@ class Message:
         calls = [f"{name}({arguments})" for name, arguments in self.tool_calls]
         attachments = [f"[{attachment['type']}]" for attachment in self.attachments]
         return "\n".join([*self.texts, *calls, *attachments])
+
+    @property
+    def lines(self) -> list[str]:
+        """The lines of its texts, and then those of the strings in its tool calls' arguments."""
+        texts = list(self.texts)
+        for _name, arguments in self.tool_calls:
+            texts += _strings_in(_canonical_arguments(arguments))
+        return [line for text in texts for line in text.splitlines()]
 
     @property
     def is_summary(self) -> bool:
@@ -267,3 +275,11 @@ def _canonical_arguments(arguments: str) -> object:
         return parse_json(arguments or "{}")
     except ValueError:
         return arguments
+
+
+def _strings_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in(item)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 from ctxdash.facts import NO_FACTS
 from ctxdash.prompts import ranges
@@ -11,6 +12,8 @@ from ctxdash.replay.prepared_call import PreparedCall
 from ctxdash.replay.rebuilding import rebuild_changed_calls
 from ctxdash.replay.reused_facts import FactPositions, fact_positions, reused_facts
 from ctxdash.replay.stored import StoredCall, StoredMessage
+from ctxdash.trim.agent.pieces import Pieces
+from ctxdash.trim.agent.timing import CachePrices
 from ctxdash.trim.caching.habits import Unchanged, checkpoints
 from ctxdash.trim.outline import Outline, never_later_than_the_next
 from ctxdash.trim.plan import Request
@@ -33,6 +36,7 @@ class PreparedConversation:
         self.messages = messages
         self.has_text = has_text
         self.has_vectors = has_text and all(m.vector for m in messages if m.kind != Kind.SYSTEM)
+        self.has_pieces = all(message.pieces is not None for message in messages)
         self.is_agent = _is_agent(messages, calls)
         self.is_dated = all(call.time is not None for call in calls)
         self.limits = {call.limit for call in calls}
@@ -75,6 +79,7 @@ class PreparedConversation:
             request = Request.of(outline, length, call.tool_tokens)
             request.turn_times = turn_times
             request.task_finished = call.task_finished
+            request.cache_prices = CachePrices.of(call.tariff, call.cache_rules)
             requests.append((request, facts))
         return requests[::-1]
 
@@ -82,7 +87,11 @@ class PreparedConversation:
         def vectors_of(positions: list[int]) -> list[Vector] | None:
             return [messages[at].vector or () for at in positions] if self.has_vectors else None
 
-        return Outline(messages, lambda at: messages[at].facts, vectors_of)
+        @cache
+        def pieces_at(at: int) -> Pieces:
+            return Pieces.load(messages[at].pieces or {})
+
+        return Outline(messages, lambda at: messages[at].facts, vectors_of, pieces_at)
 
     def _call_followed(self, call: StoredCall, request: Request) -> int | None:
         """Finds the call before, unless calls interleave and the one that it answers shares more."""

@@ -1,7 +1,7 @@
 """Plays a conversation's calls through the planner and prices each plan."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from ctxdash.providers.usage import Usage
@@ -12,7 +12,7 @@ from ctxdash.replay.caching.prompt import Prompt
 from ctxdash.replay.conversation import PreparedConversation
 from ctxdash.replay.prepared_call import PreparedCall
 from ctxdash.replay.reused_facts import ReusedFact, lost_facts
-from ctxdash.trim.caching.placing import adds_marks
+from ctxdash.trim.caching.placing import adds_marks, may_be_long_lived
 from ctxdash.trim.extractive import allowance
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
@@ -59,13 +59,15 @@ def dollars(amount: float) -> Decimal:
 
 
 def can_replay(conversation: PreparedConversation, policy: Policy) -> bool:
+    if policy.spec.needs_pieces and not conversation.has_pieces:
+        return False
     return conversation.has_text or not policy.spec.needs_text
 
 
 def replay(
     conversation: PreparedConversation, policy: Policy, *, model_writes_summaries: bool = False
 ) -> list[ReplayedCall]:
-    """Plans and prices each call. A conversation that lacks text which the policy needs is left as sent."""
+    """Plans and prices each call. A conversation that lacks what the policy needs is left as sent."""
     if not can_replay(conversation, policy):
         policy = _FULL
     caps = {limit: caps_of(policy, limit) for limit in conversation.limits}
@@ -76,7 +78,10 @@ def replay(
         earlier = None if call.follows is None else results[call.follows].plan
         state = earlier.state if earlier else _NEW_STATE
         summarizer.outline = call.request.outline
-        plan = make_plan(call.request, policy, caps[call.stored.limit], state, summarizer.fold)
+        request = call.request
+        if policy.spec.times_its_cuts and _cache_has_expired(conversation, call, policy):
+            request = replace(request, cache_has_expired=True)
+        plan = make_plan(request, policy, caps[call.stored.limit], state, summarizer.fold)
         is_cut = plan.cuts or plan.cleared or (earlier and (earlier.cuts or earlier.cleared))
         if is_cut or adds_marks(policy, call.stored.cache_rules):
             result = pricer.priced(call, plan, earlier)
@@ -87,6 +92,14 @@ def replay(
             result = ReplayedCall(call, plan, usage.input_tokens, usage.cache_read_tokens)
         results.append(result)
     return results
+
+
+def _cache_has_expired(
+    conversation: PreparedConversation, call: PreparedCall, policy: Policy
+) -> bool:
+    marks = conversation.cache.likeliest.logged[call.number - 1].marks
+    may_be_long = may_be_long_lived(policy, marks)
+    return call.request.cache_prices.has_expired(call.gap, may_be_long=may_be_long)
 
 
 class _SummaryEstimator:

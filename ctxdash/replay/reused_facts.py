@@ -52,7 +52,7 @@ def lost_facts(reused: list[ReusedFact], plan: Plan) -> list[ReusedFact]:
         intact_from = max(intact_from, plan.cleared[-1] + 1)
     if not reused or reused[0].latest >= intact_from:
         return []
-    pinned = plan.notes.pins.keys if plan.notes else ()
+    pinned = plan.pins.keys
     return [
         fact
         for fact in reused
@@ -61,6 +61,21 @@ def lost_facts(reused: list[ReusedFact], plan: Plan) -> list[ReusedFact]:
 
 
 def _is_sent(fact: ReusedFact, plan: Plan) -> bool:
-    if len(plan.cuts) == 1 and not plan.cleared:  # The usual case, answered without a search.
-        return fact.positions[0] < plan.cuts[0].start
-    return any(plan.fate(at) is None for at in fact.positions if at <= fact.latest)
+    cuts = plan.cuts
+    if len(cuts) == 1 and not plan.cleared and not cuts[0].stand_in:  # The usual case.
+        return fact.positions[0] < cuts[0].start
+    return any(
+        plan.fate(at) is None or _is_quoted(fact.key, at, plan)
+        for at in reversed(fact.positions)
+        if at <= fact.latest
+    )
+
+
+def _is_quoted(key: str, position: int, plan: Plan) -> bool:
+    """Tells whether an excerpt of a dropped message spells the fact out."""
+    return any(
+        key in piece.facts
+        for excerpt in plan.excerpts_of(position)
+        for piece in plan.request.outline.pieces_at(position).pieces
+        if excerpt.first <= piece.first < excerpt.stop
+    )

@@ -1,9 +1,9 @@
 """What a replay is given: a conversation's messages and calls, as they were stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ctxdash.facts import NO_FACTS, Facts
 from ctxdash.prompts.cache_marks import CacheMarks
@@ -26,6 +26,9 @@ class StoredMessage(NamedTuple):
     chunks: Sequence[int] = ()  # The tokens of each retrieved chunk.
     text: str = ""
     vector: Vector | None = None
+    pieces: Mapping[str, Any] | None = (
+        None  # As Pieces.dump wrote them. None if they weren't noted.
+    )
 
 
 class ToolSize(NamedTuple):

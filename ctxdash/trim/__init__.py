@@ -1,6 +1,16 @@
 """Trims a chat history by a policy. Importable without Django."""
 
+from ctxdash.trim.agent.fetching import FETCH_STEP_TOOL, FETCH_STEP_TOOL_ANTHROPIC, fetch_step
 from ctxdash.trim.apply import Result, trim
 from ctxdash.trim.policy import STRATEGIES, Policy, PolicyError
 
-__all__ = ["STRATEGIES", "Policy", "PolicyError", "Result", "trim"]
+__all__ = [
+    "FETCH_STEP_TOOL",
+    "FETCH_STEP_TOOL_ANTHROPIC",
+    "STRATEGIES",
+    "Policy",
+    "PolicyError",
+    "Result",
+    "fetch_step",
+    "trim",
+]

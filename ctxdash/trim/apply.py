@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.prompts.tool_schemas import count_tools
 from ctxdash.providers.cache_rules import CacheRules, find_cache_rules
 from ctxdash.providers.catalog import find_listing
+from ctxdash.trim.agent.timing import USUAL_PRICES, CachePrices
 from ctxdash.trim.caching.marking import CacheMarker, Marked
 from ctxdash.trim.history import History
 from ctxdash.trim.outline import Outline
@@ -61,12 +62,15 @@ def trim(
     current turn begins a new task. `correction` is the provider's tokens for each of ours.
 
     The policy's `cache` needs `model`, for its cache's rules, and goes by `now` for pauses.
+    `agent` times its cuts by the same two.
     `system` is Anthropic's top-level system prompt. `request` shows the request's other
     fields, such as a top-level `cache_control`. The result's `request` has those to change.
     """
-    if model and not input_limit and policy.reads("budget_pct"):
-        listing = find_listing(model)
-        input_limit = listing.input_limit if listing else None
+    listing = find_listing(model) if model and policy.reads("budget_pct") else None
+    if listing and not input_limit:
+        input_limit = listing.input_limit
+    cache_rules = find_cache_rules(model) if model else None
+    tariff = listing.tariff(datetime.now(UTC)) if listing and policy.spec.times_its_cuts else None
     if system:
         messages = [{"role": "system", "content": system}, *messages]
     trimmer = Trimmer(
@@ -78,7 +82,8 @@ def trim(
         limit=InputLimit(input_limit, correction),
         task_finished=task_finished,
         now=now,
-        cache_rules=find_cache_rules(model) if model else None,
+        cache_rules=cache_rules,
+        cache_prices=CachePrices.of(tariff, cache_rules),
         request_fields=request,
     )
     result = trimmer.result(summarize)
@@ -109,6 +114,7 @@ class Trimmer:
         task_finished: bool = False,
         now: datetime | None = None,
         cache_rules: CacheRules | None = None,
+        cache_prices: CachePrices = USUAL_PRICES,
         request_fields: Mapping[str, Any] | None = None,
     ) -> None:
         self.history = history
@@ -117,9 +123,11 @@ class Trimmer:
         self._caps = caps_of(policy, limit)
         self._saved = SavedState(state, policy, history.parsed)
 
-        outline = Outline(history.parsed, history.facts_at, partial(self._saved.vectors, embed))
+        vectors_of = partial(self._saved.vectors, embed)
+        outline = Outline(history.parsed, history.facts_at, vectors_of, history.pieces_at)
         self.request = Request.of(outline, len(history.parsed), count_tools(tools))
         self.request.task_finished = task_finished
+        self.request.cache_prices = cache_prices
         if policy.reads("max_age_minutes") and policy.max_age_minutes is not None:
             self.request.turn_times = self._saved.turn_times(history.raw, now)
 
@@ -157,6 +165,8 @@ class Trimmer:
     def result(self, summarize: Summarize | None = None, *, defer: bool = False) -> Result:
         """Plans the request and applies the plan. With `defer`, a fold only sets `wanted_turns`."""
         fold = self._defer if defer else Summarizer(self.history, self.policy, summarize).fold
+        if self.policy.spec.times_its_cuts:
+            self.request.cache_has_expired = self.marker.has_expired(self.request.cache_prices)
         self._plan = make_plan(self.request, self.policy, self._caps, self.state, fold)
         self.state = self._plan.state
         return self._applied(self.marker.mark)
@@ -169,9 +179,11 @@ class Trimmer:
         plan = self._plan
         request = self.request
         strategy = self.policy.spec
-        sent = messages_to_send(self.history.raw, plan)
+        sent = messages_to_send(self.history, plan)
         marked = mark(plan, sent)
         self.adds_marks = marked.adds_marks
+        if strategy.times_its_cuts:
+            self.marker.note_time()
         self._saved.cache = self.marker.memory
 
         reasons = [*reasons_for(plan), *marked.reasons, *self._saved.notices]

@@ -2,7 +2,7 @@
 
 from itertools import zip_longest
 
-from ctxdash.trim.plan import HEADING_TOKENS, Notes, Plan
+from ctxdash.trim.plan import HEADING_TOKENS, Cut, Notes, Plan
 
 
 def common_tokens(plan: Plan, earlier: Plan, stop: int) -> int:
@@ -30,6 +30,8 @@ def tokens_sent_before(plan: Plan, stop: int) -> int:
     for cut in plan.cuts:
         if cut.start < stop:
             tokens -= outline.history_tokens(cut.start, min(cut.stop, stop))
+            if cut.stand_in:
+                tokens += cut.stand_in.tokens
     if plan.cleared and plan.cleared[0] < stop:
         cleared_stop = min(stop, plan.cleared[-1] + 1)
         tokens -= outline.clearable_before[cleared_stop] - outline.clearable_before[plan.cleared[0]]
@@ -39,12 +41,16 @@ def tokens_sent_before(plan: Plan, stop: int) -> int:
 def _first_difference_in_cuts(plan: Plan, earlier: Plan, stop: int) -> int:
     """Finds where the first cut or cleared result that they don't share begins, up to `stop`."""
     for cut, other in zip_longest(plan.cuts, earlier.cuts):
-        if not cut or not other or cut.stop != other.stop or cut.start != other.start:
+        if not cut or not other or not _is_the_same(cut, other):
             stop = min(stop, (cut or other).start, (other or cut).start)
             break
     if plan.cleared != earlier.cleared:
         stop = min(stop, *set(plan.cleared) ^ set(earlier.cleared))
     return stop
+
+
+def _is_the_same(cut: Cut, other: Cut) -> bool:
+    return cut.start == other.start and cut.stop == other.stop and cut.stand_in == other.stand_in
 
 
 def _common_pins(notes: Notes, earlier: Notes) -> int:

@@ -1,12 +1,13 @@
 """Messages as the caller gave them, beside what we read from them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from ctxdash.facts import FactReader, Facts
 from ctxdash.prompts.messages import Message, read_messages
+from ctxdash.trim.agent.pieces import Pieces, read_pieces
 from ctxdash.trim.outline import history_digests
 
 
@@ -15,6 +16,7 @@ class History:
     raw: list[Any]
     parsed: list[Message]
     facts_at: Callable[[int], Facts]
+    _pieces: dict[int, Pieces] = field(default_factory=dict, init=False)
 
     @classmethod
     def read(cls, messages: Sequence[Any], pin_patterns: Iterable[str] = ()) -> "History":
@@ -25,6 +27,11 @@ class History:
     @cached_property
     def digests(self) -> list[str]:
         return history_digests(self.parsed)
+
+    def pieces_at(self, at: int) -> Pieces:
+        if at not in self._pieces:
+            self._pieces[at] = read_pieces(self.parsed[at], self.facts_at(at))
+        return self._pieces[at]
 
     def parsed_as(self, sent: Iterable[Any]) -> list[Message]:
         """Parses a trimmed copy of this history, reading only the messages that are new."""

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from ctxdash.facts import Facts
 from ctxdash.prompts.messages import MESSAGE_OVERHEAD, Kind
+from ctxdash.trim.agent.pieces import NO_PIECES, Pieces
 from ctxdash.trim.relevance import Index, Vector
 
 CLEARED_RESULT = "[Result cleared to save space]"
@@ -42,10 +43,12 @@ class Outline:
         messages: Iterable[Outlined],
         facts_at: Callable[[int], Facts],
         vectors_of: Callable[[list[int]], list[Vector] | None] = lambda positions: None,
+        pieces_at: Callable[[int], Pieces] = lambda position: NO_PIECES,
     ) -> None:
         self.messages = list(messages)
         self.facts_at = facts_at
         self.vectors_of = vectors_of
+        self.pieces_at = pieces_at
         kinds = [message.kind for message in self.messages]
         sizes = [message.tokens for message in self.messages]
         is_history = [kind != Kind.SYSTEM for kind in kinds]
@@ -80,6 +83,10 @@ class Outline:
         """
         return bisect_left(self.history_count_before, history_count)
 
+    def position_of(self, history_number: int) -> int:
+        """Finds the position of a history message, numbered from 0."""
+        return self.position_after(history_number + 1) - 1
+
     def turn_start(self, turn: int) -> int:
         """Gives the position at which a turn starts. The first takes in any greeting before it."""
         return self.turn_starts[turn] if turn > 0 else self.history_start
@@ -87,6 +94,14 @@ class Outline:
     def turn_at(self, position: int) -> int:
         """Gives the turn that holds a position, from 0; -1 before the first user message."""
         return bisect_left(self.turn_starts, position + 1) - 1
+
+    def steps_before(self, position: int) -> int:
+        return bisect_left(self.step_starts, position)
+
+    def step_start(self, position: int) -> int:
+        """Gives the position of the last assistant message up to this one; -1 if there is none."""
+        count = self.steps_before(position + 1)
+        return self.step_starts[count - 1] if count else -1
 
     def steps_between(self, start: int, stop: int) -> list[int]:
         return between(self.step_starts, start, stop)

@@ -1,6 +1,6 @@
 """Pins the facts of messages that will no longer be sent."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ctxdash.prompts.messages import Kind
 from ctxdash.trim.outline import Outline
@@ -11,16 +11,22 @@ _AFTER_EVICTION = 0.75
 
 
 def pin_facts_of(
-    pins: Pins, outline: Outline, positions: Iterable[int], task: int, cap: int | None
+    pins: Pins,
+    outline: Outline,
+    positions: Iterable[int],
+    task: int,
+    cap: int | None,
+    quoted: Collection[str] = (),
 ) -> Pins:
     """Adds the facts of the messages at `positions` to `pins`, within `cap` tokens.
 
-    The message at `task` is sent word for word, so its facts need no pins.
+    The message at `task` is sent word for word, so its facts need no pins. Nor do those whose
+    keys are `quoted`.
     """
     dropped = (
         (outline.turn_at(at), outline.facts_at(at))
         for at in positions
         if at != task and outline.messages[at].kind != Kind.SYSTEM
     )
-    pins = pins.add(dropped, elsewhere=outline.facts_at(task).kinds)
+    pins = pins.add(dropped, elsewhere=[*outline.facts_at(task).kinds, *quoted])
     return pins if cap is None or pins.tokens <= cap else pins.within(int(cap * _AFTER_EVICTION))

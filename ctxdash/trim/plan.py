@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.messages import MESSAGE_OVERHEAD, REQUEST_OVERHEAD, Kind
+from ctxdash.trim.agent.stand_in import Excerpt, StandIn
+from ctxdash.trim.agent.timing import USUAL_PRICES, CachePrices
 from ctxdash.trim.outline import Outline, between
 from ctxdash.trim.pins import Pins
 from ctxdash.trim.state import State, Summary
@@ -25,6 +27,7 @@ class Reason(StrEnum):
     MAX_INPUT_TOKENS = gettext_noop("past the MAX_INPUT_TOKENS cap")
     MAX_MESSAGES = gettext_noop("past the MAX_MESSAGES cap")
     STEPS = gettext_noop("old steps of a long turn, whose facts are pinned")
+    WORKING_SET = gettext_noop("old steps, of which only the working set and pinned facts stay")
     CLEARED = gettext_noop("an old bulky tool result, whose facts are pinned")
 
 
@@ -35,6 +38,7 @@ class Cut:
     start: int
     stop: int
     reason: Reason
+    stand_in: StandIn | None = None  # Sent in their place.
 
 
 class Notes(NamedTuple):
@@ -62,6 +66,8 @@ class Request:
     tool_tokens: int = 0
     turn_times: Sequence[float] = ()  # When each turn began, in seconds.
     task_finished: bool = False
+    cache_prices: CachePrices = USUAL_PRICES
+    cache_has_expired: bool = False
 
     @classmethod
     def of(cls, outline: Outline, end: int, tool_tokens: int = 0) -> "Request":
@@ -115,6 +121,13 @@ class Plan:
     def is_trimmed(self) -> bool:
         return bool(self.cuts or self.cleared or self.notes)
 
+    @property
+    def pins(self) -> Pins:
+        """Those that are sent."""
+        if self.notes:
+            return self.notes.pins
+        return self.state.pins if self.cuts and self.cuts[-1].stand_in else Pins()
+
     def drop(self, start: int, stop: int, reason: Reason) -> None:
         outline = self.request.outline
         count = outline.history_count_before[stop] - outline.history_count_before[start]
@@ -124,6 +137,16 @@ class Plan:
                 outline.history_tokens_before[stop] - outline.history_tokens_before[start]
             )
             self.message_count -= count
+
+    def replace(self, stand_in: StandIn, reason: Reason) -> None:
+        """Drops the messages that a stand-in is for, and sends it in their place."""
+        outline = self.request.outline
+        self.drop(
+            outline.position_of(stand_in.start), outline.position_after(stand_in.stop), reason
+        )
+        self.cuts[-1].stand_in = stand_in
+        self.tokens += stand_in.tokens
+        self.message_count += stand_in.message_count
 
     def drop_around(self, task: int, start: int, stop: int, reason: Reason) -> None:
         """Drops a stretch, except for the message at `task`."""
@@ -161,3 +184,17 @@ class Plan:
                 is_system = self.request.outline.messages[position].kind == Kind.SYSTEM
                 return None if is_system else cut.reason
         return Reason.CLEARED if position in self.cleared else None
+
+    def sends_line(self, position: int, line: int) -> bool:
+        """Tells whether one of a message's `lines` is sent, in the message or in an excerpt."""
+        if self.fate(position) is None:
+            return True
+        return any(each.first <= line < each.stop for each in self.excerpts_of(position))
+
+    def excerpts_of(self, position: int) -> list[Excerpt]:
+        """Lists what a stand-in quotes of a dropped message."""
+        number = self.request.outline.history_count_before[position]
+        for cut in self.cuts:
+            if cut.stand_in and cut.start <= position < cut.stop:
+                return [each for each in cut.stand_in.excerpts if each.message == number]
+        return []

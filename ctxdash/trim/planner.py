@@ -56,7 +56,8 @@ def make_plan(request: Request, policy: Policy, caps: Caps, state: State, fold: 
 def _up_to(request: Request, end: int) -> Request:
     """Gives the request as it was before the message at position `end`."""
     sizes = request.outline.tokens_before
-    return replace(request, end=end, tokens=request.tokens - sizes[request.end] + sizes[end])
+    tokens = request.tokens - sizes[request.end] + sizes[end]
+    return replace(request, end=end, tokens=tokens, cache_has_expired=False)
 
 
 def _extend(plan: Plan, request: Request, caps: Caps) -> None:

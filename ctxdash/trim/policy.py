@@ -24,6 +24,8 @@ _RANGES = {
     "summary_max_tokens": (1, LARGEST),
     "pin_max_tokens": (1, LARGEST),
     "top_k": (0, LARGEST),
+    "keep_steps": (1, LARGEST),
+    "working_set_steps": (1, LARGEST),
     "max_age_minutes": (1, LARGEST),
 }
 

@@ -23,3 +23,5 @@ class PolicyValues:
     pin_max_tokens: int | None = None
     pin_patterns: Sequence[str] = ()  # Regular expressions for more facts to pin.
     cache: str = "off"  # One of CACHE_SETTINGS, under any strategy.
+    keep_steps: int = 4
+    working_set_steps: int = 32

@@ -6,14 +6,21 @@ from typing import Any
 
 from ctxdash.prompts.blocks import is_signed_block
 from ctxdash.prompts.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING
+from ctxdash.trim.agent.wording import stand_in_messages
+from ctxdash.trim.history import History
 from ctxdash.trim.outline import CLEARED_RESULT, between
 from ctxdash.trim.plan import Notes, Plan, Reason
 
 
-def messages_to_send(messages: list[Any], plan: Plan) -> list[Any]:
+def messages_to_send(history: History, plan: Plan) -> list[Any]:
     unsigned = set(invalid_signatures(plan))
+    stand_ins = {cut.start: cut.stand_in for cut in plan.cuts if cut.stand_in}
     sent = []
-    for at, message in enumerate(messages):
+    for at, message in enumerate(history.raw):
+        if at in stand_ins:
+            sent += stand_in_messages(
+                stand_ins[at], plan.request.outline, history.parsed, plan.pins
+            )
         if plan.notes and at == plan.notes.at:
             sent += _notes_messages(plan.notes)
         fate = plan.fate(at)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ctxdash.lib.i18n import gettext_noop
+from ctxdash.trim.agent.stand_in import StandIn
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Line, Pins
 
@@ -34,6 +35,9 @@ class State(NamedTuple):
     digest: str = ""  # ...being this.
     failures: int = 0
     failed_at_turn: int = 0
+    # These two are `agent`'s, and are saved only once it has cut.
+    stand_ins: tuple[StandIn, ...] = ()
+    cut_step: int = 0  # The steps that there were at its last cut.
 
     def holds_for(self, outline: Outline, end: int) -> bool:
         """Tells whether a request still opens with the history that this state was made from."""
@@ -60,14 +64,20 @@ class State(NamedTuple):
             "lines": [[int(line.rank), *line[1:]] for line in self.pins.lines],
             "retracted": [list(pair) for pair in self.pins.retracted],
         }
-        return self._asdict() | {"summary": self.summary._asdict(), "pins": pins}
+        dumped = self._asdict() | {"summary": self.summary._asdict(), "pins": pins}
+        dumped["stand_ins"] = [stand_in.dump() for stand_in in self.stand_ins]
+        if not self.stand_ins:
+            del dumped["stand_ins"], dumped["cut_step"]
+        return dumped
 
     @classmethod
     def load(cls, saved: Mapping[str, Any]) -> "State":
         lines = [Line(*line) for line in saved["pins"]["lines"]]
         pins = Pins.of(lines, [(key, text) for key, text in saved["pins"]["retracted"]])
-        state = cls(*(saved[name] for name in cls._fields))
-        return state._replace(summary=Summary(**saved["summary"]), pins=pins)
+        fields = {"stand_ins": (), "cut_step": 0, **saved}
+        state = cls(*(fields[name] for name in cls._fields))
+        stand_ins = tuple(map(StandIn.load, fields["stand_ins"]))
+        return state._replace(summary=Summary(**saved["summary"]), pins=pins, stand_ins=stand_ins)
 
 
 class SummaryFailed(Exception):

@@ -13,6 +13,7 @@ from ctxdash.prompts.messages import read_messages
 from ctxdash.providers.usage import Usage
 from ctxdash.replay import PreparedConversation, StoredCall, StoredMessage, replay
 from ctxdash.trim import STRATEGIES, Policy, trim
+from ctxdash.trim.agent.pieces import read_pieces
 from tests.builders import assistant, calls_tool, result, sized, system, user
 
 seeded = settings(derandomize=True, max_examples=250, deadline=None, database=None)
@@ -56,6 +57,8 @@ def policies(draw):
         max_messages=draw(st.none() | st.integers(1, 20)),
         summary_max_tokens=draw(st.integers(5, 12)),
         top_k=draw(st.none() | st.integers(0, 3)),
+        keep_steps=draw(st.integers(1, 4)),
+        working_set_steps=draw(st.sampled_from([1, 32, 5000])),
         pin_max_tokens=draw(st.none() | st.integers(1, 200)),
     )
 
@@ -85,7 +88,7 @@ def test_every_result_is_a_request_that_providers_accept(history, policy, summar
         assert "user user" not in " ".join(roles)
         assert "assistant assistant" not in " ".join(roles)
         assert (
-            policy.strategy not in ("selective", "layered")
+            policy.strategy not in ("selective", "layered", "agent")
             or next(m for m in request if m["role"] == "user") in trimmed.messages
         )
         assert trimmed.messages[-1] is request[-1]
@@ -130,7 +133,12 @@ def test_replay_plans_what_the_library_sends(history, policy):
     facts_at, hashed = FactReader(parsed), lambda key: md5(key.encode()).hexdigest()
     stored = [
         StoredMessage(
-            m.kind, m.tokens, m.fingerprint, Facts.load(facts_at(at).dump(hashed)), text=m.text
+            m.kind,
+            m.tokens,
+            m.fingerprint,
+            Facts.load(facts_at(at).dump(hashed)),
+            text=m.text,
+            pieces=read_pieces(m, facts_at(at)).dump(hashed),
         )
         for at, m in enumerate(parsed)
     ]
@@ -155,4 +163,11 @@ def test_replay_plans_what_the_library_sends(history, policy):
         assert outcome.plan.message_count == len(trimmed.messages)
         # A corrected value is taken to grow by its placeholder, though it may not.
         corrected = str(trimmed.messages).count("[corrected]")
-        assert 0 <= outcome.input_tokens - trimmed.tokens_after <= 5 * corrected
+        # A stand-in's headings are taken at their longest, and its parts are counted apart.
+        headings = sum(
+            4 + 2 * len(cut.stand_in.listed) + 5 * len(cut.stand_in.excerpts)
+            for cut in outcome.plan.cuts
+            if cut.stand_in
+        )
+        error = outcome.input_tokens - trimmed.tokens_after
+        assert -headings / 2 <= error <= 5 * corrected + headings

@@ -35,6 +35,13 @@ class PolicyAdmin(admin.ModelAdmin):
             },
         ),
         (
+            _("Agents"),
+            {
+                "fields": ["keep_steps", "working_set_steps"],
+                "description": _("agent reads these and budget %. It cuts when a cut pays."),
+            },
+        ),
+        (
             _("Caps"),
             {
                 "fields": ["max_input_tokens", "max_messages", "summary_max_tokens"],
@@ -46,7 +53,7 @@ class PolicyAdmin(admin.ModelAdmin):
             {
                 "fields": ["patterns", "pin_max_tokens", "top_k", "max_age_minutes"],
                 "description": _(
-                    "selective and layered pin facts; only selective reads the last two."
+                    "selective, layered and agent pin facts; only selective reads the last two."
                 ),
             },
         ),

@@ -17,6 +17,7 @@ from ctxdash.services.ingest.turns import Placed, make_room_for_earlier_turns, n
 from ctxdash.store import bulk
 from ctxdash.store.models import Message, Project
 from ctxdash.store.prefetch import Prefetched
+from ctxdash.trim.agent.pieces import read_pieces
 
 _REASK_REACH = 50  # User messages.
 
@@ -55,6 +56,7 @@ def place_messages(
             is_signed=message.is_signed,
             facts=facts_at(at).dump(project.fact_digest),
             chunks=place.chunks or None,
+            pieces=read_pieces(message, facts_at(at)).dump(project.fact_digest),
             words=words.get(place.position),
             **(_kept_columns(project, entry.messages, at) if project.keep_text else {}),
         )

@@ -31,6 +31,7 @@ from ctxdash.services.live.summary_scheduling import schedule_summary
 from ctxdash.services.live.trimming import LiveTrim, StoredConversation
 from ctxdash.services.projects import locked
 from ctxdash.store.models import Conversation, Project, SummaryJob
+from ctxdash.trim.agent.timing import USUAL_PRICES, CachePrices
 from ctxdash.trim.history import History
 
 MAX_MODEL_NAME = 200  # Characters.
@@ -64,7 +65,8 @@ class LiveCall:
     skips_trimming: bool = False
     task_finished: bool = False
     limit: InputLimit = UNKNOWN_LIMIT
-    cache_rules: CacheRules | None = None
+    cache_rules: CacheRules | None = None  # Only where the policy may add cache fields.
+    cache_prices: CachePrices = USUAL_PRICES
 
     def __post_init__(self) -> None:
         self.id = f"gw-{uuid.uuid4().hex}"
@@ -188,6 +190,7 @@ class LiveCall:
             task_finished=self.task_finished,
             limit=self.limit,
             cache_rules=self.cache_rules,
+            cache_prices=self.cache_prices,
         )
 
     def _trim_in_shadow(self) -> LiveTrim | None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from django.db import Error, connection
+from django.utils import timezone
 
 from ctxdash.prompts.input_limit import InputLimit
 from ctxdash.services.costs.cache_book import CacheBook
@@ -12,6 +13,7 @@ from ctxdash.services.projects import key_digest, project_of_key
 from ctxdash.services.upstreams import Upstreams
 from ctxdash.store.config_version import config_version_of_key
 from ctxdash.store.models import Project
+from ctxdash.trim.agent.timing import CachePrices
 
 
 class KeyConfig(NamedTuple):
@@ -25,6 +27,10 @@ class KeyConfig(NamedTuple):
 
     def input_limit(self, model: str) -> InputLimit:
         return InputLimit(self.price_book.input_limit(model), self.corrections.get(model, 1))
+
+    def cache_prices(self, model: str) -> CachePrices:
+        tariff = self.price_book.quote(model, "", timezone.now()).tariff
+        return CachePrices.of(tariff, self.cache_book.rules(model))
 
 
 _by_key_digest: dict[str, KeyConfig] = {}

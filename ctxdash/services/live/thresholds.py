@@ -23,7 +23,7 @@ RELEASE_FIELDS = (
 )
 # Every other field of Policy goes at the end of one of these two lists; a test checks that.
 # Those that bear on what is cut are in the text only while they differ from their default.
-LATER_CUTTING_FIELDS: tuple[str, ...] = ()
+LATER_CUTTING_FIELDS: tuple[str, ...] = ("keep_steps", "working_set_steps")
 LATER_IGNORED_FIELDS: tuple[str, ...] = ("cache",)
 
 

@@ -18,6 +18,7 @@ from ctxdash.services.live.thresholds import thresholds_digest
 from ctxdash.store.models import Conversation, Project, SummaryJob, SummaryVersion, TrimState
 from ctxdash.store.saved_state import saved_state
 from ctxdash.trim import Result
+from ctxdash.trim.agent.timing import USUAL_PRICES, CachePrices
 from ctxdash.trim.apply import Trimmer
 from ctxdash.trim.caching.marking import KEY_FIELD
 from ctxdash.trim.history import History
@@ -69,6 +70,7 @@ class LiveTrim:
     task_finished: bool = False
     limit: InputLimit = UNKNOWN_LIMIT
     cache_rules: CacheRules | None = None
+    cache_prices: CachePrices = USUAL_PRICES
 
     def __post_init__(self) -> None:
         self.policy = self.project.active.policy
@@ -89,6 +91,7 @@ class LiveTrim:
             task_finished=self.task_finished,
             now=self.started_at,
             cache_rules=self.cache_rules if self.is_applied else None,
+            cache_prices=self.cache_prices,
             request_fields=self.request.fields,
         )
         self._opened_cache_memory = self.trimmer.marker.memory = self._open_cache_memory()
@@ -158,7 +161,8 @@ class LiveTrim:
         return _Envelope(self.thresholds, self.summary_number, state)
 
     def _open_cache_memory(self) -> dict[str, Any]:
-        if self.policy.cache == "off" or not self.stored.cache_memory:
+        is_needed = self.policy.cache != "off" or self.policy.spec.times_its_cuts
+        if not is_needed or not self.stored.cache_memory:
             return {}
         return unseal(self.project, _CACHE_MEMORY, bytes(self.stored.cache_memory)) or {}
 

@@ -130,7 +130,7 @@ def _tool_sizes(toolset: int | None) -> list[ToolSize]:
 
 
 def _messages(conversation: Conversation, with_text: bool) -> list[StoredMessage]:
-    columns = ["kind", "tokens", "digest", "facts", "is_signed", "tool_names", "chunks"]
+    columns = ["kind", "tokens", "digest", "facts", "is_signed", "tool_names", "chunks", "pieces"]
     if with_text:
         columns += ["text", "embedding", "embedding_model"]
     messages = []
@@ -143,6 +143,7 @@ def _messages(conversation: Conversation, with_text: bool) -> list[StoredMessage
             is_signed=row.is_signed,
             tool_names=row.tool_names,
             chunks=row.chunks or (),
+            pieces=row.pieces,
         )
         if with_text:
             is_embedded = row.embedding and row.embedding_model == configured_model()

@@ -108,6 +108,7 @@ class Message(models.Model):
     is_signed = models.BooleanField(default=False)
     facts = models.JSONField(default=dict)  # Kinds, sizes and keyed hashes: see Facts.dump.
     chunks = models.JSONField(null=True)  # The tokens of each retrieved chunk.
+    pieces = models.JSONField(null=True)  # See Pieces.dump. Null if stored before they were noted.
     words = models.BinaryField(null=True)  # Of a user's message: see savings.reasks.
     embedding = models.BinaryField(null=True)
     embedding_model = models.TextField(blank=True)

@@ -53,6 +53,22 @@ class PolicySettings(models.Model):
             "prompt and tools. 60 to 80 is usual."
         ),
     )
+    keep_steps = models.PositiveIntegerField(
+        "KEEP_STEPS",
+        default=Policy.keep_steps,
+        help_text=_(
+            "The latest steps, which a cut leaves word for word. A step is an assistant message "
+            "with its results."
+        ),
+    )
+    working_set_steps = models.PositiveIntegerField(
+        "WORKING_SET_STEPS",
+        default=Policy.working_set_steps,
+        help_text=_(
+            "About how many steps the code that the agent read stays in the prompt. Its own code, "
+            "and files that it goes on naming, stay longer; listings and logs go sooner."
+        ),
+    )
     max_input_tokens = models.PositiveIntegerField(
         "MAX_INPUT_TOKENS",
         null=True,

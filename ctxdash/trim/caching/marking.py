@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ctxdash.prompts.cache_marks import CacheMarks, read_marks
+from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.tool_schemas import read_tools
 from ctxdash.providers.cache_rules import CacheRules
+from ctxdash.trim.agent.timing import CachePrices
 from ctxdash.trim.caching.habits import Habits, Unchanged, checkpoints
 from ctxdash.trim.caching.moving import is_dropped, moved_marks, same_place
-from ctxdash.trim.caching.placing import adds_marks, choose_marks
+from ctxdash.trim.caching.placing import adds_marks, choose_marks, may_be_long_lived
 from ctxdash.trim.caching.writing import marked_fields, marked_messages
 from ctxdash.trim.history import History
 from ctxdash.trim.plan import Plan, Request
@@ -64,6 +66,20 @@ class CacheMarker:
             return Marked(sent, {}, [])
         app = read_marks(self.history.raw, self.request)
         return self._written(plan, sent, app, moved_marks(plan, app))
+
+    def has_expired(self, prices: CachePrices) -> bool:
+        """Tells whether the cache has surely forgotten the conversation's last call."""
+        if "time" not in self.memory:
+            return False
+        app = read_marks(self.history.raw, self.request)
+        may_be_long = may_be_long_lived(self.policy, app)
+        return prices.has_expired(self.now - self.memory["time"], may_be_long=may_be_long)
+
+    def note_time(self) -> None:
+        """Remembers when this call was made, unless it is a side call, such as for a title."""
+        is_side_call = all(message.kind != Kind.ASSISTANT for message in self.history.parsed)
+        if not is_side_call:
+            self.memory = self.memory | {"time": self.now}
 
     def _written(self, plan: Plan, sent: list[Any], app: CacheMarks, chosen: CacheMarks) -> Marked:
         own = moved_marks(plan, app)

@@ -16,6 +16,10 @@ def adds_marks(policy: Policy, rules: CacheRules | None) -> bool:
     return policy.cache != "off" and rules is not None and rules.can_be_marked
 
 
+def may_be_long_lived(policy: Policy, app: CacheMarks) -> bool:
+    return policy.cache in ("auto", "1h") or app.has_a_long_one
+
+
 def choose_marks(
     plan: Plan,
     policy: Policy,

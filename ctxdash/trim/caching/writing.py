@@ -63,6 +63,9 @@ def _index_in_sent(plan: Plan, mark: Mark) -> int:
     index = sum(1 for at in range(mark.at + 1) if not is_dropped(plan, at)) - 1
     if plan.notes and (mark.on_notes or plan.notes.at <= mark.at):
         index += plan.notes.message_count
+    for cut in plan.cuts:
+        if cut.stand_in and cut.start <= mark.at:
+            index += cut.stand_in.message_count
     return index
 
 

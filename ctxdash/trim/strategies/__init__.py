@@ -1,6 +1,6 @@
 """The strategies, a module each. To add one, write its module and list its record here."""
 
-from ctxdash.trim.strategies import budget, full, layered, selective, summary, window
+from ctxdash.trim.strategies import agent, budget, full, layered, selective, summary, window
 from ctxdash.trim.strategies.strategy import Strategy
 
 BY_NAME: dict[str, Strategy] = {
@@ -12,5 +12,6 @@ BY_NAME: dict[str, Strategy] = {
         budget.STRATEGY,
         selective.STRATEGY,
         layered.STRATEGY,
+        agent.STRATEGY,
     )
 }

@@ -26,6 +26,8 @@ class Strategy:
     grows_between_cuts: bool = False  # Its cut stays put for many turns, so a cache can work.
     pins_facts: bool = False
     needs_text: bool = False  # It ranks turns against the question, by words and embeddings.
+    needs_pieces: bool = False  # It keeps parts of messages, which a replay needs noted.
+    times_its_cuts: bool = False  # By the cache's prices, and by whether it has expired.
     needs_input_limit: bool = False  # Without the model's limit, only the caps are left.
     adopt_summary: SummaryAdopter | None = None  # If a fold changes more than the summary.
 

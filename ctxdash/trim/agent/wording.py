@@ -1,0 +1,65 @@
+"""A stand-in's words, and their size."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from ctxdash.prompts.messages import MESSAGE_OVERHEAD, Kind, Message
+from ctxdash.trim.agent.pieces import label_of, lines_to_show, listing_number
+from ctxdash.trim.agent.stand_in import Excerpt, StandIn
+from ctxdash.trim.outline import Outline
+from ctxdash.trim.pins import Pins
+
+_HOW_TO_GET_IT_BACK = (
+    "[Old steps are removed to save space, leaving only excerpts. "
+    "Run a tool again to see its whole output.]\n"
+)
+_PINS_HEADING = "[Facts from the removed steps]\n"
+_GO_ON = "[Go on]"
+
+# The most that each takes, with numbers of up to three digits. A test checks them.
+HEADING_TOKENS = MESSAGE_OVERHEAD + 8
+LAST_HEADING_TOKENS = 24
+PINS_HEADING_TOKENS = 7
+GO_ON_TOKENS = MESSAGE_OVERHEAD + 4
+STEP_TOKENS = 4  # Before its label.
+EXCERPT_TOKENS = 7  # Before its lines.
+
+
+def stand_in_messages(
+    stand_in: StandIn, outline: Outline, parsed: Sequence[Message], pins: Pins
+) -> list[dict[str, str]]:
+    text = "".join(_lines(stand_in, outline, parsed))
+    if stand_in.is_last and pins.lines:
+        text += _PINS_HEADING + pins.text
+    messages = [{"role": "assistant", "content": text.rstrip()}]
+    if stand_in.message_count == 2:
+        messages.append({"role": "user", "content": _GO_ON})
+    return messages
+
+
+def _lines(stand_in: StandIn, outline: Outline, parsed: Sequence[Message]) -> Iterator[str]:
+    first = outline.steps_before(outline.position_of(stand_in.start)) + 1
+    last = outline.steps_before(outline.position_after(stand_in.stop))
+    yield f"[Steps {first}-{last} removed]\n" if first < last else f"[Step {last} removed]\n"
+    if stand_in.is_last:
+        yield _HOW_TO_GET_IT_BACK
+
+    excerpts_by_step = defaultdict(list)
+    for excerpt in stand_in.excerpts:
+        excerpts_by_step[outline.step_start(outline.position_of(excerpt.message))].append(excerpt)
+    listed = set(map(outline.position_of, stand_in.listed))
+    for step in sorted(listed | excerpts_by_step.keys()):
+        if step in listed:
+            yield f"Step {outline.steps_before(step + 1)}: {label_of(parsed[step])}\n"
+        for excerpt in excerpts_by_step[step]:
+            yield _quoted(excerpt, parsed[outline.position_of(excerpt.message)])
+
+
+def _quoted(excerpt: Excerpt, message: Message) -> str:
+    lines = lines_to_show(message)[excerpt.first : excerpt.stop]
+    heading = "[written]"
+    if message.kind != Kind.ASSISTANT:
+        numbers = map(listing_number, message.lines[excerpt.first : excerpt.first + 1])
+        number = next(numbers, "")
+        heading = f"[output, line {number}]" if number else "[output]"
+    return "".join(f"{line}\n" for line in (heading, *lines))
