@@ -20,6 +20,8 @@ from ctxdash.store.models import Project, RecallRun, Sweep
 from ctxdash.trim import STRATEGIES, Policy
 from ctxdash.tune.recommendation import Recommendation
 
+_ALWAYS_TICKED = "layered"  # The strategy that keeps most, to set beside the others.
+
 
 class Offer(NamedTuple):
     """A policy that can be ticked."""
@@ -66,7 +68,7 @@ class RunForm(forms.Form):
         ticked = [
             key
             for key, offer in self.offered.items()
-            if offer.remark or offer.policy.strategy == Policy.strategy
+            if offer.remark or offer.policy.strategy == _ALWAYS_TICKED
         ]
         if is_from_a_loss and brought and brought.spec.trims:
             ticked = [_key(brought)]
