@@ -265,3 +265,15 @@ def test_a_fact_lost_on_tune_brings_the_tried_policy(record, admin_client):
     headers = {"HX-Request": "true", "HX-Target": "trial"}
     page = make_it_a_scenario(admin_client, f"/tune/?period=all&{policy}", headers=headers)
     assert page.context["form"].data["policies"] == [policy]
+
+
+def test_the_active_agent_policy_is_run_with_its_own_thresholds(project, admin_client):
+    agent = Policy("agent", keep_steps=3, working_set_steps=6)
+    activate(project, agent, 100, "test")
+    active_key = next(iter(admin_client.get("/recall/new/").context["form"].offered))
+    plan = PLAN | {"policies": active_key}
+    signature = admin_client.post("/recall/new/", plan).context["form"].signature
+    page = admin_client.post("/recall/new/", plan | {"start": signature}, follow=True)
+    run = page.context["run"]
+    assert run.policies[1] == agent
+    assert "Under agent, the fact is still" in words(admin_client.get(f"/recall/{run.pk}/0/1/"))
