@@ -23,6 +23,7 @@ _OWN_COMMANDS = (
     "replay",
     "tune",
     "recall",
+    "rehearse",
     "delete",
     "worker",
 )

@@ -54,6 +54,10 @@ class Comparison:
     def trimmed(self) -> float:
         return (self.agrees(Pair.TRIMMED_AND_FIRST) + self.agrees(Pair.TRIMMED_AND_SECOND)) / 2
 
+    @property
+    def trimmed_differs_in(self) -> list[Aspect]:
+        return [aspect for aspect in self.differing if self.only(aspect).trimmed < 1]
+
     def agrees(self, pair: Pair) -> bool:
         return not any(pair in pairs for pairs in self.differing.values())
 

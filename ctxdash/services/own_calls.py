@@ -1,4 +1,4 @@
-"""Calls that ctxdash itself makes, for a summary or a recall test, and their rows in the log."""
+"""Calls that ctxdash itself makes, for a summary or a test, and their rows in the log."""
 
 import uuid
 from dataclasses import dataclass
@@ -29,6 +29,7 @@ class OwnCall:
     text: str = ""
     failure: CallFailed | None = None
     was_cut_short: bool = False
+    was_answered: bool = False  # Even if with no text, as when it only calls tools.
 
     def log(self, conversation: Conversation, purpose: str) -> Call:
         """Stores the call. Do it in one transaction with whatever else is kept of the reply."""
@@ -52,9 +53,13 @@ def make_call(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> O
     if not PriceBook().quote(call.model, call.provider, timezone.now()).tariff:
         call.model = request["model"]  # A spending cap can't count a call without a price.
     text = _reply_text(call)
-    if not text:
-        return OwnCall(entry, failure=CallFailed("the model gave no text"))
-    return OwnCall(entry, text, was_cut_short=_was_cut_short(body))
+    return OwnCall(
+        entry,
+        text,
+        failure=None if text else CallFailed("the model gave no text"),
+        was_cut_short=_was_cut_short(body),
+        was_answered=call.status == Status.OK,
+    )
 
 
 def _failed_call(record: dict[str, Any], failure: CallFailed) -> OwnCall:

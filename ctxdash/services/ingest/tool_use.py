@@ -65,8 +65,11 @@ def keep_schemas(project: Project, tools: Tools) -> None:
         return
     lacking = project.toolsets.filter(digest=project.digest(tools.fingerprint), schemas=None)
     if lacking.exists():
-        schemas = _redacted(list(tools.schemas), project.private_patterns, name="", depth=0)
-        lacking.update(schemas=storable_json(schemas))
+        lacking.update(schemas=redacted_schemas(tools.schemas, project.private_patterns))
+
+
+def redacted_schemas(schemas: Sequence[Any], patterns: Sequence[str]) -> list[dict[str, Any]]:
+    return storable_json(_redacted(schemas, patterns, name="", depth=0))
 
 
 def _redacted(value: Any, patterns: Sequence[str], name: str, depth: int) -> Any:

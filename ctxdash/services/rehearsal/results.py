@@ -85,6 +85,12 @@ class Results:
         return len(self.answered) - len(self.compared)
 
     @property
+    def unjudged(self) -> int:
+        if not self.rehearsal.judge_model:
+            return 0
+        return sum(Aspect.JUDGE not in each.comparison.differing for each in self.answered)
+
+    @property
     def erased(self) -> int:
         return self.rehearsal.sampled - len(self.calls)
 
