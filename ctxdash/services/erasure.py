@@ -118,7 +118,7 @@ def remove_scenarios(conversations: Iterable[int]) -> None:
 def remove_schemas(project: Project, in_use: QuerySet[Call]) -> int:
     """Removes the text of the tool schemas that none of these calls sent, and counts them."""
     used = in_use.exclude(toolset=None).order_by().values("toolset")
-    return project.toolsets.exclude(schemas=None).exclude(pk__in=used).update(schemas=None)
+    return project.toolsets.filter(schemas__isnull=False).exclude(pk__in=used).update(schemas=None)
 
 
 def scrub(*, at_any_size: bool = False) -> None:

@@ -110,7 +110,7 @@ def fill_in_text(project: Project, conversation_id: int, entry: Entry, digests: 
     unpruned = Message.objects.filter(
         conversation=conversation_id, conversation__text_pruned_until=None
     )
-    lacks_parts = Q(tool_parts=None) & (Q(kind=Kind.TOOL) | ~Q(tool_names=""))
+    lacks_parts = Q(tool_parts__isnull=True) & (Q(kind=Kind.TOOL) | ~Q(tool_names=""))
     blank = unpruned.filter(Q(text=None) | lacks_parts).only("digest", "text")
     rows = [row for row in blank if row.digest in places]
     for row in rows:

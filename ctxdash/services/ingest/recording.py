@@ -10,6 +10,7 @@ from ctxdash.formats import Entry
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.prompts import ranges
 from ctxdash.prompts.breakdown import Breakdown, breakdown_of, breakdowns
+from ctxdash.prompts.tool_schemas import NO_TOOLS
 from ctxdash.services.costs.calibration import Calibrator
 from ctxdash.services.costs.conversation_totals import refresh_totals
 from ctxdash.services.costs.costing import cost_new_calls
@@ -82,7 +83,8 @@ class Recorder:
         """Charges a conversation for a call that isn't part of it. Its messages aren't kept."""
         [logged] = entry.calls
         sizes = breakdown_of(entry.messages[: logged.sent], entry.tools.tokens)
-        call = self._builder.build(logged, entry, sizes, timezone.now())
+        without_tools = replace(entry, tools=NO_TOOLS)  # Their schemas are text too.
+        call = self._builder.build(logged, without_tools, sizes, timezone.now())
         call.key = self.project.call_key(logged.identity)
         call.conversation = conversation
         call.purpose = purpose

@@ -63,7 +63,9 @@ def keep_schemas(project: Project, tools: Tools) -> None:
     """Adds the redacted schemas to these tools' row, if it lacks them."""
     if not tools.schemas:
         return
-    lacking = project.toolsets.filter(digest=project.digest(tools.fingerprint), schemas=None)
+    lacking = project.toolsets.filter(
+        digest=project.digest(tools.fingerprint), schemas__isnull=True
+    )
     if lacking.exists():
         lacking.update(schemas=redacted_schemas(tools.schemas, project.private_patterns))
 

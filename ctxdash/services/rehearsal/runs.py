@@ -130,7 +130,7 @@ def carry_on(lease: Lease[Rehearsal], on_progress: Callable[[], object] = lambda
     """Rehearses the calls in the order drawn, so that one that stops early is still spread out."""
     rehearsal = lease.job
     asker = Asker(lease)
-    for pk in list(rehearsal.calls.filter(comparison=None).values_list("pk", flat=True)):
+    for pk in list(rehearsal.calls.filter(comparison__isnull=True).values_list("pk", flat=True)):
         with suppress(TextGone, RehearsedCall.DoesNotExist):
             _trim_its_conversation(lease, rehearsal.calls.get(pk=pk))
             rehearsed = rehearsal.calls.get(pk=pk)

@@ -56,7 +56,7 @@ class Command(base.Command):
             lease = _start(project, options)
         else:
             lease = _resume(project, options)
-        steps = lease.job.calls.filter(comparison=None).count()
+        steps = lease.job.calls.filter(comparison__isnull=True).count()
         reached_cap = spending.carry_out_under_cap(lease, runs.carry_on, steps)
 
         results = Results(Rehearsal.objects.get(pk=lease.job.pk))
