@@ -9,6 +9,8 @@ from ctxdash.dashboard.conversations import detail, erasure, listing, live
 from ctxdash.dashboard.overview import views as overview
 from ctxdash.dashboard.recall import actions as recall_actions
 from ctxdash.dashboard.recall import views as recall
+from ctxdash.dashboard.rehearsal import actions as rehearsal_actions
+from ctxdash.dashboard.rehearsal import views as rehearsal
 from ctxdash.dashboard.savings import views as savings
 from ctxdash.dashboard.tune import views as tune
 
@@ -43,6 +45,14 @@ urlpatterns = [
     path("recall/<int:pk>/cancel/", recall_actions.cancel, name="recall_cancel"),
     path("recall/<int:pk>/resume/", recall_actions.resume, name="recall_resume"),
     path("recall/<int:pk>/<int:scenario>/<int:policy>/", recall.cell_page, name="recall_cell"),
+    path("rehearsals/", rehearsal.latest, name="rehearsals"),
+    path("rehearsals/new/", rehearsal_actions.new, name="rehearsal_new"),
+    path("rehearsals/<int:pk>/", rehearsal.page, name="rehearsal"),
+    path("rehearsals/<int:pk>/progress/", rehearsal.progress, name="rehearsal_progress"),
+    path("rehearsals/<int:pk>/cancel/", rehearsal_actions.cancel, name="rehearsal_cancel"),
+    path("rehearsals/<int:pk>/resume/", rehearsal_actions.resume, name="rehearsal_resume"),
+    path("rehearsals/calls/<int:pk>/dropped/", rehearsal.dropped, name="rehearsal_dropped"),
+    path("rehearsals/calls/<int:pk>/mark/", rehearsal_actions.mark, name="rehearsal_mark"),
     path("findings/", findings.page, name="findings"),
     path("findings/found/", findings.found, name="findings_found"),
     path("models/", models_page.page, name="models"),

@@ -13,6 +13,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
 from ctxdash.dashboard.access import is_our_page
+from ctxdash.dashboard.rehearsal.activation import show_latest_rehearsal
 from ctxdash.services.policies import activate, roll_back
 from ctxdash.store.models import PolicyVersion, ProjectPolicy
 
@@ -77,7 +78,8 @@ class PolicyAdmin(admin.ModelAdmin):
         return False
 
     def save_model(self, request: HttpRequest, obj: ProjectPolicy, form: Any, change: bool) -> None:
-        activate(obj.project, obj.policy, obj.rollout_pct, request.user.get_username())
+        active = activate(obj.project, obj.policy, obj.rollout_pct, request.user.get_username())
+        show_latest_rehearsal(request, active)
 
     def response_change(self, request: HttpRequest, obj: ProjectPolicy) -> HttpResponse:
         """Goes back to the chart that the person came from."""
@@ -107,4 +109,5 @@ class PolicyAdmin(admin.ModelAdmin):
                 version.number, active.version
             ),
         )
+        show_latest_rehearsal(request, active)
         return redirect("admin:store_projectpolicy_change", active.pk)

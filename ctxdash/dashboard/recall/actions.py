@@ -3,7 +3,6 @@
 from typing import Any
 from urllib.parse import urlencode
 
-from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required, permission_required
 from django.http import HttpRequest, HttpResponse
@@ -13,7 +12,8 @@ from django.views.decorators.cache import never_cache
 
 from ctxdash.dashboard.access import action, is_fragment
 from ctxdash.dashboard.filters import named_project, read_filters
-from ctxdash.dashboard.recall.forms import RunForm, cap_field
+from ctxdash.dashboard.recall.forms import RunForm
+from ctxdash.dashboard.spending import posted_cap
 from ctxdash.dashboard.tune.controls import policy_fields, tried_policy
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.services import jobs
@@ -87,11 +87,7 @@ def cancel(request: HttpRequest, pk: int) -> HttpResponse:
 @action(_MAY_RUN)
 def resume(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(RecallRun, pk=pk)
-    try:
-        cap = cap_field().clean(request.POST.get("cap", run.cap_usd or 0))
-    except forms.ValidationError as error:
-        messages.error(request, _("The spending cap: {0}", error.messages[0]))
-    else:
+    if (cap := posted_cap(request, run)) is not None:
         runs.resume_run(run, cap)
         send(run)
     return redirect(run)

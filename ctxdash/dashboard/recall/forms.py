@@ -1,6 +1,5 @@
 """The form that says what a new run is to test."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,13 +8,13 @@ from urllib.parse import urlencode
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
+from ctxdash.dashboard.spending import PaidJobForm
 from ctxdash.dashboard.tune.controls import policy_fields
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.services.recall import runs
 from ctxdash.services.recall.columns import without_cache
 from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.services.spending import DEFAULT_CAP
-from ctxdash.services.upstreams import NoUpstream, Upstreams
 from ctxdash.store.models import Project, RecallRun, Sweep
 from ctxdash.trim import STRATEGIES, Policy
 from ctxdash.tune.recommendation import Recommendation
@@ -30,23 +29,14 @@ class Offer(NamedTuple):
     remark: str = ""  # Where it comes from; empty for a strategy's defaults.
 
 
-def cap_field() -> forms.DecimalField:
-    return forms.DecimalField(
-        label=_("Spending cap, $"),
-        min_value=0,
-        max_digits=12,
-        decimal_places=6,
-        initial=DEFAULT_CAP,
-    )
+class RunForm(PaidJobForm):
+    model_fields = ("model", "summary_model")
 
-
-class RunForm(forms.Form):
     scenarios = forms.MultipleChoiceField(error_messages={"required": _("Choose a scenario.")})
     policies = forms.MultipleChoiceField(required=False)
     model = forms.CharField(required=False, max_length=200)
     summary_model = forms.CharField(required=False, max_length=200)
     repeats = forms.IntegerField(min_value=1, max_value=runs.MOST_REPEATS)
-    cap = cap_field()
 
     def __init__(
         self, project: Project, brought: Policy | None, data: Any, *, lost_in: str = ""
@@ -61,10 +51,7 @@ class RunForm(forms.Form):
         names = [scenario.name for scenario in self.suite]
         is_from_a_loss = lost_in in names
         remark = gettext_noop("lost the fact") if is_from_a_loss else gettext_noop("from Tune")
-        self.offered: dict[str, Offer] = {}  # By the policy as a query string.
-        for policy, its_remark in _offers(project, brought, remark):
-            if policy.spec.trims:
-                self.offered.setdefault(_key(policy), Offer(without_cache(policy), its_remark))
+        self.offered = offered_policies(project, brought, remark)
         ticked = [
             key
             for key, offer in self.offered.items()
@@ -81,20 +68,6 @@ class RunForm(forms.Form):
         super().__init__(data or defaults)
         for name, keys in (("scenarios", names), ("policies", self.offered)):
             self.fields[name].choices = [(key, key) for key in keys]  # type: ignore[attr-defined]
-
-    def clean(self) -> None:
-        for name in ("model", "summary_model"):
-            try:
-                if model := self.cleaned_data.get(name):
-                    Upstreams(self.project).endpoint(model)
-            except NoUpstream as error:
-                self.add_error(name, str(error))
-
-    @property
-    def signature(self) -> str:
-        """Hashes all that the estimate depends on, so that a run starts only as estimated."""
-        priced = {name: value for name, value in self.cleaned_data.items() if name != "cap"}
-        return hashlib.blake2b(repr(priced).encode(), digest_size=8).hexdigest()
 
     def planned_run(self, author: str) -> RecallRun:
         """Returns the run that the form describes, not yet saved."""
@@ -115,6 +88,15 @@ class RunForm(forms.Form):
             repeats=given["repeats"],
             cap_usd=given["cap"],
         )
+
+
+def offered_policies(project: Project, brought: Policy | None, remark: str) -> dict[str, Offer]:
+    """Lists the trimming policies to choose from, by the policy as a query string."""
+    offered: dict[str, Offer] = {}
+    for policy, its_remark in _offers(project, brought, remark):
+        if policy.spec.trims:
+            offered.setdefault(_key(policy), Offer(without_cache(policy), its_remark))
+    return offered
 
 
 def _key(policy: Policy) -> str:

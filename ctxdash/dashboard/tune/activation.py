@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from ctxdash.lib.i18n import _
+from ctxdash.rehearsal.agreement import Verdict
 from ctxdash.services.recall.checks import compare_with_active
+from ctxdash.services.rehearsal.latest import latest_rehearsal
 from ctxdash.store.models import Project
 from ctxdash.trim import Policy
 from ctxdash.trim.policy_values import CAP_FIELDS
@@ -25,6 +27,8 @@ def warnings_for(project: Project, policy: Policy, *, is_filtered: bool) -> Iter
             suite.active.kept,
             lost,
         )
+    if (rehearsed := latest_rehearsal(project, policy)) and rehearsed.verdict == Verdict.WORSE:
+        yield _("Its latest rehearsal found its answers worse than those with full history.")
     for name in CAP_FIELDS:
         active_cap = _cap(project.active.policy, name)
         if active_cap and not _cap(policy, name):

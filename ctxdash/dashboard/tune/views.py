@@ -12,6 +12,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from ctxdash.dashboard.access import action, private_page
 from ctxdash.dashboard.filters import Filters, read_filters
+from ctxdash.dashboard.rehearsal.activation import show_latest_rehearsal
 from ctxdash.dashboard.tune import controls, sweep_view
 from ctxdash.dashboard.tune.activation import warnings_for
 from ctxdash.dashboard.tune.scope import scope_of
@@ -169,4 +170,5 @@ def activate(request: HttpRequest, filters: Filters) -> HttpResponse | None:
         request,
         _("{0} is now active for all traffic, as version {1}.", policy.brief, active.version),
     )
+    show_latest_rehearsal(request, active)
     return None

@@ -6,6 +6,8 @@ from typing import Any
 from ctxdash.cli import base
 from ctxdash.services.policies import activate
 from ctxdash.services.projects import ensure_project
+from ctxdash.services.rehearsal import wording
+from ctxdash.services.rehearsal.latest import latest_rehearsal
 from ctxdash.trim import Policy
 
 
@@ -24,6 +26,8 @@ class Command(base.Command):
         project = ensure_project(options["project"])
         active = activate(project, policy, options["rollout"], author="command line")
         base.notice(f"Version {active.version} of {project} is active, {active.rollout}: {policy}")
+        if results := latest_rehearsal(project, policy):
+            base.notice(f"{results.rehearsal}: {wording.summary(results)}")
 
 
 def _rollout(text: str) -> int | None:
