@@ -48,11 +48,12 @@ def disagreement_of(call: RehearsedCall, kept: KeptConversation) -> Disagreement
     history = kept.messages(call.ranges)
     rows = {row.question: row for row in call.answers.all()}
     answers = {str(each): Answer(rows[each].text, rows[each].tool_calls) for each in Prompt}
-    comparison = Comparison.load(call.comparison)
-    sent = {item for item in call.trimmed if isinstance(item, int)}
+    comparison = Comparison.load(call.comparison or {})
+    trimmed = call.trimmed or []
+    sent = {item for item in trimmed if isinstance(item, int)}
     said = [_said(number, message) for number, message in enumerate(history, 1)]
     dropped = [message for at, message in enumerate(said) if at not in sent]
-    stand_ins = read_messages(item for item in call.trimmed if not isinstance(item, int))
+    stand_ins = read_messages(item for item in trimmed if not isinstance(item, int))
     still_there = [*(said[at].text for at in sent), *(message.text for message in stand_ins)]
     gone = [
         missed

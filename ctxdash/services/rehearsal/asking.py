@@ -35,9 +35,10 @@ class Asker:
         messages = kept.messages(rehearsed.ranges)
         history = history_of(messages)
         schemas = kept.tools(rehearsed.toolset_id).schemas
+        trimmed = messages_of(rehearsed.trimmed or [], history)
         rows = {}
         for prompt in Prompt:
-            sent = messages_of(rehearsed.trimmed, history) if prompt == Prompt.TRIMMED else history
+            sent = trimmed if prompt == Prompt.TRIMMED else history
             request = chat_request(self._rehearsal.model, sent, schemas)
             row = self._answer(rehearsed, prompt, request, self._rehearsal.max_answer_tokens)
             # A cut that makes a good request fail is a loss, and not a missing answer.
