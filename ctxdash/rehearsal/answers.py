@@ -56,7 +56,7 @@ class AnswerReader:
         return frozenset(
             line
             for line in lines
-            if len(line) >= 25
+            if len(line) >= (25 if line.isascii() else 12)
             and any(line in text for text in self._history)
             and not any(line in text for text in self._system)
         )

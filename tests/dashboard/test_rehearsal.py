@@ -99,9 +99,11 @@ def test_a_viewer_reads_it_and_changes_nothing(rehearsal, client, django_user_mo
 
 
 def test_a_models_answer_stays_text(chats, project, provider, admin_client):
-    provider.script = ["OR-1000 OR-1001 <script>"] * 2 + ["<script>"]
+    provider.script = [" ".join(f"OR-{1000 + n}" for n in range(8)) + " <script>"] * 2 + [
+        "<script>"
+    ]
     planned = runs.plan_rehearsal(project, Policy(**WINDOW), 8, author="ann", model="<script>")
     runs.run_rehearsal(runs.start_rehearsal(planned).pk)
     page = admin_client.get("/rehearsals/1/").text
     assert "<script>" not in page
-    assert "OR-1001 &lt;script&gt;" in page
+    assert "OR-1007 &lt;script&gt;" in page

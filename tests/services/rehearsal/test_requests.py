@@ -30,8 +30,9 @@ def test_the_trimmed_prompt_is_the_librarys_with_its_state_carried(
     for turn in range(16):
         messages += [user(f"Part {turn} is P-{turn}00." + " word" * 80), assistant(f"Noted {turn}")]
     record({"id": "long", "model": "gpt-4o", "messages": messages})
-    policy = Policy(strategy, max_turns=2, summary_at=5, max_input_tokens=900)
+    policy = Policy(strategy, max_turns=2, summary_at=5, keep_steps=2, max_input_tokens=900)
     flags = f"--strategy {strategy} --max-turns 2 --summary-at 5 --max-input-tokens 900".split()
+    flags += ["--keep-steps", "2"]
     expected = {}
     state = None
     for number in range(1, 17):
