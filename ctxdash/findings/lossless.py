@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ctxdash.replay import PreparedConversation, Report, replay
-from ctxdash.replay.effect import Population
+from ctxdash.replay.population import Population
 from ctxdash.replay.report import range_remark
 from ctxdash.trim import Policy
 from ctxdash.tune.recommendation import Recommendation

@@ -8,7 +8,7 @@ from ctxdash.findings.lossless import LosslessChoice, lossless_choice
 from ctxdash.lib.i18n import _
 from ctxdash.lib.numbers import percent
 from ctxdash.replay import PreparedCall, PreparedConversation
-from ctxdash.replay.effect import Population
+from ctxdash.replay.population import Population
 
 # Below these shares, a finding isn't worth the reader's time.
 _LEAST_OF_THE_BILL = 0.02

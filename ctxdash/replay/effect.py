@@ -4,29 +4,25 @@ import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple, Self
 
 from ctxdash.lib.ratios import Z_95, estimate_ratio
 from ctxdash.replay.conversation import PreparedConversation
 from ctxdash.replay.engine import ReplayedCall, dollars, replay
-from ctxdash.replay.losses import Loss, losses_in
+from ctxdash.replay.losses import LineLoss, Loss, line_losses_in, losses_in
+from ctxdash.replay.population import Population, scale_up
 from ctxdash.replay.tally import NEGLIGIBLE_SHARE, Tally
 from ctxdash.trim.policy import Policy
+
+_LARGE_PART = 0.1  # Of the calls.
 
 
 class ConversationTally(NamedTuple):
     key: int
     name: str
     tally: Tally
-
-
-class Population(NamedTuple):
-    """All the traffic that the replayed conversations were drawn from, as it was billed."""
-
-    conversations: int
-    input_tokens: int
-    cache_read_tokens: int
-    cost: Decimal | None
+    is_agent: bool
 
 
 class Effect:
@@ -38,21 +34,26 @@ class Effect:
         population: Population | None = None,
         losses: int = 0,
     ) -> None:
-        """Starts with no conversation. Up to `losses` lost facts will be listed."""
+        """Starts with no conversation. Up to `losses` lost facts will be listed, and as many lines."""
         self.policy = policy
         self.summary_model = summary_model
         self.population = population
         self.conversations: list[ConversationTally] = []
         self.losses: list[Loss] = []
+        self.line_losses: list[LineLoss] = []
         self._most_losses = losses
 
     def add(self, conversation: PreparedConversation) -> list[ReplayedCall]:
         """Replays a conversation. Add them all before reading the totals."""
         results = replay(conversation, self.policy, model_writes_summaries=bool(self.summary_model))
         tally = Tally.of(conversation, self.policy, results)
-        self.conversations.append(ConversationTally(conversation.key, conversation.name, tally))
+        self.conversations.append(
+            ConversationTally(conversation.key, conversation.name, tally, conversation.is_agent)
+        )
         if len(self.losses) < self._most_losses:
             self.losses = [*self.losses, *losses_in(conversation, results)][: self._most_losses]
+        room = self._most_losses - len(self.line_losses)
+        self.line_losses += islice(line_losses_in(conversation, results), room)
         return results
 
     def add_all(self, conversations: Iterable[PreparedConversation]) -> Self:
@@ -62,7 +63,11 @@ class Effect:
 
     @cached_property
     def total(self) -> Tally:
-        return Tally.total(self._tallies)
+        """The sums. A sample's tokens and money are scaled up; its counts are not."""
+        total = Tally.total(self._tallies)
+        if self.population and self.is_sample:
+            scale_up(total, self.population)
+        return total
 
     @property
     def cost_before(self) -> Decimal | None:
@@ -113,6 +118,42 @@ class Effect:
         return self.facts_kept / self.total.facts_needed if self.total.facts_needed else 1.0
 
     @property
+    def copied_kept(self) -> int:
+        return self.total.copied_needed - self.total.copied_lost
+
+    @property
+    def copied_share(self) -> float | None:
+        """The share of the copied lines that is kept. None if there are none, or none measured."""
+        return self.copied_kept / self.total.copied_needed if self.total.copied_needed else None
+
+    @property
+    def lines_are_weaker(self) -> bool:
+        """Whether a smaller share of the copied lines is kept than of the reused facts."""
+        return self.copied_share is not None and self.copied_share < self.recall
+
+    @property
+    def reread_cost(self) -> Decimal | None:
+        """What it would cost to fetch the lost lines. None if unpriced, or not measured."""
+        if self.cost_before is None or not self.total.measured:
+            return None
+        return dollars(self.total.reread_cost)
+
+    @property
+    def unjudged_deep_cuts(self) -> int:
+        """The calls that lose part of their recent turns, where copied lines can't judge that.
+
+        Agents and chats are weighed apart, so that what agents copy vouches for no cut in a chat.
+        """
+        if not self.total.copies_enough:
+            return self.total.cut_deep
+        parts = [
+            Tally.total([each.tally for each in self.conversations if each.is_agent == is_agent])
+            for is_agent in (True, False)
+        ]
+        large = [part for part in parts if part.calls >= _LARGE_PART * self.total.calls]
+        return sum(part.cut_deep for part in large if not part.copies_enough)
+
+    @property
     def is_sample(self) -> bool:
         return bool(self.population and self.population.conversations > len(self.conversations) > 1)
 
@@ -127,11 +168,19 @@ class Effect:
         return self._interval(pairs, most=1)
 
     @property
+    def copied_interval(self) -> tuple[float, float] | None:
+        if not self.total.copied_needed:
+            return None
+        pairs = [(t.copied_needed - t.copied_lost, t.copied_needed) for t in self._tallies]
+        return self._interval(pairs, most=1)
+
+    @property
     def top_share_of_saving(self) -> float | None:
         """The share of the saving that comes from the one conversation which gains most."""
         if not self.saving or self.saving < 0 or len(self.conversations) < 2:
             return None
-        return float(max(tally.saving for tally in self._tallies) / self.saving)
+        savings = [tally.saving for tally in self._tallies]
+        return float(max(savings) / sum(savings)) if sum(savings) > 0 else None
 
     @property
     def _tallies(self) -> list[Tally]:

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
+from ctxdash.prompts.copied_lines import CopiedLine
 from ctxdash.providers.usage import Usage
 from ctxdash.replay.caching.doubts import Doubt
 from ctxdash.replay.caching.forecast import Forecast
 from ctxdash.replay.caching.model import CacheUse
 from ctxdash.replay.caching.prompt import Prompt
 from ctxdash.replay.conversation import PreparedConversation
+from ctxdash.replay.lost_lines import lost_lines, reread_cost
 from ctxdash.replay.prepared_call import PreparedCall
 from ctxdash.replay.reused_facts import ReusedFact, lost_facts
 from ctxdash.trim.caching.placing import adds_marks, may_be_long_lived
@@ -35,6 +37,8 @@ class ReplayedCall:
     # Money is a float only here, as a change to the exact bill: a sweep does this a million times.
     cost_change: float = 0.0  # Without any summary call.
     lost: Sequence[ReusedFact] = ()
+    lost_lines: Sequence[CopiedLine] = ()
+    reread_cost: float = 0.0  # Of fetching those. It is no part of `cost_change`.
     is_changed: bool = False
     is_marked: bool = False  # The policy adds cache marks to it.
     summary_call: Usage | None = None
@@ -139,6 +143,10 @@ class _Pricer:
         result.is_marked = index in self._likeliest.marked
         if call.reused_facts:
             result.lost = lost_facts(call.reused_facts, plan)
+        if call.stored.copied_lines:
+            result.lost_lines = lost_lines(call.stored.copied_lines, plan)
+        if result.lost_lines:
+            result.reread_cost = reread_cost(call, result.lost_lines, prompt.tokens, use)
         if self._others:
             result.other_cost_changes = {
                 doubt: _cost_change(call, prompt, forecast.cache_use(index, prompt))

@@ -38,6 +38,14 @@ class SampleSize(BaseModel):
     of: int
     bill_share_95: Interval | None
     recall_95: Interval | None
+    copied_95: Interval | None = None
+
+
+class Rereads(BaseModel):
+    """The calls that would fetch lost lines again. Both are None where that wasn't measured."""
+
+    calls: int | None = None
+    cost_usd: float | None = None
 
 
 class CostRange(BaseModel):
@@ -68,11 +76,26 @@ class Figures(BaseModel):
     notes: list[str]
     marked_calls: int = 0
     cost_range: CostRange | None = None  # Around the cost after.
+    copied_needed: int | None = None  # These two are None if no call was measured.
+    copied_kept: int | None = None
+    copied_unmeasured_calls: int = 0
+    rereads: Rereads = Rereads()  # No part of `after`.
+    unjudged_deep_cuts: int = 0  # See Effect.
 
     @property
     def recall(self) -> float:
         """The share of the reused facts that is kept."""
         return self.facts_kept / self.facts_needed if self.facts_needed else 1.0
+
+    @property
+    def copied_share(self) -> float | None:
+        """The share of the copied lines that is kept. None if there are none, or none measured."""
+        return (self.copied_kept or 0) / self.copied_needed if self.copied_needed else None
+
+    @property
+    def weaker_share(self) -> float:
+        """The smaller of the shares of reused facts and of copied lines."""
+        return self.recall if self.copied_share is None else min(self.recall, self.copied_share)
 
     @property
     def highest_cost_usd(self) -> float | None:
@@ -88,10 +111,13 @@ def figures_of(effect: Effect, notes: list[str]) -> Figures:
     def if_priced(amount: Decimal) -> float | None:
         return None if effect.saving is None else float(amount)
 
+    def if_measured(count: int) -> int | None:
+        return count if total.measured else None
+
     return Figures(
         policy=effect.policy,
-        before=_bill(effect, total.tokens_before, total.reads_before, effect.cost_before),
-        after=_bill(effect, total.tokens_after, total.reads_after, effect.cost_after),
+        before=_bill(total.tokens_before, total.reads_before, effect.cost_before),
+        after=_bill(total.tokens_after, total.reads_after, effect.cost_after),
         facts_needed=total.facts_needed,
         facts_kept=effect.facts_kept,
         calls=total.calls,
@@ -115,28 +141,26 @@ def figures_of(effect: Effect, notes: list[str]) -> Figures:
         notes=notes,
         marked_calls=total.marked,
         cost_range=_cost_range(effect),
+        copied_needed=if_measured(total.copied_needed),
+        copied_kept=if_measured(effect.copied_kept),
+        copied_unmeasured_calls=total.unmeasured,
+        rereads=Rereads(calls=if_measured(total.rereads), cost_usd=_rounded(effect.reread_cost)),
+        unjudged_deep_cuts=effect.unjudged_deep_cuts,
     )
 
 
-def _bill(effect: Effect, tokens: int, reads: int, cost: Decimal | None) -> Bill:
-    """Makes one side's bill. A sample's figures are scaled up, each by its own billed total."""
-    population = effect.population
-    if population and effect.is_sample:
-        drawn = effect.total
-        if drawn.billed_tokens:
-            tokens = round(tokens * population.input_tokens / drawn.billed_tokens)
-        if drawn.billed_reads:
-            reads = round(reads * population.cache_read_tokens / drawn.billed_reads)
-        if cost and population.cost and drawn.billed_cost:
-            cost = cost * population.cost / drawn.billed_cost
-    cost_usd = None if cost is None else float(round(cost, 10))
-    return Bill(input_tokens=tokens, cache_read_tokens=reads, cost_usd=cost_usd)
+def _bill(tokens: int, reads: int, cost: Decimal | None) -> Bill:
+    return Bill(input_tokens=tokens, cache_read_tokens=reads, cost_usd=_rounded(cost))
+
+
+def _rounded(cost: Decimal | None) -> float | None:
+    return None if cost is None else float(round(cost, 10))
 
 
 def _cost_range(effect: Effect) -> CostRange | None:
     if effect.cost_range is None:
         return None
-    low, high = (_bill(effect, 0, 0, cost).cost_usd or 0 for cost in effect.cost_range)
+    low, high = (_rounded(cost) or 0 for cost in effect.cost_range)
     return CostRange(low_usd=low, high_usd=high, doubts=sorted(effect.total.doubts))
 
 
@@ -148,4 +172,5 @@ def _sample_size(effect: Effect) -> SampleSize | None:
         of=effect.population.conversations,
         bill_share_95=effect.bill_share_interval,
         recall_95=effect.recall_interval,
+        copied_95=effect.copied_interval,
     )

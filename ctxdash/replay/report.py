@@ -1,5 +1,7 @@
 """A replay's effect in words, with what a reader must know to trust it."""
 
+from decimal import Decimal
+
 from ctxdash.lib.i18n import _, gettext_noop, ngettext, translate
 from ctxdash.lib.numbers import money, percent, percent_down
 from ctxdash.replay.caching.doubts import Doubt
@@ -49,6 +51,11 @@ class Report(Effect):
             return _(
                 "selective ranks turns by their words, and no text was kept: import with --keep-text."
             )
+        if total.calls and total.without_pieces == total.calls:
+            return _(
+                "agent can't trim calls that were stored by an older version with no text kept: "
+                "import their logs again."
+            )
         return ""
 
     @property
@@ -68,10 +75,56 @@ class Report(Effect):
             return _("{0}; its effect on the bill is unknown without a price.", tokens)
         if not self.saving:
             return _("{0} and saves nothing.", tokens)
+        if self.cost_range and total.bill:
+            return self._verdict_with_range(tokens, *self.cost_range)
         amount = f"{money(abs(self.saving))} ({percent(abs(self.saving) / (total.bill or 1))})"
         if self.saving > 0:
             return _("{0} and saves {1}.", tokens, amount)
         return _("{0} and saves nothing: it costs {1} more{2}.", tokens, amount, self._why_dearer)
+
+    def _verdict_with_range(self, tokens: str, low: Decimal, high: Decimal) -> str:
+        bill = self.total.bill
+
+        def amounts(least: Decimal, most: Decimal) -> str:
+            dollars = _("{0} to {1}", money(least), money(most))
+            return f"{dollars} ({_('{0} to {1}', percent(least / bill), percent(most / bill))})"
+
+        if high <= bill:
+            return _("{0} and saves {1}.", tokens, amounts(bill - high, bill - low))
+        if low >= bill:
+            extra = amounts(low - bill, high - bill)
+            return _(
+                "{0} and saves nothing: it costs {1} more{2}.", tokens, extra, self._why_dearer
+            )
+        return _(
+            "{0} and may save up to {1}, or cost up to {2} more.",
+            tokens,
+            money(bill - low),
+            money(high - bill),
+        )
+
+    @property
+    def reread_remark(self) -> str:
+        """What fetching the lost lines again would cost; empty if none is lost."""
+        if not self.total.rereads:
+            return ""
+        calls = ngettext("{0} call", "{0} calls", self.total.rereads)
+        cost = self.reread_cost
+        if not cost or self.saving is None:
+            return _("{0} would lose a copied line, and need a re-read.", calls)
+        remark = _(
+            "{0} would lose a copied line; re-reads would cost about {1}", calls, money(cost)
+        )
+        if self.saving <= 0:
+            return _("{0} on top.", remark)
+        if self.saving <= cost:
+            return _("{0}, which undoes the saving.", remark)
+        if self.cost_range:
+            left = self.total.bill - self.cost_range[1] - cost
+            if left <= 0:
+                return _("{0}, which may undo the saving.", remark)
+            return _("{0}, which leaves {1} or more of the saving.", remark, money(left))
+        return _("{0}, which leaves {1} of the saving.", remark, money(self.saving - cost))
 
     @property
     def _why_dearer(self) -> str:
@@ -90,17 +143,12 @@ class Report(Effect):
 
     @property
     def recall_verdict(self) -> str:
-        """What the policy would forget."""
+        """What the policy would forget, with the weaker of the two measures first."""
         total = self.total
-        if total.facts_needed:
-            needed = ngettext("{0} reused fact", "{0} reused facts", total.facts_needed)
-            share = percent_down(self.recall)
-            verdict = _("It keeps {0} of {1} ({2}).", f"{self.facts_kept:,}", needed, share)
-        else:
-            verdict = _(
-                "No reply repeats a fact from its history, so these logs can't show what it would "
-                "forget."
-            )
+        sentences = [self._facts_verdict, self._lines_verdict]
+        if self.lines_are_weaker or (total.copied_needed and not total.facts_needed):
+            sentences.reverse()
+        verdict = " ".join(sentences)
         if total.lost_opening:
             calls = ngettext("{0} call", "{0} calls", total.calls)
             verdict += _(
@@ -111,8 +159,31 @@ class Report(Effect):
         return verdict
 
     @property
+    def _facts_verdict(self) -> str:
+        if self.total.facts_needed:
+            needed = ngettext("{0} reused fact", "{0} reused facts", self.total.facts_needed)
+            share = percent_down(self.recall)
+            return _("It keeps {0} of {1} ({2}).", f"{self.facts_kept:,}", needed, share)
+        if self.total.copied_needed:
+            return _("No reply repeats a fact from its history.")
+        return _(
+            "No reply repeats a fact from its history, so these logs can't show what it would "
+            "forget."
+        )
+
+    @property
+    def _lines_verdict(self) -> str:
+        if not self.total.measured:
+            return _("Copied lines weren't measured: import these logs again to count them.")
+        if self.copied_share is None:
+            return _("No reply copies a line.")
+        needed = ngettext("{0} copied line", "{0} copied lines", self.total.copied_needed)
+        share = percent_down(self.copied_share)
+        return _("It keeps {0} of {1} ({2}).", f"{self.copied_kept:,}", needed, share)
+
+    @property
     def recall_notes(self) -> list[str]:
-        """Caveats about the share of facts kept."""
+        """Caveats about the shares of facts and of lines kept."""
         if not self.total.trimmed:
             return []
         strategy = self.policy.spec
@@ -133,6 +204,11 @@ class Report(Effect):
                     "What a summary would say can't be judged from logs, so it gets no credit for facts."
                 )
             )
+        if self.total.measured and self.total.unmeasured:
+            calls = ngettext("{0} call", "{0} calls", self.total.unmeasured)
+            notes.append(_("Copied lines weren't measured in {0}: import their logs again.", calls))
+        if self.total.copied_needed and not self.total.copies_enough:
+            notes.append(_("So few lines were copied that their share says little."))
         if 0 < self.total.facts_needed < _FEW_FACTS:
             notes.append(_("So few facts were reused that their share says little."))
         return notes
@@ -165,6 +241,10 @@ class Report(Effect):
             ),
             (total.without_messages, _("logged without messages: left as sent")),
             (total.without_text, _("with no text kept, which selective ranks by: left as sent")),
+            (
+                total.without_pieces,
+                _("stored by an older version: left as sent, until you import their logs again"),
+            ),
             (total.without_times, _("with no timestamp: MAX_AGE_MINUTES not applied")),
             (total.without_limit, _("on a model with no known input limit: budget % not applied")),
             (

@@ -42,21 +42,25 @@ def reused_facts(reply: Facts, positions: FactPositions, request: Request) -> li
     return sorted(reused, key=lambda fact: fact.latest)
 
 
+def intact_from(plan: Plan) -> int:
+    """Gives the position from which every message is sent as it was."""
+    after_cuts = plan.cuts[-1].stop if plan.cuts else 0
+    return max(after_cuts, plan.cleared[-1] + 1) if plan.cleared else after_cuts
+
+
 def lost_facts(reused: list[ReusedFact], plan: Plan) -> list[ReusedFact]:
     """Lists those that the plan neither sends nor pins.
 
     A summary gets no credit: a log can't show what it would say.
     """
-    intact_from = plan.cuts[-1].stop if plan.cuts else 0
-    if plan.cleared:
-        intact_from = max(intact_from, plan.cleared[-1] + 1)
-    if not reused or reused[0].latest >= intact_from:
+    intact = intact_from(plan)
+    if not reused or reused[0].latest >= intact:
         return []
     pinned = plan.pins.keys
     return [
         fact
         for fact in reused
-        if fact.latest < intact_from and fact.key not in pinned and not _is_sent(fact, plan)
+        if fact.latest < intact and fact.key not in pinned and not _is_sent(fact, plan)
     ]
 
 

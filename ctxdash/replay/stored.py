@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ctxdash.facts import NO_FACTS, Facts
 from ctxdash.prompts.cache_marks import CacheMarks
+from ctxdash.prompts.copied_lines import CopiedLine
 from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.ranges import Ranges
@@ -57,6 +58,7 @@ class StoredCall:
     cut_tokens: int = 0  # Our estimate of what a live policy took out.
     sent_tokens: int = 0  # Our estimate of what was sent.
     task_finished: bool = False
+    copied_lines: Sequence[CopiedLine] | None = None  # By its reply. None if not measured.
     cache_rules: CacheRules | None = None  # None if its model's aren't known.
     marks: CacheMarks | None = None  # The app's own. None if they weren't noted.
     was_marked: bool = False  # A live policy added marks of its own.

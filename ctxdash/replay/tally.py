@@ -12,10 +12,15 @@ from weakref import WeakKeyDictionary
 from ctxdash.replay.caching.doubts import Doubt
 from ctxdash.replay.conversation import PreparedConversation
 from ctxdash.replay.engine import ReplayedCall, can_replay, dollars
+from ctxdash.replay.reused_facts import intact_from
 from ctxdash.trim.plan import Plan
 from ctxdash.trim.policy import Policy
 
 NEGLIGIBLE_SHARE = 0.005  # Of a bill.
+SAFE_TURNS = 4  # Before the current one, as MAX_TURNS counts them.
+# With fewer, copied lines say too little of what a cut would lose.
+_FEWEST_COPIED_LINES = 30
+_FEWEST_COPYING_CALLS = 0.1  # Of the calls.
 
 
 @dataclass
@@ -36,6 +41,9 @@ class Tally:
     summary_cost: Decimal = Decimal(0)
     facts_needed: int = 0
     facts_lost: int = 0
+    copied_needed: int = 0
+    copied_lost: int = 0
+    reread_cost: float = 0
     # These three differ from the figures before the policy where calls were trimmed live.
     billed_tokens: int = 0
     billed_reads: int = 0
@@ -46,6 +54,10 @@ class Tally:
     trimmed: int = 0
     marked: int = 0
     changed: int = 0  # Trimmed, marked or both.
+    measured: int = 0  # For copied lines.
+    copying: int = 0
+    rereads: int = 0  # They would lose a copied line.
+    cut_deep: int = 0  # Something of the last SAFE_TURNS turns, or of the current one, is gone.
     lost_opening: int = 0
     agents_lost_opening: int = 0
     lost_previous: int = 0  # A user's message went out without the reply that it answers.
@@ -58,6 +70,7 @@ class Tally:
     without_messages: int = 0
     without_limit: int = 0
     without_text: int = 0
+    without_pieces: int = 0
     without_times: int = 0
     without_cache_rules: int = 0
     doubts: frozenset[Doubt] = frozenset()  # That widen the range.
@@ -85,7 +98,9 @@ class Tally:
             tally.without_cache_rules = 0
         if conversation.is_agent:
             tally.agents_lost_opening = tally.lost_opening
-        if not can_replay(conversation, policy):
+        if policy.spec.needs_pieces and not conversation.has_pieces:
+            tally.without_pieces = tally.calls
+        elif not can_replay(conversation, policy):
             tally.without_text = tally.calls
         if policy.reads("max_age_minutes") and policy.max_age_minutes and not conversation.is_dated:
             tally.without_times = tally.calls
@@ -97,6 +112,20 @@ class Tally:
     def saving(self) -> Decimal:
         """Net of summary calls. Negative if the policy costs more."""
         return -dollars(self.cost_change) - self.summary_cost
+
+    @property
+    def unmeasured(self) -> int:
+        """The calls that have messages, but whose copied lines weren't noted."""
+        return self.calls - self.without_messages - self.measured
+
+    @property
+    def copies_enough(self) -> bool:
+        """Whether copied lines are measured, and common enough to judge a cut by."""
+        return (
+            self.measured > self.unmeasured
+            and self.copied_needed >= _FEWEST_COPIED_LINES
+            and self.copying >= _FEWEST_COPYING_CALLS * self.measured
+        )
 
     def _add(self, result: ReplayedCall) -> None:
         """Moves the figures from what was logged for a call to what the replay gives."""
@@ -115,8 +144,15 @@ class Tally:
         self.cost_change += result.cost_change
         self.saved_on_tokens += dropped * call.cost_a_token
         self.facts_lost += len(result.lost)
+        if result.lost_lines:
+            self.copied_lost += len(result.lost_lines)
+            self.rereads += 1
+            self.reread_cost += result.reread_cost
         if plan.cuts or plan.cleared:
             self.trimmed += 1
+            request = plan.request
+            if intact_from(plan) > request.outline.turn_start(request.turn - SAFE_TURNS):
+                self.cut_deep += 1
         if result.is_marked:
             self.marked += 1
         if plan.cuts or plan.cleared or result.is_marked:
@@ -179,6 +215,11 @@ def _as_logged(conversation: PreparedConversation) -> Tally:
         tally.billed_reads += stored.as_billed.usage.cache_read_tokens
         tally.billed_cost += stored.as_billed.cost or 0
         tally.facts_needed += len(call.reused_facts)
+        if stored.copied_lines is not None:
+            tally.measured += 1
+            tally.copied_needed += len(stored.copied_lines)
+        if stored.copied_lines:
+            tally.copying += 1
         if stored.rebuilt_from:
             tally.rebuilt += 1
         elif stored.cut_tokens:

@@ -24,6 +24,10 @@ class Prefetched:
     def lacks_text(self) -> bool:
         return any(row.is_blank for row in self.messages)
 
+    @property
+    def lacks_pieces(self) -> bool:
+        return any(row.lacks_pieces for row in self.messages)
+
 
 def prefetch(conversations: Iterable[Conversation]) -> list[Prefetched]:
     """Reads the conversations' messages and first measured calls, in two queries."""
@@ -33,8 +37,11 @@ def prefetch(conversations: Iterable[Conversation]) -> list[Prefetched]:
     messages = Message.objects.filter(conversation__in=by_id).order_by(
         "conversation_id", "position"
     )
-    messages = messages.annotate(is_blank=ExpressionWrapper(Q(text=None), BooleanField()))
-    for row in messages.values_list(*_MESSAGE_COLUMNS, "is_blank", named=True):
+    messages = messages.annotate(
+        is_blank=ExpressionWrapper(Q(text=None), BooleanField()),
+        lacks_pieces=ExpressionWrapper(Q(pieces=None), BooleanField()),
+    )
+    for row in messages.values_list(*_MESSAGE_COLUMNS, "is_blank", "lacks_pieces", named=True):
         by_id[row.conversation_id].messages.append(row)
     measured = Call.objects.filter(conversation=OuterRef("pk"), input_tokens__gt=0).exclude(
         Q(usage_source=Call.UsageSource.ESTIMATED) | Q(ranges=[])

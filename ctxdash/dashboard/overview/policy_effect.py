@@ -28,7 +28,7 @@ def card_context(filters: Filters) -> dict[str, Any]:
     filters = filters_for_tune(filters)
     active = filters.selection.project.active
     sample = cached_sample(filters.selection, to_the_last_call=True)
-    report = sample.empty_scaled_report(active.policy).add_all(sample.conversations)
+    report = sample.empty_report(active.policy).add_all(sample.conversations)
     spent = filters.spending.sums.spend
     context = {
         "filters": filters,

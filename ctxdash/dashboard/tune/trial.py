@@ -65,7 +65,7 @@ class Trial:
 
 def try_policy(selection: Selection, policy: Policy) -> Trial:
     sample = cached_sample(selection)
-    report = sample.empty_scaled_report(policy, losses=_LOSSES_READ)
+    report = sample.empty_report(policy, losses=_LOSSES_READ)
     by_call_number = defaultdict(list)
     for conversation in sample.conversations:
         for result in report.add(conversation):

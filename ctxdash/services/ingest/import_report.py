@@ -36,6 +36,8 @@ def remarks(counts: ImportCounts) -> Iterator[str]:
     if completed["text"]:
         messages = ngettext("{0} stored message", "{0} stored messages", completed["text"])
         yield messages + ": " + _("text filled in")
+    if completed["lines"]:
+        yield _("Copied lines, and what agent needs, were filled in for calls stored earlier")
     if completed["wrapper"]:
         remark = _("removed, as it only repeated a span beneath it")
         yield _about_stored_calls(completed["wrapper"], remark)

@@ -18,6 +18,7 @@ from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest import conversation_lookup, duplicates, response_chains
 from ctxdash.services.ingest.amendments import Amender
 from ctxdash.services.ingest.call_rows import CallBuilder
+from ctxdash.services.ingest.line_notes import note_copied_lines
 from ctxdash.services.ingest.message_rows import place_messages
 from ctxdash.services.ingest.turns import Placed, turn_of
 from ctxdash.services.projects import note_revision
@@ -114,6 +115,8 @@ class Recorder:
             stored = Prefetched(conversation_lookup.find_or_create(self.project, entry, digests))
         if self.project.keep_text and stored.lacks_text:
             self.amender.fill_in_text(stored.conversation.pk, entry, digests)
+        if stored.lacks_pieces:
+            self.amender.fill_in_lines(stored.conversation.pk, entry, digests)
         return self._add(entry, digests, logged, stored)
 
     def _record_summary(self, entry: Entry) -> list[Call]:
@@ -144,11 +147,14 @@ class Recorder:
             calls = self._add(entry, digests, new, stored, earlier)
             if self.project.keep_text and stored.lacks_text:
                 self.amender.fill_in_text(conversation.pk, entry, digests)
+            if known or stored.lacks_pieces:
+                self.amender.fill_in_lines(conversation.pk, entry, digests)
         else:
             calls = []
+            repeated = next(iter(known.values()))
             if self.project.keep_text:
-                repeated = next(iter(known.values()))
                 self.amender.fill_in_text(repeated.conversation_id, entry, digests)
+            self.amender.fill_in_lines(repeated.conversation_id, entry, digests)
         self._save()
         self.amender.fill_in_models(known, logged)
         return [call for call in calls if call.key not in outdated]
@@ -181,6 +187,8 @@ class Recorder:
         placed, messages = place_messages(self.project, stored, entry, digests)
         calls = self._placed_calls(entry, new, placed, stored.conversation)
         calls[-1].request_digest = request_digest
+        if not entry.is_chained:  # Or else the provider held the history, and its text isn't here.
+            note_copied_lines(self.project, entry.messages, calls)
         if earlier or not entry.is_chained:
             self._calibrator.note(entry, list(zip(calls, new.values(), strict=True)))
         cost_new_calls(stored, calls, self._book)

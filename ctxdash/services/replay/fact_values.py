@@ -1,13 +1,15 @@
-"""Facts are stored as hashes. Where a project keeps text, a lost one can be named from it."""
+"""Facts and copied lines are stored as hashes. Where text is kept, a lost one is named from it."""
 
 import re
 from collections.abc import Iterable
 
 from ctxdash.facts.values import values_in_prose
-from ctxdash.replay.losses import Loss
+from ctxdash.replay.losses import LineLoss, Loss
+from ctxdash.services.ingest.kept_text import message_from
 from ctxdash.store.models import Message, Project
 
 _QUOTED = re.compile(r'"([^"\\]{2,60})"')
+_REDACTION = re.compile(r"\[[A-Z_]+\]")
 
 
 def with_values(project: Project, losses: Iterable[Loss]) -> list[tuple[Loss, str]]:
@@ -15,6 +17,22 @@ def with_values(project: Project, losses: Iterable[Loss]) -> list[tuple[Loss, st
     return [
         (loss, value_of(project, loss.conversation_key, loss.reply, loss.fact)) for loss in losses
     ]
+
+
+def line_of(project: Project, loss: LineLoss) -> str:
+    """Finds a lost line in the reply that copied it; empty if that reply's text isn't kept."""
+    replies = Message.objects.filter(conversation=loss.conversation_key, position=loss.reply)
+    reply = replies.exclude(text=None).values_list("role", "kind", "text", "tool_names").first()
+    if reply is None:
+        return ""
+    role, kind, text, tool_names = reply
+    lines = [line.strip() for line in message_from(role, kind, text or "", tool_names).lines]
+    for line in lines:
+        if project.fact_digest(line) == loss.line:
+            return line
+    # A redacted line has another hash, but is usually in the same place.
+    in_place = lines[loss.reply_line] if loss.reply_line < len(lines) else ""
+    return in_place if _REDACTION.search(in_place) else ""
 
 
 def value_of(project: Project, conversation: int, position: int, fact: str) -> str:

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from ctxdash.embeddings import configured_model, unit_vector
 from ctxdash.facts import Facts
 from ctxdash.prompts.cache_marks import CacheMarks
+from ctxdash.prompts.copied_lines import CopiedLine
 from ctxdash.prompts.input_limit import InputLimit
 from ctxdash.prompts.messages import Kind
 from ctxdash.providers.cache_rules import CacheRules
@@ -86,6 +87,7 @@ class ConversationLoader:
             sent_tokens=call.breakdown.total,
             summary_tariff=self._book.quote(self.summary_model, "", call.timestamp).tariff,
             task_finished=bool(call.task_finished),
+            copied_lines=call.copied_lines and [*map(CopiedLine.load, call.copied_lines)],
             cache_rules=self._rules_of(call),
             marks=CacheMarks.load(call.cache_marks) if call.cache_marks else None,
             was_marked=bool(call.was_marked),

@@ -8,13 +8,13 @@ from django.db.models import F
 
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.replay import PreparedConversation, Report
-from ctxdash.replay.effect import Population
+from ctxdash.replay.population import Population
+from ctxdash.services.ingest.line_notes import fill_in_from_text
 from ctxdash.services.replay.embedding import Embedder
 from ctxdash.services.replay.loading import ConversationLoader
 from ctxdash.store.models import Call, Conversation
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
-from ctxdash.tune.scaled_report import ScaledReport
 
 SAMPLE_CALLS = 6000
 _FEWEST_CONVERSATIONS = 30  # With fewer, an interval means little.
@@ -24,6 +24,10 @@ _SCATTER = 1_327_217_909
 _MODULUS = 2**31 - 1
 _NO_TEXT = gettext_noop(
     "selective wasn't tried: it ranks turns by their words, and no text was kept."
+)
+_NO_PIECES = gettext_noop(
+    "agent can't trim calls that were stored by an older version with no text kept: import their "
+    "logs again."
 )
 
 
@@ -55,12 +59,8 @@ class Sample:
     summary_model: str
     notices: list[str]
 
-    def empty_report(self, policy: Policy) -> Report:
-        return Report(policy, self.summary_model, population=self.population)
-
-    def empty_scaled_report(self, policy: Policy, losses: int = 0) -> ScaledReport:
-        """Starts a report for a page, whose every amount must be of the whole selection."""
-        return ScaledReport(policy, self.summary_model, population=self.population, losses=losses)
+    def empty_report(self, policy: Policy, losses: int = 0) -> Report:
+        return Report(policy, self.summary_model, population=self.population, losses=losses)
 
     def replay(self, policy: Policy) -> Report:
         return self.empty_report(policy).add_all(self.conversations)
@@ -78,6 +78,7 @@ def load_sample(
 
     `may_embed` allows calls to the embedding model, which a page can't wait for.
     """
+    fill_in_from_text(draw.conversation_ids)
     loader = ConversationLoader(with_text=True)
     embedder = Embedder() if may_embed else None
 
@@ -96,6 +97,8 @@ def load_sample(
         notices.append(embedder.fault)
     if conversations and not any(conversation.has_text for conversation in conversations):
         notices.append(_NO_TEXT)
+    if any(each.is_agent and not each.has_pieces for each in conversations):
+        notices.append(_NO_PIECES)
     population = None
     if len(conversations) < draw.population:
         sums = selection.sums

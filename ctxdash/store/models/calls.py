@@ -111,6 +111,7 @@ class Call(models.Model):
     cache_marks = models.JSONField(null=True)  # The app's own CacheMarks; null too if it set none.
     was_marked = models.BooleanField(null=True)  # The policy added marks to them.
     task_finished = models.BooleanField(null=True)
+    copied_lines = models.JSONField(null=True)  # See CopiedLine.dump. Null if not measured.
 
     toolset = models.ForeignKey(
         Toolset, models.DO_NOTHING, null=True, db_index=False, db_constraint=False

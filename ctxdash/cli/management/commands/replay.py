@@ -10,8 +10,10 @@ from ctxdash.cli import base
 from ctxdash.lib.i18n import ngettext
 from ctxdash.lib.numbers import money
 from ctxdash.replay import Report
-from ctxdash.replay.losses import Loss, grouped
+from ctxdash.replay.losses import LineLoss, Loss, by_call, grouped
+from ctxdash.services.ingest.line_notes import fill_in_from_text
 from ctxdash.services.replay.embedding import Embedder
+from ctxdash.services.replay.fact_values import line_of
 from ctxdash.services.replay.loading import ConversationLoader
 from ctxdash.store.models import Project
 from ctxdash.store.selection import Selection
@@ -19,6 +21,7 @@ from ctxdash.trim import Policy
 
 _LOSSES_LISTED = 10_000
 _LOSSES_SHOWN = 5
+_LINE_CHARACTERS = 80
 
 
 class Command(base.Command):
@@ -41,15 +44,17 @@ class Command(base.Command):
         selection = Selection(project or Project(pk=0), options["model"])
         policy = policy or (project.active.policy if project else Policy())
         report = _replay_all(selection, policy, options["summary_model"])
-        if report.total.without_text == report.total.calls > 0:
+        total = report.total
+        if total.without_text + total.without_pieces == total.calls > 0:
             raise CommandError(report.obstacle)
         if options["json"]:
-            lost = [_lost_fact(loss) for loss in report.losses]
-            self.stdout.write(
-                json.dumps(report.figures().as_dict() | {"lost_facts": lost}, indent=2)
-            )
+            lost = {
+                "lost_facts": [_lost_fact(loss) for loss in report.losses],
+                "lost_lines": [_lost_line(loss) for loss in report.line_losses],
+            }
+            self.stdout.write(json.dumps(report.figures().as_dict() | lost, indent=2))
         elif report.total.calls:
-            self.stdout.write(_table(report))
+            self.stdout.write(_table(report, selection.project))
             for note in (*report.notes, *report.recall_notes):
                 if note != report.range_remark:
                     base.notice(note)
@@ -62,6 +67,7 @@ def _replay_all(selection: Selection, policy: Policy, summary_model: str | None)
     embedder = Embedder() if needs_text else None
     report = Report(policy, loader.summary_model, losses=_LOSSES_LISTED)
     conversations = list(selection.conversations.order_by("pk").only("name", "project"))
+    fill_in_from_text([conversation.pk for conversation in conversations])
     with base.progress(iterable=conversations) as each:
         for conversation in each:
             if embedder:
@@ -83,24 +89,63 @@ def _lost_fact(loss: Loss) -> dict[str, Any]:
     }
 
 
-def _table(report: Report) -> str:
+def _lost_line(loss: LineLoss) -> dict[str, Any]:
+    return {
+        "conversation_id": loss.conversation,
+        "call_id": loss.call,
+        "turn": loss.turn,
+        "messages_back": loss.messages_back,
+        "hash": loss.line,
+    }
+
+
+def _table(report: Report, project: Project) -> str:
     total = report.total
     rows = [
         ("", "as logged", "replayed"),
         ("input tokens", f"{total.tokens_before:,}", f"{total.tokens_after:,}"),
         ("  from cache", f"{total.reads_before:,}", f"{total.reads_after:,}"),
         ("whole bill", money(report.cost_before), money(report.cost_after)),
-        ("reused facts", f"{total.facts_needed:,}", f"{report.facts_kept:,}"),
     ]
+    if total.rereads:
+        rows.append(("  plus re-reads", "", money(report.reread_cost)))
+    kept = [("reused facts", f"{total.facts_needed:,}", f"{report.facts_kept:,}")]
+    if total.measured:
+        kept.append(("copied lines", f"{total.copied_needed:,}", f"{report.copied_kept:,}"))
+    else:
+        kept.append(("copied lines", "not measured", "not measured"))
+    rows += reversed(kept) if report.lines_are_weaker else kept
     replayed_calls = ngettext("{0} call", "{0} calls", total.calls)
     lines = [f"{report.policy} over {replayed_calls}", ""]
-    lines += [f"{name:<14}{logged:>16}{replayed:>16}" for name, logged, replayed in rows]
-    lines += ["", *filter(None, (report.verdict, report.range_remark, report.recall_verdict))]
+    lines += [f"{name:<16}{logged:>14}{replayed:>16}" for name, logged, replayed in rows]
+    remarks = (report.verdict, report.range_remark, report.reread_remark, report.recall_verdict)
+    lines += ["", *filter(None, remarks)]
+    losses = [_lost_facts(report), _lost_lines(report, project)]
+    for listed in reversed(losses) if report.lines_are_weaker else losses:
+        lines += listed
+    return "\n".join(lines)
+
+
+def _lost_lines(report: Report, project: Project) -> list[str]:
+    lines = []
+    shown = by_call(report.line_losses)[:_LOSSES_SHOWN]
+    for loss, count in shown:
+        lost = ngettext("{0} copied line", "{0} copied lines", count)
+        text = line_of(project, loss)
+        example = f": {text[:_LINE_CHARACTERS]!r}" if text else ""
+        lines.append(f"  {loss.conversation!r}, call {loss.call_number}: lost {lost}{example}")
+    if unlisted := report.total.rereads - len(shown):
+        lines.append(f"  and lines in {unlisted:,} more; --json lists them")
+    return lines
+
+
+def _lost_facts(report: Report) -> list[str]:
+    lines = []
     shown = grouped(report.losses)[:_LOSSES_SHOWN]
     for loss, calls in shown:
         fact = f"a fact ({loss.kind}, {loss.fact[:6]}) from turn {loss.stated_in_turn}"
         again = f" and {calls - 1:,} more" if calls > 1 else ""
         lines.append(f"  {loss.conversation!r}, call {loss.call_number}{again}: lost {fact}")
-    if unlisted := total.facts_lost - sum(calls for _, calls in shown):
+    if unlisted := report.total.facts_lost - sum(calls for _, calls in shown):
         lines.append(f"  and {unlisted:,} more; --json lists them")
-    return "\n".join(lines)
+    return lines

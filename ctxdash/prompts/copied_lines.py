@@ -1,0 +1,125 @@
+"""Finds the lines that a reply copies word for word from its history, and where each stands.
+
+It goes by text alone, so that it shares nothing with the strategies that it is used to judge.
+"""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import ahocorasick
+
+from ctxdash.prompts.messages import Kind, Message
+
+_SHORTEST = 25  # Characters.
+_SHORTEST_CHINESE = 12
+_CHINESE = re.compile(r"[\u3400-\u9fff]")
+# A line may stand in thousands of places. Policies keep the opening and the newest, so those are
+# the ones noted; leaving out the rest can only make a kept line look lost.
+_OLDEST_NOTED = 4
+_NEWEST_NOTED = 28
+_NOTED_IN_A_MESSAGE = 8
+
+
+class Place(NamedTuple):
+    message: int  # Its index in the request.
+    line: int  # Among that message's `lines`.
+
+
+class CopiedLine(NamedTuple):
+    key: str  # The line, or its keyed hash.
+    reply_line: int  # Where it first stands among the reply's `lines`.
+    places: Sequence[Place]  # Oldest first.
+
+    def dump(self, hashed: Callable[[str], str]) -> dict[str, Any]:
+        """Writes the stored form: a hash and numbers, and no text."""
+        places = [list(place) for place in self.places]
+        return {"hash": hashed(self.key), "line": self.reply_line, "at": places}
+
+    @classmethod
+    def load(cls, stored: Mapping[str, Any]) -> "CopiedLine":
+        return cls(stored["hash"], stored["line"], [Place(*place) for place in stored["at"]])
+
+
+def copied_lines(
+    messages: Sequence[Message], replies: Iterable[int]
+) -> dict[int, list[CopiedLine]]:
+    """Lists, for the message at each of `replies`, what it copies from the messages before it.
+
+    The history is searched once, however many replies and lines there are.
+    """
+    long_lines = {at: _long_lines(messages[at]) for at in replies}
+    wanted = {line for lines in long_lines.values() for line in lines}
+    places: defaultdict[str, list[Place]] = defaultdict(list)
+    first_in_system: dict[str, int] = {}
+    if wanted:
+        search = _Search(wanted)
+        for at in range(max(long_lines)):
+            for line, numbers in search.find_in(messages[at].lines).items():
+                if messages[at].kind == Kind.SYSTEM:
+                    first_in_system.setdefault(line, at)
+                else:
+                    places[line] += [Place(at, number) for number in _first_and_last(numbers)]
+
+    copied: dict[int, list[CopiedLine]] = {at: [] for at in long_lines}
+    for at, lines in long_lines.items():
+        for line, number in lines.items():
+            is_in_system = first_in_system.get(line, at) < at
+            if not is_in_system and (earlier := _places_before(at, places[line])):
+                copied[at].append(CopiedLine(line, number, earlier))
+    return copied
+
+
+def _long_lines(reply: Message) -> dict[str, int]:
+    """Maps each line that is long enough to count, stripped, to its first number."""
+    found: dict[str, int] = {}
+    for number, line in enumerate(map(str.strip, reply.lines)):
+        if len(line) >= _SHORTEST or _is_long_chinese(line):
+            found.setdefault(line, number)
+    return found
+
+
+def _is_long_chinese(line: str) -> bool:
+    """Tells whether a line is half Chinese or more, and long enough for that script."""
+    return len(line) >= _SHORTEST_CHINESE and 2 * len(_CHINESE.findall(line)) >= len(line)
+
+
+def _first_and_last(numbers: list[int]) -> list[int]:
+    half = _NOTED_IN_A_MESSAGE // 2
+    return numbers if len(numbers) <= _NOTED_IN_A_MESSAGE else numbers[:half] + numbers[-half:]
+
+
+def _places_before(reply: int, places: list[Place]) -> list[Place]:
+    count = bisect_left(places, reply, key=attrgetter("message"))
+    oldest = min(count, _OLDEST_NOTED)
+    return places[:oldest] + places[max(oldest, count - _NEWEST_NOTED) : count]
+
+
+class _Search:
+    """Looks for many lines at once, as substrings."""
+
+    def __init__(self, wanted: set[str]) -> None:
+        self._wanted = wanted
+        self._automaton = ahocorasick.Automaton()
+        for line in wanted:
+            self._automaton.add_word(line, line)
+        self._automaton.make_automaton()
+
+    def find_in(self, lines: list[str]) -> dict[str, list[int]]:
+        """Maps each wanted line that stands in `lines` to the numbers of those that hold it."""
+        numbers = defaultdict(list)
+        if any(self._automaton.iter("\n".join(lines))):  # Most messages hold none.
+            for number, line in enumerate(lines):
+                for found in self._held_by(line):
+                    numbers[found].append(number)
+        return numbers
+
+    def _held_by(self, line: str) -> set[str]:
+        matches = list(islice(self._automaton.iter(line), len(line) + 1))
+        if len(matches) > len(line):  # Rules of dashes match a longer one at every character.
+            return {wanted for wanted in self._wanted if wanted in line}
+        return {found for _end, found in matches}

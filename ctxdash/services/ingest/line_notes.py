@@ -1,0 +1,138 @@
+"""Notes the lines that calls copy, and fills those and messages' pieces into older rows."""
+
+from collections.abc import Mapping, Sequence
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
+
+from ctxdash.facts import FactReader
+from ctxdash.formats import Entry
+from ctxdash.prompts import ranges
+from ctxdash.prompts.copied_lines import copied_lines
+from ctxdash.prompts.messages import Message as LoggedMessage
+from ctxdash.services.ingest.kept_text import message_from
+from ctxdash.store import bulk
+from ctxdash.store.models import Call, Conversation, Message, Project
+from ctxdash.trim.agent.pieces import read_pieces
+
+_IDS_A_QUERY = 500
+_UNMEASURED = Q(copied_lines=None) & ~Q(ranges=[])
+
+
+def note_copied_lines(
+    project: Project, messages: Sequence[LoggedMessage], calls: Sequence[Call]
+) -> None:
+    """Sets `copied_lines` on calls whose requests, and then replies, open `messages`."""
+    lengths = [ranges.length_of(call.ranges) for call in calls]
+    replies = [
+        length
+        for call, length in zip(calls, lengths, strict=True)
+        if call.reply_position is not None
+    ]
+    copied = copied_lines(messages, replies)
+    for call, length in zip(calls, lengths, strict=True):
+        if length:
+            lines = [] if call.reply_position is None else copied[length]
+            call.copied_lines = [line.dump(project.fact_digest) for line in lines]
+
+
+def fill_in_from_entry(
+    project: Project, conversation_id: int, entry: Entry, digests: list[str]
+) -> int:
+    """Fills in what the entry's messages can tell of stored rows. Returns how many gained."""
+    index_of = {digest: at for at, digest in enumerate(digests)}
+    stored = Message.objects.filter(conversation=conversation_id)
+    calls = _unmeasured_calls(conversation_id)
+    rows = [row for row in stored.filter(pieces=None).only("digest") if row.digest in index_of]
+    facts_at = FactReader(entry.messages, project.active.pin_patterns)
+    for row in rows:
+        at = index_of[row.digest]
+        row.pieces = read_pieces(entry.messages[at], facts_at(at)).dump(project.fact_digest)
+    if calls:
+        by_position = {
+            position: entry.messages[index_of[digest]]
+            for position, digest in stored.values_list("position", "digest")
+            if digest in index_of
+        }
+        calls = _measure(project, calls, by_position)
+    _save(rows, calls)
+    return len(rows) + len(calls)
+
+
+def fill_in_from_text(conversation_ids: Sequence[int]) -> None:
+    """Fills in those of the conversations that lack something, and whose text is all kept."""
+    messages = Message.objects.filter(conversation=OuterRef("pk"))
+    calls = Call.objects.filter(conversation=OuterRef("pk"))
+    fillable = Conversation.objects.filter(
+        ~Exists(messages.filter(text=None)),
+        Exists(calls.filter(_UNMEASURED)) | Exists(messages.filter(pieces=None)),
+    )
+    for at in range(0, len(conversation_ids), _IDS_A_QUERY):
+        for conversation in fillable.filter(pk__in=conversation_ids[at : at + _IDS_A_QUERY]):
+            _fill_in_conversation(conversation)
+
+
+def _fill_in_conversation(conversation: Conversation) -> None:
+    project = conversation.project
+    rows = list(conversation.messages.order_by("position").defer("embedding"))
+    if any(row.text is None for row in rows):  # Retention has just pruned it.
+        return
+    messages = [message_from(row.role, row.kind, row.text or "", row.tool_names) for row in rows]
+    facts_at = FactReader(messages, project.active.pin_patterns)
+    lacking = []
+    for at, row in enumerate(rows):
+        if row.pieces is None:
+            row.pieces = read_pieces(messages[at], facts_at(at)).dump(project.fact_digest)
+            lacking.append(row)
+    by_position = {row.position: message for row, message in zip(rows, messages, strict=True)}
+    calls = _measure(project, _unmeasured_calls(conversation.pk), by_position)
+    with transaction.atomic():
+        _save(lacking, calls)
+
+
+def _unmeasured_calls(conversation_id: int) -> list[Call]:
+    calls = Call.objects.filter(_UNMEASURED, conversation=conversation_id)
+    return list(calls.only("ranges", "reply_position"))
+
+
+def _measure(
+    project: Project, calls: list[Call], by_position: Mapping[int, LoggedMessage]
+) -> list[Call]:
+    """Notes the copied lines of the calls whose messages are all at hand, and returns those."""
+    measured = []
+    for history, group in _along_one_history(calls):
+        messages = []
+        for position in ranges.positions_of(history):
+            if position not in by_position:
+                break
+            messages.append(by_position[position])
+        covered = [call for call in group if ranges.length_of(_with_reply(call)) <= len(messages)]
+        note_copied_lines(project, messages, covered)
+        measured += covered
+    return measured
+
+
+def _along_one_history(calls: list[Call]) -> list[tuple[ranges.Ranges, list[Call]]]:
+    """Groups calls under the longest history that they open, so that each is searched once."""
+    groups: list[tuple[ranges.Ranges, list[Call]]] = []
+    for call in reversed(calls):
+        own = _with_reply(call)
+        if not groups or ranges.common_prefix(own, groups[-1][0]) < ranges.length_of(own):
+            groups.append((own, []))
+        groups[-1][1].append(call)
+    return groups
+
+
+def _with_reply(call: Call) -> ranges.Ranges:
+    reply = call.reply_position
+    if reply is None:
+        return list(call.ranges)
+    *earlier, (start, stop) = call.ranges
+    if stop == reply:
+        return [*earlier, [start, stop + 1]]
+    return [*call.ranges, [reply, reply + 1]]
+
+
+def _save(messages: Sequence[Message], calls: Sequence[Call]) -> None:
+    bulk.update(messages, ["pieces"])
+    bulk.update(calls, ["copied_lines"])
