@@ -6,7 +6,8 @@
 One invented chat goes through the gateway with full history, and then under each policy. The model
 writes the replies. The server caches only its last prompt, so it must have no other client. It
 charges nothing, so the bill is its own counts of tokens at the prices below. Exits with 1 if a
-forecast is off by more than 5 points.
+forecast is off by more than 5 points once the admin has described the cache. The forecast from
+the log alone, with the cache's rules unknown, is shown with its range.
 """
 
 import argparse
@@ -51,6 +52,27 @@ def add_price(model: str) -> None:
         cache_read_rate=str(CACHE_READ_PRICE),
         output_rate=OUTPUT_PRICE,
     )
+
+
+def forecast_with_rules(log: Project, flags: list[str], model: str) -> float:
+    """Forecasts as after an admin has said that the server caches any prefix, however short."""
+    from ctxdash.store.models import CacheRule
+
+    rule = CacheRule.objects.create(model=model.lower(), kind="prefix", minimum=1)
+    forecast = forecast_of(replay(log, flags))
+    rule.delete()
+    return forecast
+
+
+def forecast_without_rules(log: Project, flags: list[str]) -> str:
+    report = replay(log, flags)
+    text = f"rules unknown: {forecast_of(report):.1f}%"
+    if ends := report["cost_range"]:
+        low, high = (
+            100 * ends[end] / report["before"]["cost_usd"] for end in ("low_usd", "high_usd")
+        )
+        text += f" ({low:.1f} to {high:.1f})"
+    return text
 
 
 def play(gateway: Gateway, project: Project, options: argparse.Namespace) -> float:
@@ -99,8 +121,9 @@ def compare(gateway: Gateway, options: argparse.Namespace) -> list[Result]:
     for strategy in options.strategy:
         flags = POLICIES[strategy]
         bill = play(gateway, new_project(flags), options)
-        results.append(Result(strategy, forecast_of(replay(log, flags)), 100 * bill / full_bill))
-        print(results[-1], flush=True)
+        forecast = forecast_with_rules(log, flags, options.model)
+        results.append(Result(strategy, forecast, 100 * bill / full_bill))
+        print(f"{results[-1]}   {forecast_without_rules(log, flags)}", flush=True)
     return results
 
 

@@ -94,14 +94,14 @@ class PreparedConversation:
         return Outline(messages, lambda at: messages[at].facts, vectors_of, pieces_at)
 
     def _call_followed(self, call: StoredCall, request: Request) -> int | None:
-        """Finds the call before, unless calls interleave and the one that it answers shares more."""
+        """Finds the call before, unless calls interleave and the one that it answers shares as much."""
         if not self.calls:
             return None
         candidates = [len(self.calls) - 1]
         if replies := request.outline.steps_between(0, request.end):
             _start, stop = ranges.first(call.ranges, replies[-1] + 1)[-1]
             if stop - 1 in self._call_by_reply:
-                candidates.append(self._call_by_reply[stop - 1])
+                candidates.insert(0, self._call_by_reply[stop - 1])
         return max(
             candidates,
             key=lambda at: ranges.common_prefix(call.ranges, self.calls[at].stored.ranges),

@@ -22,6 +22,7 @@ THRESHOLDS = {
     "budget": "--max-input-tokens {token_cap}",
     "selective": "--max-turns 2 --top-k 3",
     "layered": "--max-turns 2 --summary-at 7",
+    "agent": "--keep-steps 3 --working-set-steps 16",
 }
 
 

@@ -18,6 +18,7 @@ def case(model, shape, marks, *policies, conversations=1):
         case("deepseek-chat", "rag-stripped", "none", ("window", "off")),
         case("claude-haiku-4-5", "chat-long-system", "top-level", ("layered", "off")),
         case("claude-sonnet-4-5", "tools", "system", ("full", "auto"), ("budget", "5m")),
+        case("claude-sonnet-4-5", "tools", "top-level", ("agent", "off"), ("agent", "auto")),
         case("claude-sonnet-4-5", "rag", "system+last", ("layered", "1h"), conversations=2),
         case("gpt-5.6-sol", "chat-long-system", "none", ("window", "off"), ("summary", "auto")),
     ],

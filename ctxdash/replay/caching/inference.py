@@ -9,6 +9,7 @@ from ctxdash.prompts.cache_marks import NO_MARKS, CacheMarks, Mark
 from ctxdash.providers.cache_rules import CacheKind, CacheRules
 from ctxdash.replay.caching.prompt import Prompt
 from ctxdash.replay.prepared_call import PreparedCall
+from ctxdash.trim.caching.habits import Unchanged
 from ctxdash.trim.caching.moving import in_order
 
 NO_CACHE = CacheRules(CacheKind.NONE)
@@ -54,12 +55,16 @@ def _minimum(calls: Sequence[PreparedCall], rules: CacheRules) -> int:
     smallest = smallest_cached(calls)
     if smallest is None:
         return rules.minimum
-    usages = [call.stored.as_billed.usage for call in calls]
-    passed_over = [
-        earlier.input_tokens
-        for earlier, usage in pairwise(usages)
-        if rules.minimum <= earlier.input_tokens < smallest and not usage.cache_read_tokens
-    ]
+    passed_over = []
+    for earlier, call in pairwise(calls):
+        offered = earlier.stored.as_billed.usage.input_tokens
+        # A pause or a changed prompt explains a miss whatever the minimum.
+        could_be_read = call.unchanged == Unchanged.EVERYTHING and (
+            call.gap or 0
+        ) <= rules.lifetime(False)
+        was_read = call.stored.as_billed.usage.cache_read_tokens > 0
+        if rules.minimum <= offered < smallest and could_be_read and not was_read:
+            passed_over.append(offered)
     if len(passed_over) >= _FEWEST_FOR_A_MINIMUM:
         return max(passed_over) + 1
     return min(rules.minimum, smallest)

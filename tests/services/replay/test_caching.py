@@ -1,5 +1,6 @@
 """The forecast of each kind of cache, against figures worked out by hand."""
 
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
@@ -8,7 +9,7 @@ from ctxdash.replay import Report, replay
 from ctxdash.services.replay.loading import ConversationLoader
 from ctxdash.store.models import CacheRule, Call, Conversation, ModelPrice
 from ctxdash.trim import Policy
-from tests.builders import assistant, call, claude_usage, sized, system, usage, user
+from tests.builders import START, assistant, call, claude_usage, sized, system, usage, user
 
 SONNET = "claude-sonnet-4-5"
 SYSTEM_TOKENS = 2000
@@ -157,3 +158,22 @@ def test_a_call_that_was_marked_live_is_set_against_the_apps_own_request(record)
     forecast = figures(Policy("full", cache="5m"))
     assert forecast.before.cost_usd == pytest.approx(sum(map(prompt_tokens, range(8))) * 3 / 1e6)
     assert forecast.after.cost_usd == pytest.approx(float(Conversation.objects.get().cost_usd))
+
+
+def test_misses_after_pauses_do_not_raise_the_minimum(record):
+    def cached_from_the_fifth_call(turn):
+        return prefix_cached(turn) if turn > 3 else usage(prompt_tokens(turn))
+
+    records = conversation(cached_from_the_fifth_call, "gpt-4o")
+    for hours, each in zip((4, 3, 2), records, strict=False):
+        each["timestamp"] = (START - timedelta(hours=hours)).isoformat()
+    record(*records)
+    assert {logged.rules.minimum for logged in loaded().cache.likeliest.logged} == {1024}
+
+
+def test_a_call_follows_the_one_that_it_answers_and_not_a_side_call(record):
+    first, second = conversation(prefix_cached, "gpt-4o", turns=2, minutes=2)
+    second["request"]["messages"][0] = system("It is now a little later.")
+    title = call([user("Give this a title")], usage=usage(12), minute=1, conversation_id="c")
+    record(first, title, second)
+    assert [prepared.follows for prepared in loaded().calls] == [None, 0, 0]
