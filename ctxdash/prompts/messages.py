@@ -78,6 +78,8 @@ class Message:
     call_ids: list[str] = field(default_factory=list, compare=False)  # Of `tool_calls`.
     results: list[ToolResult] = field(default_factory=list, compare=False)
     attachments: list[Block] = field(default_factory=list)
+    # Those of its texts that the user wrote beside tool results, by their indexes.
+    texts_beside_results: list[int] = field(default_factory=list)
     is_signed: bool = False  # Holds thinking whose signature covers the prompt before it.
     # Not cached_property, whose lock costs more than the work on a short message.
     _content_tokens: int | None = field(default=None, repr=False, compare=False)
@@ -194,8 +196,13 @@ def _read_any_form(raw: object, names_by_call_id: dict[str, str]) -> Message:
         _add_tool_name(message, names_by_call_id.get(str(raw.get("tool_call_id")), message.name))
         message.results.append(ToolResult(str(raw.get("tool_call_id") or ""), 0))
     message.is_signed = _has_signed_thinking(raw)
+    own_texts = []
     for block in blocks.blocks_of(raw.get("content") or raw.get("refusal")):
+        if block.get("type") == "text" and isinstance(block.get("text"), str):
+            own_texts.append(len(message.texts))
         _add_block(message, block, names_by_call_id)
+    if message.kind == Kind.TOOL and _KIND_OF_ROLE[role] == Kind.USER:
+        message.texts_beside_results = own_texts
     for call in _raw_tool_calls(raw):
         function = call.get("function") or call.get("custom")
         _add_tool_call(message, function if isinstance(function, Mapping) else call, call.get("id"))

@@ -30,8 +30,8 @@ def tokens_sent_before(plan: Plan, stop: int) -> int:
     for cut in plan.cuts:
         if cut.start < stop:
             tokens -= outline.history_tokens(cut.start, min(cut.stop, stop))
-            if cut.stand_in:
-                tokens += cut.stand_in.tokens
+        if cut.stand_in and cut.stop <= stop:
+            tokens += cut.stand_in.tokens
     if plan.cleared and plan.cleared[0] < stop:
         cleared_stop = min(stop, plan.cleared[-1] + 1)
         tokens -= outline.clearable_before[cleared_stop] - outline.clearable_before[plan.cleared[0]]

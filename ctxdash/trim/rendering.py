@@ -14,7 +14,8 @@ from ctxdash.trim.plan import Notes, Plan, Reason
 
 def messages_to_send(history: History, plan: Plan) -> list[Any]:
     unsigned = set(invalid_signatures(plan))
-    stand_ins = {cut.start: cut.stand_in for cut in plan.cuts if cut.stand_in}
+    # After any system message among those dropped, as Anthropic wants one to follow a user's.
+    stand_ins = {cut.stop: cut.stand_in for cut in plan.cuts if cut.stand_in}
     sent = []
     for at, message in enumerate(history.raw):
         if at in stand_ins:
@@ -36,7 +37,9 @@ def invalid_signatures(plan: Plan) -> list[int]:
     outline = plan.request.outline
     if not outline.signed or not plan.is_trimmed:
         return []
-    older = between(outline.signed, 0, outline.turn_start(plan.stable_since))
+    # After an edit of a later turn, the turn of the cut may be gone.
+    stable_since = min(plan.stable_since, plan.request.turn)
+    older = between(outline.signed, 0, outline.turn_start(stable_since))
     return [at for at in older if plan.fate(at) is None]
 
 

@@ -191,8 +191,15 @@ class Cutting:
 def _joined(pieces: Sequence[Candidate], numbers: Sequence[int]) -> tuple[Excerpt, ...]:
     """Makes excerpts of pieces in their order, one of those that follow each other."""
     excerpts: list[Excerpt] = []
+    last_piece = None
     for _worth, at, piece in pieces:
-        if excerpts and (excerpts[-1].message, excerpts[-1].stop) == (numbers[at], piece.first):
+        follows = excerpts and (excerpts[-1].message, excerpts[-1].stop) == (
+            numbers[at],
+            piece.first,
+        )
+        is_alike = last_piece is not None and last_piece.is_words == piece.is_words
+        last_piece = piece
+        if follows and is_alike:
             excerpts[-1] = excerpts[-1]._replace(stop=piece.stop)
         else:
             excerpts.append(Excerpt(numbers[at], piece.first, piece.stop))

@@ -4,7 +4,7 @@ They are noted at ingest as sizes and keyed hashes, so that a replay needs no te
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ctxdash.facts import Facts
@@ -21,7 +21,7 @@ _FILE = re.compile(
 _LISTING_NUMBER = re.compile(r" *(\d+)(?:[\t→]|$)")  # As `cat -n` writes it.
 _ANY_LINE_NUMBER = re.compile(r" *(?:[\w./-]{1,200}[:-])?\d+(?:[\t→:|-]|$)")  # Or as grep does.
 _WORD = re.compile(r"\w+")
-_DOTTED_WORD = re.compile(r"/?\w+(?:[./-]+\w+)+")  # A path, or a name such as `a.b`.
+_DOTTED_WORD = re.compile(r"/?\b\w++(?:[./-]++\w++)+")  # A path, or a name such as `a.b`.
 _FENCE = "```"
 
 # A piece ends at the first blank line past the one size, or else at the other. In characters.
@@ -41,6 +41,7 @@ class Piece(NamedTuple):
     code_lines: Sequence[str]  # Without their numbers and indentation, or hashed.
     shows_failure: bool = False
     facts: Sequence[str] = ()  # The keys of its message's facts that it spells out.
+    is_words: bool = False  # A person wrote it, beside a tool's result.
 
 
 class Pieces(NamedTuple):
@@ -65,6 +66,7 @@ class Pieces(NamedTuple):
                     "code": piece.code_percent,
                     "lines": joined(piece.code_lines),
                     "fails": piece.shows_failure,
+                    "words": piece.is_words,
                     "facts": [hashed(key) for key in piece.facts],
                 }
             )
@@ -89,6 +91,7 @@ class Pieces(NamedTuple):
                 code_lines=_split_hashes(piece.get("lines", "")),
                 shows_failure=piece.get("fails", False),
                 facts=piece.get("facts", ()),
+                is_words=piece.get("words", False),
             )
             for piece in stored.get("pieces", ())
         ]
@@ -102,7 +105,7 @@ NO_PIECES = Pieces()
 def read_pieces(message: Message, facts: Facts) -> Pieces:
     """Splits an assistant's message or a program's output. A person's words are never split."""
     if message.kind == Kind.TOOL or (message.kind == Kind.USER and facts.is_output):
-        return Pieces(list(_pieces_of(lines_to_show(message), facts, is_output=True)))
+        return Pieces(list(_pieces_of_output(message, facts)))
     if message.kind != Kind.ASSISTANT:
         return NO_PIECES
     lines = lines_to_show(message)
@@ -111,7 +114,9 @@ def read_pieces(message: Message, facts: Facts) -> Pieces:
         return NO_PIECES
     files = [name for line in lines for name in _FILE.findall(line[:_LONGEST_LINE_READ])]
     return Pieces(
-        pieces=list(_pieces_of(lines, facts, is_output=False)),
+        pieces=list(
+            _pieces_of(lines, _stretches(lines, range(len(lines))), facts, is_output=False)
+        ),
         action=action,
         label_tokens=count_text(f" {label_of(message)}\n"),
         files=list(dict.fromkeys(files)),
@@ -158,9 +163,34 @@ def _is_markup_or_code(line: str) -> bool:
     return line.startswith(("<", "{")) or line.endswith(("}", ";"))
 
 
-def _pieces_of(lines: list[str], facts: Facts, *, is_output: bool) -> Iterator[Piece]:
+def spans_of_texts(message: Message) -> Iterator[tuple[range, bool]]:
+    """Gives the numbers of each text's lines, and whether a person wrote it beside a result."""
+    first = 0
+    for index, text in enumerate(message.texts):
+        stop = first + len(text.splitlines())
+        yield range(first, stop), index in message.texts_beside_results
+        first = stop
+
+
+def _pieces_of_output(message: Message, facts: Facts) -> Iterator[Piece]:
+    lines = lines_to_show(message)
+    stretches: list[tuple[int, int]] = []
+    words = set()
+    for span, is_words in spans_of_texts(message):
+        if is_words and span:
+            stretches.append((span.start, span.stop))
+            words.add(span.start)
+        else:
+            stretches += _stretches(lines, span)
+    for piece in _pieces_of(lines, stretches, facts, is_output=True):
+        yield piece._replace(is_words=True) if piece.first in words else piece
+
+
+def _pieces_of(
+    lines: list[str], stretches: Iterable[tuple[int, int]], facts: Facts, *, is_output: bool
+) -> Iterator[Piece]:
     keys_by_value = {fact.text: fact.key for note in facts.notes for fact in note.facts}
-    for first, stop in _stretches(lines):
+    for first, stop in stretches:
         own_lines = [line[:_LONGEST_LINE_READ] for line in lines[first:stop]]
         code = [line for line in map(_without_number, own_lines) if _CODE.search(line)]
         telling = [line.strip() for line in code if len(line.strip()) >= _SHORTEST_TELLING_LINE]
@@ -181,19 +211,20 @@ def _pieces_of(lines: list[str], facts: Facts, *, is_output: bool) -> Iterator[P
         )
 
 
-def _stretches(lines: list[str]) -> Iterator[tuple[int, int]]:
-    """Divides lines into stretches, at blank lines and fences where it can."""
-    first = 0
+def _stretches(lines: list[str], span: range) -> Iterator[tuple[int, int]]:
+    """Divides a span of lines into stretches, at blank lines and fences where it can."""
+    first = span.start
     characters = 0
-    for at, line in enumerate(lines):
+    for at in span:
+        line = lines[at]
         is_at_a_break = characters >= _SHORT_PIECE and not lines[at - 1].strip()
         if at > first and (is_at_a_break or characters >= _LONG_PIECE or line.startswith(_FENCE)):
             yield first, at
             first = at
             characters = 0
         characters += len(line) + 1
-    if first < len(lines):
-        yield first, len(lines)
+    if first < span.stop:
+        yield first, span.stop
 
 
 def _without_number(line: str) -> str:

@@ -24,10 +24,10 @@ class StandIn(NamedTuple):
     is_last: bool = False  # It holds the pins, and says how to get a step back.
 
     def dump(self) -> dict[str, Any]:
-        excerpts = [list(excerpt) for excerpt in self.excerpts]
+        excerpts = [excerpt._asdict() for excerpt in self.excerpts]
         return self._asdict() | {"listed": list(self.listed), "excerpts": excerpts}
 
     @classmethod
     def load(cls, saved: Mapping[str, Any]) -> "StandIn":
-        excerpts = tuple(Excerpt(*excerpt) for excerpt in saved["excerpts"])
+        excerpts = tuple(Excerpt(**excerpt) for excerpt in saved["excerpts"])
         return cls(**{**saved, "listed": tuple(saved["listed"]), "excerpts": excerpts})

@@ -5,10 +5,8 @@ from typing import NamedTuple
 from ctxdash.providers.cache_rules import CacheKind, CacheRules
 from ctxdash.providers.pricing import Tariff
 
-# A run is expected to go on for about as long again as it has gone without a cut.
-_STEPS_AHEAD = 1
 _FEWEST_TOKENS = 1000  # Freed by a cut. For less, it isn't worth the risk to the agent.
-_PREFIX_LIFETIME_SECONDS = 3600  # None is promised, but an entry is seldom gone sooner.
+_PREFIX_LIFETIME_SECONDS = 3600  # Assumed: by provider, it is from a few minutes to a day.
 
 
 class CachePrices(NamedTuple):
@@ -35,7 +33,7 @@ class CachePrices(NamedTuple):
         return prices
 
     def has_expired(self, gap: float | None, *, may_be_long: bool) -> bool:
-        """Tells whether the cache is surely gone, `gap` seconds after the last call."""
+        """Tells whether the cache is taken to be gone, `gap` seconds after the last call."""
         lifetime = self.long_lifetime_seconds if may_be_long else self.lifetime_seconds
         return gap is not None and gap > lifetime
 
@@ -44,6 +42,10 @@ USUAL_PRICES = CachePrices()
 
 
 def cut_pays(prices: CachePrices, freed: int, rewritten: int, steps_since_cut: int) -> bool:
-    """Weighs `freed` tokens that are no longer read against `rewritten` ones, paid for once."""
-    saving = freed * prices.read * steps_since_cut * _STEPS_AHEAD
-    return freed >= _FEWEST_TOKENS and saving >= rewritten * (prices.write - prices.read)
+    """Tells whether carrying the `freed` tokens has by now cost as much as a cut would.
+
+    They piled up evenly since the last cut, so on average half of them were read at each step.
+    Cutting at that point gives the lowest cost a step, however long the run goes on.
+    """
+    carried = freed / 2 * steps_since_cut * prices.read
+    return freed >= _FEWEST_TOKENS and carried >= rewritten * (prices.write - prices.read)

@@ -4,6 +4,7 @@ A piece's worth is about one over the steps since it mattered: since it appeared
 agent last named its file.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,6 @@ _NO_FILE = 0.05  # Output of a command that names no file: a listing, a search, 
 _PROSE = 0.1  # Beside code.
 _OPEN_FAILURE = 1
 _LARGE_OUTPUT = 1000  # Tokens. In a larger one, each piece is the less likely to be needed.
-_BE = 1
 
 
 class Candidate(NamedTuple):
@@ -77,7 +77,7 @@ def _candidates(outline: Outline, at: int, step: _Step, seen: set[str]) -> Itera
     age = step.age + _HEAD_START
     file_age = age if step.file_age is None else step.file_age + _HEAD_START
     worth = 1 / (age ** (1 - _FILE_WEIGHT) * file_age**_FILE_WEIGHT)
-    worth *= min(1, _LARGE_OUTPUT / message.tokens) ** _BE
+    worth *= min(1, _LARGE_OUTPUT / message.tokens)
     if message.kind == Kind.ASSISTANT:
         worth *= _OWN_CODE
     elif step.file_age is None:
@@ -86,6 +86,9 @@ def _candidates(outline: Outline, at: int, step: _Step, seen: set[str]) -> Itera
     pieces = outline.pieces_at(at).pieces
     failure = None if step.was_repeated else _last_failure(pieces)
     for piece in pieces:
+        if piece.is_words:
+            yield Candidate(math.inf, at, piece)
+            continue
         new_share = 1.0
         if piece.code_lines:
             new_lines = sum(1 for line in piece.code_lines if line not in seen)

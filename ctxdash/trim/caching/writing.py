@@ -52,11 +52,20 @@ def marked_fields(
         if any(own.at == TOOLS for own in app.marks):
             fields["tools"] = [_made_long_lived(tool) for tool in tools]
         else:
-            last = {**tools[-1], CACHE_CONTROL: mark_value(CACHE_CONTROL, mark.is_long)}
-            fields["tools"] = [*tools[:-1], last]
+            fields["tools"] = _with_last_tool_marked(tools, mark.is_long)
     if chosen.top_level_is_long and not app.top_level_is_long:
         fields[CACHE_CONTROL] = mark_value(CACHE_CONTROL, is_long=True)
     return fields
+
+
+def _with_last_tool_marked(tools: Sequence[Any], is_long: bool) -> list[Any]:
+    """Marks the last tool that is in the prompt. A deferred one isn't, and takes no mark."""
+    marked = list(tools)
+    for at in reversed(range(len(tools))):
+        if isinstance(tools[at], Mapping) and not tools[at].get("defer_loading"):
+            marked[at] = {**tools[at], CACHE_CONTROL: mark_value(CACHE_CONTROL, is_long)}
+            break
+    return marked
 
 
 def _index_in_sent(plan: Plan, mark: Mark) -> int:
@@ -64,7 +73,7 @@ def _index_in_sent(plan: Plan, mark: Mark) -> int:
     if plan.notes and (mark.on_notes or plan.notes.at <= mark.at):
         index += plan.notes.message_count
     for cut in plan.cuts:
-        if cut.stand_in and cut.start <= mark.at:
+        if cut.stand_in and cut.stop <= mark.at:
             index += cut.stand_in.message_count
     return index
 

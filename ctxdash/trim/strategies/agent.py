@@ -65,7 +65,7 @@ def _pays(request: Request, uncut: Plan, stop: int, freed: int) -> bool:
     if steps_since_cut < 1:  # The same request again.
         return False
     rewritten = 0
-    if not request.cache_has_expired and not request.task_finished:
+    if not request.cache_has_expired:
         latest_step = outline.step_start(request.end - 1)  # It is new to the cache anyway.
         rewritten = _tokens_before(uncut, max(stop, latest_step)) - freed
     return cut_pays(request.cache_prices, freed, rewritten, steps_since_cut)
