@@ -19,6 +19,8 @@ from ctxdash.trim.outline import Outline, never_later_than_the_next
 from ctxdash.trim.plan import Request
 from ctxdash.trim.relevance import Vector
 
+_MOST_CALLS_BETWEEN = 100  # To other models.
+
 
 class PreparedConversation:
     def __init__(
@@ -51,6 +53,7 @@ class PreparedConversation:
             prepared.follows = self._call_followed(call, request)
             if prepared.follows is not None:
                 _compare_with_earlier(prepared, self.calls[prepared.follows])
+                _note_cached_part(prepared, self.calls)
             self._call_by_reply[call.reply] = len(self.calls)
             self.calls.append(prepared)
         rebuild_changed_calls(self.calls)
@@ -123,6 +126,23 @@ def _compare_with_earlier(call: PreparedCall, earlier: PreparedCall) -> None:
     call.unchanged = Unchanged(
         sum(1 for length in checkpoints(earlier.request) if length <= shared)
     )
+
+
+def _note_cached_part(call: PreparedCall, earlier_calls: Sequence[PreparedCall]) -> None:
+    """Finds the last call to the same model among those that a call follows on from."""
+    index = call.follows
+    for _ in range(_MOST_CALLS_BETWEEN):
+        if index is None:
+            return
+        old = earlier_calls[index].stored
+        if old.model == call.stored.model:
+            call.cached_by = index
+            if index == call.follows:
+                call.cached_messages = call.shared
+            elif (old.tool_tokens, old.toolset) == (call.stored.tool_tokens, call.stored.toolset):
+                call.cached_messages = ranges.common_prefix(call.stored.ranges, old.ranges)
+            return
+        index = earlier_calls[index].follows
 
 
 def _is_agent(messages: Sequence[StoredMessage], calls: Sequence[StoredCall]) -> bool:

@@ -79,8 +79,8 @@ def replay(
     pricer = _Pricer(conversation, policy)
     results: list[ReplayedCall] = []
     for call in conversation.calls:
-        earlier = None if call.follows is None else results[call.follows].plan
-        state = earlier.state if earlier else _NEW_STATE
+        state = _NEW_STATE if call.follows is None else results[call.follows].plan.state
+        earlier = None if call.cached_by is None else results[call.cached_by].plan
         summarizer.outline = call.request.outline
         request = call.request
         if policy.spec.times_its_cuts and _cache_has_expired(conversation, call, policy):

@@ -16,6 +16,9 @@ class PreparedCall:
     reused_facts: list[ReusedFact]
     follows: int | None = None  # The index of the call that it follows on from.
     shared: int | None = None  # Messages that open both. None if the model or tools differ.
+    # The same two for the cache, which is each model's own: a call to another is passed over.
+    cached_by: int | None = None
+    cached_messages: int | None = None
     unchanged: Unchanged | None = None  # Of that call's request. None for a first call.
     gap: float | None = None  # Seconds since that call. None without both times.
     list_price: float = 0  # What its tariff asks for the logged usage; 0 without one.

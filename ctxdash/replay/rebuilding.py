@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from ctxdash.prompts.cache_marks import NO_MARKS, CacheMarks, Mark
 from ctxdash.providers.cache_rules import CacheKind, CacheRules
-from ctxdash.replay.caching.doubts import logged_prompts, times_of
+from ctxdash.replay.caching.doubts import logged_prompts
 from ctxdash.replay.caching.inference import caches_its_tail, rules_by_call
 from ctxdash.replay.caching.prompt import Prompt
 from ctxdash.replay.caching.simulation import Expected, expect
+from ctxdash.replay.caching.times import likeliest_times
 from ctxdash.replay.prepared_call import PreparedCall
 from ctxdash.replay.stored import StoredCall
 
@@ -30,9 +31,9 @@ def rebuild_changed_calls(calls: Sequence[PreparedCall]) -> None:
             call.stored = _with_full_length(call)
 
     expected: list[Expected] = []
-    times = times_of(calls)
+    times = likeliest_times(calls, rules)
     for index, (call, prompt) in enumerate(zip(calls, logged_prompts(calls), strict=True)):
-        entries = () if call.follows is None else expected[call.follows].entries
+        entries = () if call.cached_by is None else expected[call.cached_by].entries
         age = call.stored.opening_age
         expected.append(expect(prompt, marks[index], rules[index], entries, times[index], age))
         if call.stored.rebuilt_from:

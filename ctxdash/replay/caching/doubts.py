@@ -10,6 +10,7 @@ from ctxdash.providers.cache_rules import CacheKind, CacheRules
 from ctxdash.replay.caching.inference import marks_by_call, rules_by_call, smallest_cached
 from ctxdash.replay.caching.model import CacheModel, Logged
 from ctxdash.replay.caching.prompt import Prompt
+from ctxdash.replay.caching.times import likeliest_times, unkind_times
 from ctxdash.replay.prepared_call import PreparedCall
 from ctxdash.trim.caching.moving import in_order
 from ctxdash.trim.plan import Plan
@@ -17,7 +18,6 @@ from ctxdash.trim.state import State
 
 _HIGHEST_KNOWN_MINIMUM = 4096
 _UNEXPLAINED_SHARE = 0.1  # Of the reads. Past it, the log contradicts the rules.
-_TURNS_TO_A_PAUSE = 3  # Assumed at the unkind end, for calls with no times.
 
 
 class Doubt(StrEnum):
@@ -37,26 +37,16 @@ def logged_prompts(calls: Sequence[PreparedCall]) -> list[Prompt]:
     """Gives each call's prompt with nothing cut."""
     plans = [Plan(call.request, State()) for call in calls]
     return [
-        Prompt.of(call, plan, None if call.follows is None else plans[call.follows])
+        Prompt.of(call, plan, None if call.cached_by is None else plans[call.cached_by])
         for call, plan in zip(calls, plans, strict=True)
     ]
-
-
-def times_of(calls: Sequence[PreparedCall]) -> list[float]:
-    """Gives each call's time. One with none is taken to come straight after the last."""
-    times = []
-    time = next((call.stored.time for call in calls if call.stored.time), 0.0)
-    for call in calls:
-        time = call.stored.time or time
-        times.append(time)
-    return times
 
 
 def cache_models(calls: Sequence[PreparedCall]) -> CacheModels:
     prompts = logged_prompts(calls)
     rules = rules_by_call(calls)
     marks = marks_by_call(calls, prompts, rules)
-    times = times_of(calls)
+    times = likeliest_times(calls, rules)
     likeliest = CacheModel(calls, prompts, rules, marks, times)
     cached = [logged for logged in likeliest.logged if logged.rules.kind != CacheKind.NONE]
     smallest = smallest_cached(calls) or _HIGHEST_KNOWN_MINIMUM
@@ -83,7 +73,7 @@ def cache_models(calls: Sequence[PreparedCall]) -> CacheModels:
         others[Doubt.UNKNOWN_MARKS] = CacheModel(calls, prompts, rules, more, times)
     if any(each.rules.can_be_marked and each.call.stored.time is None for each in cached):
         others[Doubt.UNKNOWN_PAUSES] = CacheModel(
-            calls, prompts, rules, marks, _times_with_pauses(calls, rules)
+            calls, prompts, rules, marks, unkind_times(calls, rules)
         )
     return CacheModels(likeliest, others)
 
@@ -141,11 +131,3 @@ def _with_opening_mark(logged: Logged) -> CacheMarks:
         return logged.marks
     opening = Mark(logged.call.request.history_start - 1, logged.marks.marks[0].is_long)
     return logged.marks._replace(marks=in_order([opening, *logged.marks.marks]))
-
-
-def _times_with_pauses(calls: Sequence[PreparedCall], rules: Sequence[CacheRules]) -> list[float]:
-    """Puts a pause that just outlasts the cache before every few turns."""
-    return [
-        max(0, call.request.turn) // _TURNS_TO_A_PAUSE * (each.lifetime_seconds + 1.0)
-        for call, each in zip(calls, rules, strict=True)
-    ]

@@ -29,8 +29,8 @@ class Forecast:
             return self._model.forecast(index, prompt)[0]
         follows = logged.call.follows
         entries: Sequence[Entry] = ()
-        if follows is not None:
-            entries = self._entries.get(follows, self._model.logged[follows].expected.entries)
+        if (writer := logged.call.cached_by) is not None:
+            entries = self._entries.get(writer, self._model.logged[writer].expected.entries)
 
         marks = moved_marks(prompt.plan, logged.marks)
         if adds_marks(self._policy, logged.rules):

@@ -7,12 +7,15 @@ from itertools import pairwise
 
 from ctxdash.prompts.cache_marks import NO_MARKS, CacheMarks, Mark
 from ctxdash.providers.cache_rules import CacheKind, CacheRules
+from ctxdash.providers.usage import Usage
 from ctxdash.replay.caching.prompt import Prompt
 from ctxdash.replay.prepared_call import PreparedCall
 from ctxdash.trim.caching.habits import Unchanged
 from ctxdash.trim.caching.moving import in_order
+from ctxdash.trim.plan import Request
 
 NO_CACHE = CacheRules(CacheKind.NONE)
+_AFTER_THE_LAST_MARK = 10  # Tokens that open the reply, and are never cached.
 _FEWEST_FOR_A_MINIMUM = 2  # Short prompts that went uncached. One may be chance.
 
 
@@ -59,9 +62,8 @@ def _minimum(calls: Sequence[PreparedCall], rules: CacheRules) -> int:
     for earlier, call in pairwise(calls):
         offered = earlier.stored.as_billed.usage.input_tokens
         # A pause or a changed prompt explains a miss whatever the minimum.
-        could_be_read = call.unchanged == Unchanged.EVERYTHING and (
-            call.gap or 0
-        ) <= rules.lifetime(False)
+        came_soon = (call.gap or 0) <= rules.lifetime(False)
+        could_be_read = came_soon and call.unchanged == Unchanged.EVERYTHING
         was_read = call.stored.as_billed.usage.cache_read_tokens > 0
         if rules.minimum <= offered < smallest and could_be_read and not was_read:
             passed_over.append(offered)
@@ -72,10 +74,13 @@ def _minimum(calls: Sequence[PreparedCall], rules: CacheRules) -> int:
 
 def caches_its_tail(call: PreparedCall) -> bool:
     """Tells whether the call, as billed, read or wrote its prompt to the very end."""
-    usage = call.stored.as_billed.usage
+    return _reaches_the_end(call.stored.as_billed.usage, call.request)
+
+
+def _reaches_the_end(usage: Usage, request: Request) -> bool:
     cached = usage.cache_read_tokens + usage.cache_write_tokens
-    last_message = call.request.outline.messages[call.request.end - 1].tokens
-    return cached > 0 and usage.input_tokens - cached <= 10 + last_message / 2
+    last_message = request.outline.messages[request.end - 1].tokens
+    return cached > 0 and usage.input_tokens - cached <= _AFTER_THE_LAST_MARK + last_message / 2
 
 
 def marks_by_call(
@@ -118,7 +123,7 @@ def _places_shown(
         return set()
     usage = call.stored.usage
     cached = usage.cache_read_tokens + usage.cache_write_tokens
-    if cached and usage.input_tokens - cached <= 10 + request.outline.messages[tail].tokens / 2:
+    if _reaches_the_end(usage, request):
         return {tail}
     if noted.marks or not cached:
         return set()

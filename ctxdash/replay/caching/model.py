@@ -51,7 +51,7 @@ class CacheModel:
         for call, prompt, its_rules, its_marks, time in zip(
             calls, prompts, rules, marks, times, strict=True
         ):
-            entries = () if call.follows is None else self.logged[call.follows].expected.entries
+            entries = () if call.cached_by is None else self.logged[call.cached_by].expected.entries
             age = call.stored.opening_age
             expected = expect(prompt, its_marks, its_rules, entries, time, age)
             if expected.is_borrowed and not call.stored.usage.cache_read_tokens:
@@ -98,11 +98,11 @@ class CacheModel:
     def _promised(self, logged: Logged, prompt: Prompt, expected: Expected) -> float:
         """Converts what the rules expect into the provider's tokens."""
         tokens = prompt.billed(expected.read_to)
-        follows = logged.call.follows
+        earlier = logged.call.cached_by
         both_grow = prompt.extends_the_last and logged.prompt.extends_the_last
-        if follows is not None and both_grow and expected.read_to == prompt.common:
+        if earlier is not None and both_grow and expected.read_to == prompt.common:
             # The bill gives the size of the new messages exactly.
-            grown = logged.prompt.tokens - self.logged[follows].prompt.tokens
+            grown = logged.prompt.tokens - self.logged[earlier].prompt.tokens
             if grown > 0:
                 tokens = prompt.tokens - grown
         return tokens - tokens % logged.rules.step

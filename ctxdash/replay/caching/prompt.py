@@ -28,8 +28,8 @@ class Prompt:
         cut = round((plan.tokens - call.request.tokens) * stored.scale)
         tokens = max(0, stored.usage.input_tokens + cut)
         prompt = cls(plan, tokens, stored.scale, plan.tokens - REQUEST_OVERHEAD)
-        if earlier and call.shared is not None:
-            prompt.common = stored.tool_tokens + common_tokens(plan, earlier, call.shared)
+        if earlier and call.cached_messages is not None:
+            prompt.common = stored.tool_tokens + common_tokens(plan, earlier, call.cached_messages)
             prompt.extends_the_last = prompt.common >= earlier.tokens - REQUEST_OVERHEAD
         return prompt
 

@@ -10,7 +10,10 @@ from ctxdash.replay.caching.prompt import NOWHERE, Prompt
 from ctxdash.trim.caching.moving import is_dropped, previous_position
 from ctxdash.trim.plan import Plan
 
-_RECENT_ENTRIES = 6  # Kept besides the opening's. Older ones are hardly ever the best match.
+# Entries in between are hardly ever the best match. The first are the opening's and the task's,
+# which a cut leaves in place.
+_FIRST_ENTRIES = 3
+_RECENT_ENTRIES = 6
 
 
 class Entry(NamedTuple):
@@ -90,12 +93,12 @@ def _at_marks(
             entry._replace(lifetime=max(entry.lifetime, held.lifetime)) if held else entry
         )
     kept = sorted(alive.values())
-    opening = [entry for entry in kept[:-_RECENT_ENTRIES] if entry.offset <= fixed_end]
+    del kept[_FIRST_ENTRIES:-_RECENT_ENTRIES]
     return Expected(
         read_to=max(read_to, borrowed),
         written_to=written[-1].offset if written else NOWHERE,
         long_lived_to=long_lived_to,
-        entries=opening + kept[-_RECENT_ENTRIES:],
+        entries=kept,
         is_borrowed=borrowed > read_to,
     )
 

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise, takewhile
 
-from django.db.models import OuterRef, Subquery
+from django.db.models import OuterRef, Q, Subquery
 
 from ctxdash.prompts.messages import Kind
 from ctxdash.providers.cache_rules import CacheKind, CacheRules
 from ctxdash.replay import StoredCall, StoredMessage
-from ctxdash.store.models import Call, Message
+from ctxdash.store.models import BILLED, Call, Message
 from ctxdash.trim.caching.habits import Habits
 
+_BILLED_CHAT = BILLED & Q(purpose=Call.Purpose.CHAT)
 _CALLS_LOOKED_AT = 40
 _SURELY_TOO_SHORT = 0.6  # Of the minimum, in our tokens.
 
@@ -61,6 +62,7 @@ def _latest_senders(call: Call, system_digest: str, within_seconds: float) -> di
     first_message = Message.objects.filter(conversation=OuterRef("conversation"), position=0)
     latest = (
         Call.objects.filter(
+            _BILLED_CHAT,
             project=call.project_id,
             model=call.model,
             timestamp__lt=call.timestamp,
@@ -80,7 +82,7 @@ def _latest_senders(call: Call, system_digest: str, within_seconds: float) -> di
 
 def _would_be_kept_long(conversation: int, until: datetime, rules: CacheRules) -> bool:
     """Tells whether `cache: auto` would have asked for the longer lifetime in a conversation."""
-    calls = Call.objects.filter(conversation=conversation, timestamp__lte=until)
+    calls = Call.objects.filter(_BILLED_CHAT, conversation=conversation, timestamp__lte=until)
     rows = list(
         calls.order_by("-timestamp").values_list("timestamp", "input_tokens")[:_CALLS_LOOKED_AT]
     )

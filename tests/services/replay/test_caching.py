@@ -9,7 +9,17 @@ from ctxdash.replay import Report, replay
 from ctxdash.services.replay.loading import ConversationLoader
 from ctxdash.store.models import CacheRule, Call, Conversation, ModelPrice
 from ctxdash.trim import Policy
-from tests.builders import START, assistant, call, claude_usage, sized, system, usage, user
+from tests.builders import (
+    START,
+    assistant,
+    call,
+    claude_usage,
+    failed_call,
+    sized,
+    system,
+    usage,
+    user,
+)
 
 SONNET = "claude-sonnet-4-5"
 SYSTEM_TOKENS = 2000
@@ -49,6 +59,13 @@ def prefix_cached(turn):
     return usage(prompt_tokens(turn), cached=prompt_tokens(turn - 1) if turn else 0)
 
 
+def breakpoint_cached(turn):
+    counts = prefix_cached(turn)
+    details = counts["prompt_tokens_details"]
+    details["cache_write_tokens"] = prompt_tokens(turn) - details["cached_tokens"]
+    return counts
+
+
 def loaded():
     return ConversationLoader().load(Conversation.objects.get())
 
@@ -79,13 +96,7 @@ def test_with_only_the_tail_marked_a_cut_loses_the_system_prompt_too(record):
 
 
 def test_gpt_5_6_reads_nothing_after_a_cut_where_gpt_4o_reads_the_system_prompt(record):
-    def billed(turn):
-        counts = prefix_cached(turn)
-        details = counts["prompt_tokens_details"]
-        details["cache_write_tokens"] = prompt_tokens(turn) - details["cached_tokens"]
-        return counts
-
-    record(*conversation(billed, "gpt-5.6-sol"))
+    record(*conversation(breakpoint_cached, "gpt-5.6-sol"))
     assert reads(Policy("window", 2))[-1] == 0
     Conversation.objects.all().delete()
     record(*conversation(prefix_cached, "gpt-4o"))
@@ -177,3 +188,50 @@ def test_a_call_follows_the_one_that_it_answers_and_not_a_side_call(record):
     title = call([user("Give this a title")], usage=usage(12), minute=1, conversation_id="c")
     record(first, title, second)
     assert [prepared.follows for prepared in loaded().calls] == [None, 0, 0]
+
+
+def test_a_call_to_another_model_leaves_the_first_ones_cache_in_place(record):
+    records = conversation(lambda turn: claude_usage(prompt_tokens(turn)), turns=4)
+    records[2]["request"]["model"] = "claude-opus-4-1"
+    record(*records)
+    assert reads(Policy("full", cache="5m")) == [0, prompt_tokens(0), 0, prompt_tokens(1)]
+
+
+def test_the_first_turns_entry_is_still_there_for_a_late_cut(record):
+    record(*conversation(breakpoint_cached, "gpt-5.6-sol", turns=14))
+    assert reads(Policy("layered", 2, 12))[13] == prompt_tokens(0)
+
+
+def undated(records):
+    return [
+        {name: value for name, value in each.items() if name != "timestamp"} for each in records
+    ]
+
+
+def test_without_timestamps_a_rewritten_prompt_is_a_pause_that_an_hour_outlasts(record):
+    def expires_twice(turn):
+        return claude_usage(written=prompt_tokens(turn)) if turn % 3 == 0 else tail_cached(turn)
+
+    record(*undated(conversation(expires_twice, cache_control={"type": "ephemeral"})))
+    policy = Policy("full", cache="1h")
+    assert reads(policy) == [0, *map(prompt_tokens, range(7))]
+    assert figures(policy).cost_range is None
+
+
+def test_without_timestamps_or_caching_the_range_reaches_a_pause_before_every_turn(record):
+    record(*undated(conversation(lambda turn: claude_usage(prompt_tokens(turn)))))
+    forecast = figures(Policy("full", cache="5m"))
+    assert forecast.cost_range.doubts == ["unknown_pauses"]
+    assert forecast.cost_range.high_usd == pytest.approx(1.25 * forecast.before.cost_usd)
+
+
+@pytest.mark.parametrize(("other_call", "first_read"), [(call, SYSTEM_TOKENS), (failed_call, 0)])
+def test_only_a_billed_call_of_another_conversation_caches_the_system_prompt(
+    record, other_call, first_read
+):
+    request = [system(sized(SYSTEM_TOKENS - 3)), user("Hello")]
+    other = other_call(request, model=SONNET, usage=claude_usage(2005), minute=-1)
+    record(other, *conversation(lambda turn: claude_usage(prompt_tokens(turn))))
+    prepared = ConversationLoader().load(Conversation.objects.get(name="c"))
+    [first, *_] = replay(prepared, Policy("full", cache="5m"))
+    assert first.cache_read_tokens == pytest.approx(first_read, abs=3)
