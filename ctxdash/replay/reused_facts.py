@@ -66,7 +66,7 @@ def lost_facts(reused: list[ReusedFact], plan: Plan) -> list[ReusedFact]:
 
 def _is_sent(fact: ReusedFact, plan: Plan) -> bool:
     cuts = plan.cuts
-    if len(cuts) == 1 and not plan.cleared and not cuts[0].stand_in:  # The usual case.
+    if len(cuts) == 1 and not plan.cleared and not cuts[0].recap:  # The usual case.
         return fact.positions[0] < cuts[0].start
     return any(
         plan.fate(at) is None or _is_quoted(fact.key, at, plan)

@@ -30,8 +30,8 @@ def tokens_sent_before(plan: Plan, stop: int) -> int:
     for cut in plan.cuts:
         if cut.start < stop:
             tokens -= outline.history_tokens(cut.start, min(cut.stop, stop))
-        if cut.stand_in and cut.stop <= stop:
-            tokens += cut.stand_in.tokens
+        if cut.recap and cut.stop <= stop:
+            tokens += cut.recap.tokens
     if plan.cleared and plan.cleared[0] < stop:
         cleared_stop = min(stop, plan.cleared[-1] + 1)
         tokens -= outline.clearable_before[cleared_stop] - outline.clearable_before[plan.cleared[0]]
@@ -50,7 +50,7 @@ def _first_difference_in_cuts(plan: Plan, earlier: Plan, stop: int) -> int:
 
 
 def _is_the_same(cut: Cut, other: Cut) -> bool:
-    return cut.start == other.start and cut.stop == other.stop and cut.stand_in == other.stand_in
+    return cut.start == other.start and cut.stop == other.stop and cut.recap == other.recap
 
 
 def _common_pins(notes: Notes, earlier: Notes) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.messages import MESSAGE_OVERHEAD, REQUEST_OVERHEAD, Kind
-from ctxdash.trim.agent.stand_in import Excerpt, StandIn
+from ctxdash.trim.agent.recap import Excerpt, Recap
 from ctxdash.trim.agent.timing import USUAL_PRICES, CachePrices
 from ctxdash.trim.outline import Outline, between
 from ctxdash.trim.pins import Pins
@@ -38,7 +38,7 @@ class Cut:
     start: int
     stop: int
     reason: Reason
-    stand_in: StandIn | None = None  # Sent in their place.
+    recap: Recap | None = None  # Sent in their place.
 
 
 class Notes(NamedTuple):
@@ -126,7 +126,7 @@ class Plan:
         """Those that are sent."""
         if self.notes:
             return self.notes.pins
-        return self.state.pins if self.cuts and self.cuts[-1].stand_in else Pins()
+        return self.state.pins if self.cuts and self.cuts[-1].recap else Pins()
 
     def drop(self, start: int, stop: int, reason: Reason) -> None:
         outline = self.request.outline
@@ -138,15 +138,13 @@ class Plan:
             )
             self.message_count -= count
 
-    def replace(self, stand_in: StandIn, reason: Reason) -> None:
-        """Drops the messages that a stand-in is for, and sends it in their place."""
+    def replace(self, recap: Recap, reason: Reason) -> None:
+        """Drops the messages that a recap is for, and sends it in their place."""
         outline = self.request.outline
-        self.drop(
-            outline.position_of(stand_in.start), outline.position_after(stand_in.stop), reason
-        )
-        self.cuts[-1].stand_in = stand_in
-        self.tokens += stand_in.tokens
-        self.message_count += stand_in.message_count
+        self.drop(outline.position_of(recap.start), outline.position_after(recap.stop), reason)
+        self.cuts[-1].recap = recap
+        self.tokens += recap.tokens
+        self.message_count += recap.message_count
 
     def drop_around(self, task: int, start: int, stop: int, reason: Reason) -> None:
         """Drops a stretch, except for the message at `task`."""
@@ -192,9 +190,9 @@ class Plan:
         return any(each.first <= line < each.stop for each in self.excerpts_of(position))
 
     def excerpts_of(self, position: int) -> list[Excerpt]:
-        """Lists what a stand-in quotes of a dropped message."""
+        """Lists what a recap quotes of a dropped message."""
         number = self.request.outline.history_count_before[position]
         for cut in self.cuts:
-            if cut.stand_in and cut.start <= position < cut.stop:
-                return [each for each in cut.stand_in.excerpts if each.message == number]
+            if cut.recap and cut.start <= position < cut.stop:
+                return [each for each in cut.recap.excerpts if each.message == number]
         return []

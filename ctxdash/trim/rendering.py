@@ -6,7 +6,7 @@ from typing import Any
 
 from ctxdash.prompts.blocks import is_signed_block
 from ctxdash.prompts.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING
-from ctxdash.trim.agent.wording import stand_in_messages
+from ctxdash.trim.agent.recap_text import recap_messages
 from ctxdash.trim.history import History
 from ctxdash.trim.outline import CLEARED_RESULT, between
 from ctxdash.trim.plan import Notes, Plan, Reason
@@ -15,13 +15,11 @@ from ctxdash.trim.plan import Notes, Plan, Reason
 def messages_to_send(history: History, plan: Plan) -> list[Any]:
     unsigned = set(invalid_signatures(plan))
     # After any system message among those dropped, as Anthropic wants one to follow a user's.
-    stand_ins = {cut.stop: cut.stand_in for cut in plan.cuts if cut.stand_in}
+    recaps = {cut.stop: cut.recap for cut in plan.cuts if cut.recap}
     sent = []
     for at, message in enumerate(history.raw):
-        if at in stand_ins:
-            sent += stand_in_messages(
-                stand_ins[at], plan.request.outline, history.parsed, plan.pins
-            )
+        if at in recaps:
+            sent += recap_messages(recaps[at], plan.request.outline, history.parsed, plan.pins)
         if plan.notes and at == plan.notes.at:
             sent += _notes_messages(plan.notes)
         fate = plan.fate(at)

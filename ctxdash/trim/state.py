@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ctxdash.lib.i18n import gettext_noop
-from ctxdash.trim.agent.stand_in import StandIn
+from ctxdash.trim.agent.recap import Recap
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Line, Pins
 
@@ -36,7 +36,7 @@ class State(NamedTuple):
     failures: int = 0
     failed_at_turn: int = 0
     # These two are `agent`'s, and are saved only once it has cut.
-    stand_ins: tuple[StandIn, ...] = ()
+    recaps: tuple[Recap, ...] = ()
     cut_step: int = 0  # The steps that there were at its last cut.
 
     def holds_for(self, outline: Outline, end: int) -> bool:
@@ -65,19 +65,19 @@ class State(NamedTuple):
             "retracted": [list(pair) for pair in self.pins.retracted],
         }
         dumped = self._asdict() | {"summary": self.summary._asdict(), "pins": pins}
-        dumped["stand_ins"] = [stand_in.dump() for stand_in in self.stand_ins]
-        if not self.stand_ins:
-            del dumped["stand_ins"], dumped["cut_step"]
+        dumped["recaps"] = [recap.dump() for recap in self.recaps]
+        if not self.recaps:
+            del dumped["recaps"], dumped["cut_step"]
         return dumped
 
     @classmethod
     def load(cls, saved: Mapping[str, Any]) -> "State":
         lines = [Line(*line) for line in saved["pins"]["lines"]]
         pins = Pins.of(lines, [(key, text) for key, text in saved["pins"]["retracted"]])
-        fields = {"stand_ins": (), "cut_step": 0, **saved}
+        fields = {"recaps": (), "cut_step": 0, **saved}
         state = cls(*(fields[name] for name in cls._fields))
-        stand_ins = tuple(map(StandIn.load, fields["stand_ins"]))
-        return state._replace(summary=Summary(**saved["summary"]), pins=pins, stand_ins=stand_ins)
+        recaps = tuple(map(Recap.load, fields["recaps"]))
+        return state._replace(summary=Summary(**saved["summary"]), pins=pins, recaps=recaps)
 
 
 class SummaryFailed(Exception):

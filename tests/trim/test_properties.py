@@ -163,11 +163,11 @@ def test_replay_plans_what_the_library_sends(history, policy):
         assert outcome.plan.message_count == len(trimmed.messages)
         # A corrected value is taken to grow by its placeholder, though it may not.
         corrected = str(trimmed.messages).count("[corrected]")
-        # A stand-in's headings are taken at their longest, and its parts are counted apart.
+        # A recap's headings are taken at their longest, and its parts are counted apart.
         headings = sum(
-            4 + 2 * len(cut.stand_in.listed) + 5 * len(cut.stand_in.excerpts)
+            4 + 2 * len(cut.recap.listed) + 5 * len(cut.recap.excerpts)
             for cut in outcome.plan.cuts
-            if cut.stand_in
+            if cut.recap
         )
         error = outcome.input_tokens - trimmed.tokens_after
         assert -headings / 2 <= error <= 5 * corrected + headings

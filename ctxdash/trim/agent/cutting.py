@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from ctxdash.prompts.messages import Kind
-from ctxdash.trim.agent import wording
-from ctxdash.trim.agent.stand_in import Excerpt, StandIn
+from ctxdash.trim.agent import recap_text
+from ctxdash.trim.agent.recap import Excerpt, Recap
 from ctxdash.trim.agent.working_set import Candidate, rank_pieces
 from ctxdash.trim.caps import NO_CAP
 from ctxdash.trim.pinning import pin_facts_of
@@ -41,8 +41,8 @@ class Cutting:
         outline = self._outline
         dropped_words = self.droppable_words[:words_dropped]
         pieces, listed = self._within(_EXCERPTS_SHARE * room)
-        room -= sum(candidate.piece.tokens + wording.EXCERPT_TOKENS for candidate in pieces)
-        room -= sum(map(self._listing_tokens, listed)) + wording.PINS_HEADING_TOKENS
+        room -= sum(candidate.piece.tokens + recap_text.EXCERPT_TOKENS for candidate in pieces)
+        room -= sum(map(self._listing_tokens, listed)) + recap_text.PINS_HEADING_TOKENS
         pins = self._pins(pieces, dropped_words).within(max(0, int(room)))
         words = [at for at in self._words if at not in dropped_words]
         return self._saved.cut(
@@ -52,7 +52,7 @@ class Cutting:
             pins=pins,
             steps_dropped=outline.history_count_before[self._stop],
             cut_step=outline.steps_before(self._request.end),
-            stand_ins=tuple(self._stand_ins(words, pieces, listed, pins)),
+            recaps=tuple(self._recaps(words, pieces, listed, pins)),
         )
 
     @cached_property
@@ -67,9 +67,9 @@ class Cutting:
         outline = self._outline
         earlier: list[int] = []
         start = self._task + 1
-        for stand_in in self._saved.stand_ins:
-            earlier += range(start, outline.position_of(stand_in.start))
-            start = outline.position_after(stand_in.stop)
+        for recap in self._saved.recaps:
+            earlier += range(start, outline.position_of(recap.start))
+            start = outline.position_after(recap.stop)
         earlier += range(start, self._earlier_stop)
         new = [at for at in self._new_words if at < self._stop]
         return [at for at in earlier if outline.messages[at].kind == Kind.USER] + new
@@ -107,9 +107,7 @@ class Cutting:
     @cached_property
     def _quoted_before(self) -> list[int]:
         """The positions of the messages that the last cut left excerpts of."""
-        numbers = {
-            excerpt.message for stand_in in self._saved.stand_ins for excerpt in stand_in.excerpts
-        }
+        numbers = {excerpt.message for recap in self._saved.recaps for excerpt in recap.excerpts}
         return sorted(map(self._outline.position_of, numbers))
 
     @cached_property
@@ -127,7 +125,7 @@ class Cutting:
         listed: set[int] = set()
         for candidate in self._worth_keeping:
             step = outline.step_start(candidate.at)
-            tokens = candidate.piece.tokens + wording.EXCERPT_TOKENS
+            tokens = candidate.piece.tokens + recap_text.EXCERPT_TOKENS
             if step not in listed:
                 tokens += self._listing_tokens(step)
             if tokens <= room:
@@ -143,11 +141,11 @@ class Cutting:
     def _listing_tokens(self, step: int) -> int:
         """Gives the size of a step's line; 0 for one that did nothing but talk, and gets none."""
         label_tokens = self._outline.pieces_at(step).label_tokens
-        return wording.STEP_TOKENS + label_tokens if label_tokens else 0
+        return recap_text.STEP_TOKENS + label_tokens if label_tokens else 0
 
-    def _stand_ins(
+    def _recaps(
         self, words: list[int], pieces: list[Candidate], listed: set[int], pins: Pins
-    ) -> Iterator[StandIn]:
+    ) -> Iterator[Recap]:
         """Makes one for each run of dropped messages between the person's."""
         outline = self._outline
         numbers = outline.history_count_before
@@ -168,16 +166,16 @@ class Cutting:
             excerpts = _joined(pieces_by_run[index], numbers)
             is_last = index == len(runs) - 1
             precedes_a_step = outline.messages[stop].kind == Kind.ASSISTANT
-            tokens = wording.HEADING_TOKENS + wording.EXCERPT_TOKENS * len(excerpts)
+            tokens = recap_text.HEADING_TOKENS + recap_text.EXCERPT_TOKENS * len(excerpts)
             tokens += sum(candidate.piece.tokens for candidate in pieces_by_run[index])
             tokens += sum(map(self._listing_tokens, steps_by_run[index]))
             if is_last:
-                tokens += wording.LAST_HEADING_TOKENS
+                tokens += recap_text.LAST_HEADING_TOKENS
             if is_last and pins.lines:
-                tokens += wording.PINS_HEADING_TOKENS + pins.tokens
+                tokens += recap_text.PINS_HEADING_TOKENS + pins.tokens
             if precedes_a_step:
-                tokens += wording.GO_ON_TOKENS
-            yield StandIn(
+                tokens += recap_text.GO_ON_TOKENS
+            yield Recap(
                 start=numbers[start],
                 stop=numbers[stop],
                 tokens=tokens,

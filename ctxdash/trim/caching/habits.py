@@ -80,7 +80,7 @@ class Habits(NamedTuple):
         request = plan.request
         opens_a_turn = request.opening == request.end - 1
         was_just_cut = plan.is_trimmed and plan.stable_since == request.turn and opens_a_turn
-        if plan.state.stand_ins:
+        if plan.state.recaps:
             was_just_cut = plan.state.cut_step == request.outline.steps_before(request.end)
         if unchanged >= Unchanged.EARLIER_TURNS and not was_just_cut:
             return min(self.tokens, plan.tokens)

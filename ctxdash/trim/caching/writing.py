@@ -73,8 +73,8 @@ def _index_in_sent(plan: Plan, mark: Mark) -> int:
     if plan.notes and (mark.on_notes or plan.notes.at <= mark.at):
         index += plan.notes.message_count
     for cut in plan.cuts:
-        if cut.stand_in and cut.stop <= mark.at:
-            index += cut.stand_in.message_count
+        if cut.recap and cut.stop <= mark.at:
+            index += cut.recap.message_count
     return index
 
 

@@ -34,8 +34,8 @@ def _plan_from_state(request: Request, state: State) -> Plan:
     """Repeats the cuts that `state` records, and makes no new one."""
     plan = Plan(request, state)
     plan.stable_since = state.cut_turn
-    for stand_in in state.stand_ins:
-        plan.replace(stand_in, Reason.WORKING_SET)
+    for recap in state.recaps:
+        plan.replace(recap, Reason.WORKING_SET)
     return plan
 
 
@@ -89,7 +89,7 @@ def _harder_and_harder_cuts(
 ) -> Iterator[Plan]:
     """Gives up the working set's least worthy pieces, then recent steps, then a person's old words."""
     outline = request.outline
-    earlier_stop = outline.position_of(state.steps_dropped) if state.stand_ins else None
+    earlier_stop = outline.position_of(state.steps_dropped) if state.recaps else None
     cutting = None
     count = policy.keep_steps
     while count:

@@ -1,11 +1,11 @@
-"""A stand-in's words, and their size."""
+"""Writes the messages that a recap is sent as, and gives the size of their fixed words."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ctxdash.prompts.messages import MESSAGE_OVERHEAD, Kind, Message
 from ctxdash.trim.agent.pieces import label_of, lines_to_show, listing_number, spans_of_texts
-from ctxdash.trim.agent.stand_in import Excerpt, StandIn
+from ctxdash.trim.agent.recap import Excerpt, Recap
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
 
@@ -25,29 +25,29 @@ STEP_TOKENS = 4  # Before its label.
 EXCERPT_TOKENS = 8  # Around its lines.
 
 
-def stand_in_messages(
-    stand_in: StandIn, outline: Outline, parsed: Sequence[Message], pins: Pins
+def recap_messages(
+    recap: Recap, outline: Outline, parsed: Sequence[Message], pins: Pins
 ) -> list[dict[str, str]]:
-    text = "".join(_lines(stand_in, outline, parsed))
-    if stand_in.is_last and pins.lines:
+    text = "".join(_lines(recap, outline, parsed))
+    if recap.is_last and pins.lines:
         text += _PINS_HEADING + pins.text
     messages = [{"role": "assistant", "content": text.rstrip()}]
-    if stand_in.message_count == 2:
+    if recap.message_count == 2:
         messages.append({"role": "user", "content": _GO_ON})
     return messages
 
 
-def _lines(stand_in: StandIn, outline: Outline, parsed: Sequence[Message]) -> Iterator[str]:
-    first = outline.steps_before(outline.position_of(stand_in.start)) + 1
-    last = outline.steps_before(outline.position_after(stand_in.stop))
+def _lines(recap: Recap, outline: Outline, parsed: Sequence[Message]) -> Iterator[str]:
+    first = outline.steps_before(outline.position_of(recap.start)) + 1
+    last = outline.steps_before(outline.position_after(recap.stop))
     yield f"[Steps {first}-{last} removed]\n" if first < last else f"[Step {last} removed]\n"
-    if stand_in.is_last:
+    if recap.is_last:
         yield _HOW_TO_GET_IT_BACK
 
     excerpts_by_step = defaultdict(list)
-    for excerpt in stand_in.excerpts:
+    for excerpt in recap.excerpts:
         excerpts_by_step[outline.step_start(outline.position_of(excerpt.message))].append(excerpt)
-    listed = set(map(outline.position_of, stand_in.listed))
+    listed = set(map(outline.position_of, recap.listed))
     for step in sorted(listed | excerpts_by_step.keys()):
         if step in listed:
             yield f"Step {outline.steps_before(step + 1)}: {label_of(parsed[step])}\n"

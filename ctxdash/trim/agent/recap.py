@@ -12,7 +12,7 @@ class Excerpt(NamedTuple):
     stop: int
 
 
-class StandIn(NamedTuple):
+class Recap(NamedTuple):
     """Messages are numbered as in Excerpt. Callers keep this between releases."""
 
     start: int
@@ -28,6 +28,6 @@ class StandIn(NamedTuple):
         return self._asdict() | {"listed": list(self.listed), "excerpts": excerpts}
 
     @classmethod
-    def load(cls, saved: Mapping[str, Any]) -> "StandIn":
+    def load(cls, saved: Mapping[str, Any]) -> "Recap":
         excerpts = tuple(Excerpt(**excerpt) for excerpt in saved["excerpts"])
         return cls(**{**saved, "listed": tuple(saved["listed"]), "excerpts": excerpts})
