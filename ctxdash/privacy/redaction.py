@@ -14,7 +14,8 @@ _PLACEHOLDER = re.compile(r"\[[A-Z_]+(?:_[0-9a-f]{6})?\]")
 _CUES = {rule.cue for rule in RULES if rule.cue}
 
 _ONE_WORD = re.compile(r"(?![A-Za-z][a-z]*[.!?]*$)[!-~]{4,100}")
-_ASKS_FOR_A_SECRET = re.compile(rf"{PASSWORD}|\bPIN\b|API key|验证码|密钥", re.ASCII)
+# A field such as "db_pass" names a secret, and "saved_passengers" doesn't.
+_ASKS_FOR_A_SECRET = re.compile(rf"{PASSWORD}(?!enger)|\bPIN\b|API key|验证码|密钥", re.ASCII)
 _UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 _LETTER_ESCAPE = re.compile(r"\\[nrt]")
 # Put after an escape such as \n, so that its letter doesn't run into a value.

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from ctxdash.privacy.redaction import redact
+from ctxdash.privacy.redaction import is_bare_secret, redact
 
 KEY = "sk-" + "a1B2" * 8
 
@@ -86,3 +86,14 @@ def test_long_repeats_are_left_alone_without_stalling(unit):
 )
 def test_every_name_of_a_secret_is_known_in_text_with_no_digits(name):
     assert redact(f"{name}=hunter-two") == f"{name}=[SECRET]"
+
+
+def test_a_list_of_passengers_asks_for_no_secret():
+    assert not is_bare_secret('get_reservation({"id":"OI5L9G"})', '{"saved_passengers": []}')
+
+
+@pytest.mark.parametrize(
+    "name", ["passwd", "passcode", "password123", "passphrases", "user_passkey", "密码token"]
+)
+def test_a_word_that_holds_a_name_for_a_password_asks_for_a_secret(name):
+    assert is_bare_secret("hunter2x", f"Enter {name}:")
