@@ -56,6 +56,8 @@ def read_kept(
     if kind == Kind.ASSISTANT and tool_names and not parts:
         message.is_guessed = True
         parts = _guess_calls(text, tool_names)
+        if not parts:  # The whole message was redacted.
+            message.calls = [KeptCall("", name, {}) for name in tool_names]
     if parts:
         for part in parts:
             name, _bracket, rest = redact(text[part["start"] : part["stop"]]).partition("(")

@@ -71,3 +71,8 @@ def test_calls_are_read_back_from_plain_text_and_prose_is_left_alone():
         ("read", {"path": "a(1)"}),
         ("run", {"pin": "[SECRET]"}),
     ]
+
+
+def test_a_call_that_was_redacted_whole_keeps_its_name():
+    message = read_kept(Kind.ASSISTANT, "[SECRET]", tool_names=["login"], parts=[])
+    assert [call[1:] for call in message.calls] == [("login", {})]

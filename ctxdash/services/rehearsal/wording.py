@@ -113,7 +113,9 @@ def caveats(results: Results) -> Iterator[str]:
         (results.erased, _("removed since, by erasure or retention.")),
         (
             sum(call.has_guessed_calls for call in results.calls),
-            _("tool calls were read back from plain text. Import the logs again for exact ones."),
+            _(
+                "tool calls were read back from plain text. If an older version stored them, import the logs again."
+            ),
         ),
         (
             sum(call.has_guessed_tools for call in results.calls),
