@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ctxdash.prompts.blocks import compact_json
 from ctxdash.prompts.messages import read_messages
-from ctxdash.rehearsal.answers import Answer, AnswerReader, texts_of
+from ctxdash.rehearsal.answers import Answer, AnswerReader
 from ctxdash.rehearsal.comparison import Aspect, Comparison, Prompt
 from ctxdash.rehearsal.kept import KeptMessage
 from ctxdash.services.rehearsal.histories import KeptConversation
@@ -74,8 +75,14 @@ def disagreement_of(call: RehearsedCall, kept: KeptConversation) -> Disagreement
 
 
 def _said(number: int, message: KeptMessage) -> Said:
-    called = [f"{call.name}:" for call in message.calls]
-    return Said(number, str(message.kind), "\n".join([*called, *texts_of(message)]))
+    """Writes a message out, with its calls' strings as they stand and not as JSON escapes them."""
+    lines = [message.prose, *(result.text for result in message.results)]
+    for call in message.calls:
+        lines.append(f"{call.name}(")
+        for name, value in call.arguments.items():
+            lines.append(f"  {name}: {value if isinstance(value, str) else compact_json(value)}")
+        lines.append(")")
+    return Said(number, str(message.kind), "\n".join(lines).strip())
 
 
 def _missed(reader: AnswerReader, answers: dict[str, Answer]) -> list[str]:
