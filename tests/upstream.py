@@ -39,6 +39,15 @@ def completion(model, text, usage=USAGE):
     }
 
 
+def calls_a_tool(call_id, name, **arguments):
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    body = completion("gpt-4o", None)
+    [choice] = body["choices"]
+    choice["message"]["tool_calls"] = [{"id": call_id, "type": "function", "function": function}]
+    choice["finish_reason"] = "tool_calls"
+    return Raw(body)
+
+
 def event(**fields):
     return f"data: {json.dumps({'id': 'r1', 'object': 'chat.completion.chunk'} | fields)}\n\n"
 
