@@ -39,7 +39,7 @@ def prefetch(conversations: Iterable[Conversation]) -> list[Prefetched]:
     )
     messages = messages.annotate(
         is_blank=ExpressionWrapper(Q(text=None), BooleanField()),
-        lacks_pieces=ExpressionWrapper(Q(pieces=None), BooleanField()),
+        lacks_pieces=ExpressionWrapper(Q(pieces__isnull=True), BooleanField()),
     )
     for row in messages.values_list(*_MESSAGE_COLUMNS, "is_blank", "lacks_pieces", named=True):
         by_id[row.conversation_id].messages.append(row)

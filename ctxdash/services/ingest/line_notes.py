@@ -16,7 +16,7 @@ from ctxdash.store.models import Call, Conversation, Message, Project
 from ctxdash.trim.agent.pieces import read_pieces
 
 _IDS_A_QUERY = 500
-_UNMEASURED = Q(copied_lines=None) & ~Q(ranges=[])
+_UNMEASURED = Q(copied_lines__isnull=True) & ~Q(ranges=[])
 
 
 def note_copied_lines(
@@ -43,7 +43,7 @@ def fill_in_from_entry(
     index_of = {digest: at for at, digest in enumerate(digests)}
     stored = Message.objects.filter(conversation=conversation_id)
     calls = _unmeasured_calls(conversation_id)
-    rows = [row for row in stored.filter(pieces=None).only("digest") if row.digest in index_of]
+    rows = [row for row in stored.filter(pieces__isnull=True).only("digest") if row.digest in index_of]
     facts_at = FactReader(entry.messages, project.active.pin_patterns)
     for row in rows:
         at = index_of[row.digest]
@@ -65,7 +65,7 @@ def fill_in_from_text(conversation_ids: Sequence[int]) -> None:
     calls = Call.objects.filter(conversation=OuterRef("pk"))
     fillable = Conversation.objects.filter(
         ~Exists(messages.filter(text=None)),
-        Exists(calls.filter(_UNMEASURED)) | Exists(messages.filter(pieces=None)),
+        Exists(calls.filter(_UNMEASURED)) | Exists(messages.filter(pieces__isnull=True)),
     )
     for at in range(0, len(conversation_ids), _IDS_A_QUERY):
         for conversation in fillable.filter(pk__in=conversation_ids[at : at + _IDS_A_QUERY]):
