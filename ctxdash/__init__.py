@@ -1,3 +1,3 @@
 """The cost and quality of LLM conversations. `ctxdash.trim` imports without Django."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -14,6 +14,7 @@ const STRATEGY_MARKERS = {
   window: ["history", "triangle-up"],
   budget: ["tool_results", "triangle-down"],
   selective: ["new", "pentagon"],
+  agent: ["tools", "diamond"],
   full: ["unattributed", "hexagon"],
 };
 

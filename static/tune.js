@@ -18,7 +18,7 @@ document.addEventListener("input", ({ target }) => {
     slider.previousElementSibling.value = slider.value;
 });
 
-// A policy that is being tried stays in hand when the traffic or the floor changes.
+// A policy that is being tried stays in hand when the traffic or a floor changes.
 document.addEventListener("htmx:configRequest", ({ target, detail: { parameters } }) => {
   const inUrl = new URLSearchParams(location.search);
   if (target.id !== "filters" || !inUrl.has("strategy")) return;
@@ -28,17 +28,14 @@ document.addEventListener("htmx:configRequest", ({ target, detail: { parameters 
 });
 
 const share = (value) => `${Math.floor(1000 * value + 1e-9) / 10}%`;
-// Most policies keep over 95% of the facts, so the axis is the logarithm of what is lost.
-const height = (recall) => -Math.log10(1.002 - recall);
+// Most policies keep over 95%, so the axis is the logarithm of what is lost.
+const height = (kept) => -Math.log10(1.002 - kept);
 
 function dots(name, points, marker) {
   const text = points.map((point) => {
-    const figures = fillIn(
-      gettext("{0} of the cost, {1} of the facts"),
-      share(point.x),
-      share(point.y),
-    );
-    return [point.name, figures, point.range, point.objection].filter(Boolean).join("<br>");
+    const cost = fillIn(gettext("{0} of the cost"), share(point.x));
+    const lines = [point.name, cost, point.range, point.rereads, point.kept, point.objection];
+    return lines.filter(Boolean).join("<br>");
   });
   const x = points.map((point) => point.x);
   const y = points.map((point) => height(point.y));
@@ -125,7 +122,7 @@ FIGURES.frontier = (data) => {
     ],
     xaxis: axis(data.measure),
     yaxis: {
-      ...axis(gettext("Reused facts kept")),
+      ...axis(data.kept),
       range: [height(lowest) - 0.15, height(1) + 0.35],
       tickvals: ticks.map(height),
       ticktext: ticks.map(share),

@@ -10,8 +10,10 @@ from django.core.management import call_command
 from django.db import connection
 
 from ctxdash.formats import Identities, read_entries
+from ctxdash.rehearsal.agreement import Verdict
 from ctxdash.services.ingest.batches import ingest
 from ctxdash.services.projects import ensure_project
+from ctxdash.services.rehearsal.latest import LatestVerdicts
 from ctxdash.store.models import Project
 from tests.upstream import running_provider
 
@@ -96,3 +98,9 @@ def provider(monkeypatch):
         monkeypatch.setenv("CTXDASH_UPSTREAM_URL", server.url)
         monkeypatch.setenv("CTXDASH_UPSTREAM_API_KEY", "sk-FAKE-123")
         yield server
+
+
+@pytest.fixture
+def every_rehearsal_passed(monkeypatch):
+    """Lets the tuner recommend deep cuts on logs whose replies copy nothing."""
+    monkeypatch.setattr(LatestVerdicts, "of", lambda self, policy: Verdict.NO_WORSE)

@@ -7,6 +7,7 @@ from ctxdash.replay import PreparedConversation, Report, replay
 from ctxdash.replay.population import Population
 from ctxdash.replay.report import range_remark
 from ctxdash.trim import Policy
+from ctxdash.tune.candidates import cache_settings
 from ctxdash.tune.recommendation import Recommendation
 
 
@@ -28,16 +29,12 @@ def lossless_choice(
     conversations: Sequence[PreparedConversation], population: Population | None
 ) -> LosslessChoice | None:
     """Replays full history under each cache setting, as a sweep does. None if none saves."""
-    all_rules = {call.stored.cache_rules for each in conversations for call in each.calls}
-    markable = [rules for rules in all_rules if rules and rules.can_be_marked]
-    if not markable:
+    settings = cache_settings(conversations)
+    if not settings:
         return None
-    settings = ["off", "auto"]
-    if any(rules.offers_long_lifetime for rules in markable):
-        settings += ["5m", "1h"]
     reports = [
         Report(Policy("full", cache=setting), population=population).add_all(conversations)
-        for setting in settings
+        for setting in ("off", *settings)
     ]
     recommendation = Recommendation([report.figures() for report in reports])
     chosen = recommendation.lossless

@@ -102,6 +102,18 @@ class Effect:
         return self.total.saving
 
     @property
+    def highest_cost(self) -> Decimal | None:
+        """The bill at the dear end of any range, with re-reads."""
+        if self.cost_after is None:
+            return None
+        cost = self.cost_range[1] if self.cost_range else self.cost_after
+        return cost + (self.reread_cost or 0)
+
+    @property
+    def surely_saves(self) -> bool:
+        return self.highest_cost is not None and self.highest_cost < self.total.bill
+
+    @property
     def saved_on_tokens(self) -> Decimal:
         return dollars(self.total.saved_on_tokens)
 

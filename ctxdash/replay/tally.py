@@ -9,9 +9,11 @@ from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ctxdash.prompts.messages import Kind
 from ctxdash.replay.caching.doubts import Doubt
 from ctxdash.replay.conversation import PreparedConversation
 from ctxdash.replay.engine import ReplayedCall, can_replay, dollars
+from ctxdash.replay.prepared_call import PreparedCall
 from ctxdash.replay.reused_facts import intact_from
 from ctxdash.trim.plan import Plan
 from ctxdash.trim.policy import Policy
@@ -20,7 +22,7 @@ NEGLIGIBLE_SHARE = 0.005  # Of a bill.
 SAFE_TURNS = 4  # Before the current one, as MAX_TURNS counts them.
 # With fewer, copied lines say too little of what a cut would lose.
 _FEWEST_COPIED_LINES = 30
-_FEWEST_COPYING_CALLS = 0.1  # Of the calls.
+_FEWEST_QUOTING_CALLS = 0.1  # Of the calls.
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Tally:
     marked: int = 0
     changed: int = 0  # Trimmed, marked or both.
     measured: int = 0  # For copied lines.
-    copying: int = 0
+    quoting: int = 0  # See _quotes.
     rereads: int = 0  # They would lose a copied line.
     cut_deep: int = 0  # Something of the last SAFE_TURNS turns, or of the current one, is gone.
     lost_opening: int = 0
@@ -124,7 +126,7 @@ class Tally:
         return (
             self.measured > self.unmeasured
             and self.copied_needed >= _FEWEST_COPIED_LINES
-            and self.copying >= _FEWEST_COPYING_CALLS * self.measured
+            and self.quoting >= _FEWEST_QUOTING_CALLS * self.measured
         )
 
     def _add(self, result: ReplayedCall) -> None:
@@ -218,8 +220,8 @@ def _as_logged(conversation: PreparedConversation) -> Tally:
         if stored.copied_lines is not None:
             tally.measured += 1
             tally.copied_needed += len(stored.copied_lines)
-        if stored.copied_lines:
-            tally.copying += 1
+        if _quotes(call, conversation):
+            tally.quoting += 1
         if stored.rebuilt_from:
             tally.rebuilt += 1
         elif stored.cut_tokens:
@@ -237,3 +239,19 @@ def _as_logged(conversation: PreparedConversation) -> Tally:
     tally.tokens_after = tally.tokens_before
     tally.reads_after = tally.reads_before
     return tally
+
+
+def _quotes(call: PreparedCall, conversation: PreparedConversation) -> bool:
+    """Tells whether a reply copies a line into a tool call, or one that the model didn't write.
+
+    A chatbot that repeats its own sign-off shows nothing of what it needs from its history.
+    """
+    stored = call.stored
+    if not stored.copied_lines or stored.reply is None:
+        return False
+    if conversation.messages[stored.reply].tool_names:
+        return True
+    history = call.request.outline.messages
+    return any(
+        history[line.places[0].message].kind != Kind.ASSISTANT for line in stored.copied_lines
+    )

@@ -2,7 +2,7 @@
 
 from django.db import transaction
 
-from ctxdash.lib.i18n import gettext_noop
+from ctxdash.lib.i18n import _, gettext_noop
 from ctxdash.store.models import PolicyVersion, Project, ProjectPolicy
 from ctxdash.trim import Policy
 
@@ -46,3 +46,14 @@ def activate(
 def roll_back(version: PolicyVersion, author: str) -> ProjectPolicy:
     note = f"Rolled back to version {version.number}"
     return activate(version.project, version.policy, version.rollout_pct, author, note)
+
+
+def library_warning(policy: Policy) -> str:
+    """Warns that an older library can't run the policy; empty if every version can."""
+    if not policy.spec.needs_new_library:
+        return ""
+    return _(
+        "Apps that fetch this policy and trim for themselves need the new ctxdash library first: "
+        "version 0.1.0 refuses the strategy {0}. The gateway needs nothing.",
+        policy.strategy,
+    )

@@ -3,17 +3,45 @@
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import product, starmap
+from typing import NamedTuple
 
 from ctxdash.replay import PreparedConversation, Report
 from ctxdash.replay.figures import Figures
 from ctxdash.trim.policy import Policy
 from ctxdash.tune.gains import clearly_beats, highest_share
 
-# The strategies that are tried at every pair of these thresholds, and drawn as heat maps.
-GRID_STRATEGIES = ("summary", "layered")
-MAX_TURNS = (1, 2, 4, 8, 12, 16)
-SUMMARY_AT = (2, 3, 4, 6, 8, 12, 16, 24, 32)
+
+class Grid(NamedTuple):
+    """A strategy that is tried at every pair of two thresholds, and drawn as a heat map."""
+
+    strategy: str
+    row_field: str
+    rows: tuple[int, ...]
+    column_field: str
+    columns: tuple[int, ...]
+
+    def policy_at(self, row: int, column: int) -> Policy | None:
+        """Gives a cell's policy; None unless the second threshold is above the first."""
+        if column <= row:
+            return None
+        return Policy.from_dict(
+            {"strategy": self.strategy, self.row_field: row, self.column_field: column}
+        )
+
+    def policies(self) -> Iterator[Policy]:
+        return filter(None, starmap(self.policy_at, product(self.rows, self.columns)))
+
+
+_MAX_TURNS = (1, 2, 4, 8, 12, 16)
+_SUMMARY_AT = (2, 3, 4, 6, 8, 12, 16, 24, 32)
+_SUMMARY_GRID = Grid("summary", "max_turns", _MAX_TURNS, "summary_at", _SUMMARY_AT)
+_LAYERED_GRID = Grid("layered", "max_turns", _MAX_TURNS, "summary_at", _SUMMARY_AT)
+# It is coarser, as each of its replays takes some twenty times as long.
+_AGENT_GRID = Grid(
+    "agent", "keep_steps", (2, 4, 8, 32, 128), "working_set_steps", (4, 8, 12, 32, 64, 256)
+)
+GRIDS = (_LAYERED_GRID, _SUMMARY_GRID, _AGENT_GRID)
 
 _PIN_CAPS = (500, 1000, 2000, 4000, 8000)
 _SMALLEST_TOKEN_CAP = 500
@@ -21,13 +49,15 @@ _SMALLEST_TOKEN_CAP = 500
 _CACHE_PROBES = (Policy("full"), Policy("layered", 2, 8), Policy("window", 2))
 
 
-def candidates(conversations: Sequence[PreparedConversation], active: Policy) -> list[Policy]:
+def candidates(
+    conversations: Sequence[PreparedConversation], active: Policy, rehearsed: Sequence[Policy] = ()
+) -> list[Policy]:
     """Lists the policies to try: full history, the active policy, lossless ones, then the rest.
 
     Where a cache setting pays, those that trim are tried both without and with it, so that it is
     recommended only where it does something.
     """
-    settings = _cache_settings(conversations)
+    settings = cache_settings(conversations)
     # Where no mark can be added, a replay can't judge the setting, so it is left as it is.
     grid_settings = ["off"] if settings else [active.cache]
     if paying := _setting_that_pays(conversations, settings):
@@ -35,7 +65,7 @@ def candidates(conversations: Sequence[PreparedConversation], active: Policy) ->
 
     policies = [Policy("full"), active]
     policies += [Policy("full", cache=setting) for setting in settings]
-    trimming = [active, *_trimming_policies(conversations)]
+    trimming = [active, *rehearsed, *_trimming_policies(conversations)]
     for cache, policy in product(grid_settings, trimming):
         policies.append(replace(policy, pin_patterns=active.pin_patterns, cache=cache))
     by_name: dict[str, Policy] = {}
@@ -44,7 +74,7 @@ def candidates(conversations: Sequence[PreparedConversation], active: Policy) ->
     return list(by_name.values())
 
 
-def _cache_settings(conversations: Sequence[PreparedConversation]) -> list[str]:
+def cache_settings(conversations: Sequence[PreparedConversation]) -> list[str]:
     """Lists the cache settings that could matter to these calls' models."""
     all_rules = {
         call.stored.cache_rules
@@ -78,13 +108,12 @@ def _setting_that_pays(
 
 
 def _trimming_policies(conversations: Sequence[PreparedConversation]) -> Iterator[Policy]:
-    for max_turns in (*MAX_TURNS, 24, 32):
+    for max_turns in (*_MAX_TURNS, 24, 32):
         yield Policy("window", max_turns)
     for budget_pct in (10, 30, 50, 70):
         yield Policy("budget", budget_pct=budget_pct)
-    for strategy, max_turns, summary_at in product(GRID_STRATEGIES, MAX_TURNS, SUMMARY_AT):
-        if summary_at > max_turns:
-            yield Policy(strategy, max_turns, summary_at)
+    yield from _SUMMARY_GRID.policies()
+    yield from _LAYERED_GRID.policies()
     for max_turns, summary_at in ((1, 4), (1, 8), (2, 6), (4, 12)):
         for cap in _PIN_CAPS:
             yield Policy("layered", max_turns, summary_at, pin_max_tokens=cap)
@@ -95,6 +124,10 @@ def _trimming_policies(conversations: Sequence[PreparedConversation]) -> Iterato
     if any(conversation.has_text for conversation in conversations):
         for max_turns, top_k in product((1, 4, 8), (1, 3)):
             yield Policy("selective", max_turns, top_k=top_k)
+    if any(conversation.is_agent and conversation.has_pieces for conversation in conversations):
+        yield from _AGENT_GRID.policies()
+        for steps, cap in product((8, 12, 256), (500, 4000)):
+            yield Policy("agent", keep_steps=2, working_set_steps=steps, pin_max_tokens=cap)
 
 
 def _token_caps(conversations: Sequence[PreparedConversation]) -> list[int]:

@@ -1,131 +1,47 @@
-"""Which of the replayed policies to recommend, and how to say so."""
+"""The choice among the replayed policies, in words."""
 
-from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
 
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import money, percent, percent_down
 from ctxdash.replay.figures import Figures
-from ctxdash.replay.report import range_remark
-from ctxdash.trim.policy import Policy
-from ctxdash.tune.gains import clearly_beats, highest_share
+from ctxdash.replay.tally import SAFE_TURNS
+from ctxdash.tune.choice import Choice
+from ctxdash.tune.gains import highest_share, likely_share
 
-DEFAULT_MIN_RECALL = 0.99
-_OFTEN = 0.1  # Of the calls.
 _MOST_OF_THE_SAVING = 0.5
 
 
-@dataclass
-class Recommendation:
-    tried: list[Figures]  # The first is full history.
-    min_recall: float = DEFAULT_MIN_RECALL
+def shares_kept(figures: Figures) -> str:
+    """Writes the shares of copied lines and of reused facts, the weaker first; empty if neither."""
+    shares = []
+    if figures.facts_needed:
+        shares.append((figures.recall, _("{0} of reused facts", percent_down(figures.recall))))
+    if (copied := figures.copied_share) is not None:
+        shares.append((copied, _("{0} of copied lines", percent_down(copied))))
+    return _(" and ").join(words for _share, words in sorted(shares, key=lambda pair: pair[0]))
 
-    @property
-    def full(self) -> Figures:
-        return self.tried[0]
 
-    @property
-    def is_priced(self) -> bool:
-        return bool(self.full.before.cost_usd)
-
-    def share(self, figures: Figures) -> float | None:
-        """Gives a policy's share of the logged bill, or of the tokens when there is no bill."""
-        if not self.is_priced:
-            return _share(figures.after.input_tokens, figures.before.input_tokens)
-        if figures.after.cost_usd is None:
-            return None
-        return _share(figures.after.cost_usd, figures.before.cost_usd)
-
-    def objection(self, figures: Figures) -> str:
-        """Says why a policy is never recommended, whatever it saves; empty if it may be."""
-        if figures.agent_calls_losing_opening:
-            return _("drops an agent's task")
-        if self.share(figures) is None:
-            return _("its summary model is unpriced")
-        if figures.calls_losing_previous_turn > figures.calls * _OFTEN:
-            return _("often drops even the previous turn")
-        if figures.over_budget_calls > figures.calls * _OFTEN:
-            return _("often breaks its cap")
-        return ""
-
-    @cached_property
-    def contenders(self) -> list[Figures]:
-        """The policies tried, each with one cache setting: the best that pays, or else off."""
-        variants: dict[str, list[Figures]] = {}
-        for figures in self.tried:
-            variants.setdefault(_name_without_cache(figures.policy), []).append(figures)
-        chosen = []
-        for group in variants.values():
-            unmarked = next((each for each in group if each.policy.cache == "off"), group[0])
-            chosen.append(self._cheapest(group, unmarked))
-        return chosen
-
-    def contender_like(self, policy: Policy) -> Figures | None:
-        """Finds the contender that differs from the policy at most in its cache setting."""
-        return self._contenders_by_name.get(_name_without_cache(policy))
-
-    @cached_property
-    def _contenders_by_name(self) -> dict[str, Figures]:
-        return {_name_without_cache(figures.policy): figures for figures in self.contenders}
-
-    @cached_property
-    def lossless(self) -> Figures:
-        """The cheapest policy that drops nothing; full history as it is, if none saves."""
-        untrimmed = [figures for figures in self.tried if not figures.policy.spec.trims]
-        return self._cheapest(untrimmed, self.full)
-
-    @cached_property
-    def best(self) -> Figures:
-        """The cheapest policy that keeps enough facts, if it saves more than losing nothing does."""
-        allowed = [
-            figures
-            for figures in self.contenders
-            if figures.trimmed_calls
-            and figures.recall >= self.min_recall
-            and not self.objection(figures)
-        ]
-        return self._cheapest(allowed, self.lossless)
-
-    @cached_property
-    def frontier(self) -> list[Figures]:
-        """The policies that keep more facts than any cheaper one, cheapest first.
-
-        The best is always among them, in place of any that only seem to beat it.
-        """
-        best = self.best
-        allowed = [
-            figures
-            for figures in self.contenders
-            if not self.objection(figures) and not self._was_passed_over(figures)
-        ]
-        frontier: list[Figures] = []
-        for figures in sorted(
-            allowed, key=lambda f: (*self._by_cost(f)[:2], f is not best, f.trimmed_calls)
-        ):
-            if not frontier or figures.recall > frontier[-1].recall:
-                frontier.append(figures)
-        return frontier
-
-    @property
-    def cache_setting(self) -> str:
-        """The one that the sweep tried with trimming; "off" if none pays."""
-        return self.tried[-1].policy.cache
-
+class Recommendation(Choice):
     def saving(self, figures: Figures) -> Decimal:
         """Gives a policy's saving in dollars, over all the calls."""
-        return Decimal(str(figures.before.cost_usd or 0)) - Decimal(
-            str(figures.after.cost_usd or 0)
-        )
+        return _dollars(figures.before.cost_usd) - _dollars(figures.after.cost_usd)
 
     def share_gained(self, figures: Figures, other: Figures) -> str:
         """Writes what a policy saves beyond another, as a share of the baseline or a range of them."""
-        if figures.cost_range and other is self.full:
-            baseline = figures.before.cost_usd
-            least = percent(1 - _share(figures.cost_range.high_usd, baseline))
-            most = percent(1 - _share(figures.cost_range.low_usd, baseline))
+        baseline = figures.before.cost_usd
+        if figures.cost_range and baseline and other is self.full:
+            least = percent(1 - figures.cost_range.high_usd / baseline)
+            most = percent(1 - figures.cost_range.low_usd / baseline)
             return least if least == most else _("{0} to {1}", least, most)
         share = percent((self.share(other) or 0) - (self.share(figures) or 0))
+        return _("{0} or so", share) if figures.cost_range or other.cost_range else share
+
+    def share_gained_after_rereads(self, figures: Figures, other: Figures) -> str:
+        """Writes what is left of that once re-reads are paid for, at the dear end of any range."""
+        if figures.cost_range and other is self.full:
+            return _("{0} or more", percent(1 - highest_share(figures)))
+        share = percent(likely_share(other) - likely_share(figures))
         return _("{0} or so", share) if figures.cost_range or other.cost_range else share
 
     @property
@@ -147,14 +63,13 @@ class Recommendation:
             )
         if self.best is self.full:
             return _(
-                "Full history is best: no policy tried costs less and keeps {0} of reused facts.",
-                self._floor,
+                "Full history is best: no policy tried costs less and keeps {0}.", self.what_to_keep
             )
         return _(
             "Use {0}: it cuts the bill by {1} and {2}.",
             self.best.policy.brief,
             self._gain(self.best, self.full),
-            self._recall_of_best,
+            self._what_the_best_keeps,
         )
 
     @property
@@ -163,22 +78,48 @@ class Recommendation:
         if self.lossless is self.full:
             return ""
         if self.best is self.lossless:
-            return _("No trimming tried adds to that and keeps {0} of reused facts.", self._floor)
+            return _("No trimming tried adds to that and keeps {0}.", self.what_to_keep)
         return _(
             "Trimming with {0} saves another {1} and {2}.",
             self.best.policy.brief,
             self._gain(self.best, self.lossless),
-            self._recall_of_best,
+            self._what_the_best_keeps,
         )
 
     @property
-    def caveats(self) -> list[str]:
-        """What could make the sentence mislead."""
-        return list(filter(None, (range_remark(self.best), *self.traffic_caveats)))
+    def what_to_keep(self) -> str:
+        """The standards that bind these calls, as a list in words."""
+        floors = self.standards.floors
+        parts = [_("{0} of reused facts", f"{floors.recall * 100:g}%")]
+        if self.full.copied_needed:
+            parts.insert(0, _("{0} of copied lines", f"{floors.copied * 100:g}%"))
+        if self.worth_rehearsing:
+            parts.append(_("the last {0} turns", SAFE_TURNS))
+        *first, last = parts
+        return _(" and ").join(filter(None, (_(", ").join(first), last)))
+
+    @property
+    def rehearsal_remark(self) -> str:
+        """What a deeper cut would save, were a rehearsal to pass it; empty if nothing."""
+        deeper = self.worth_rehearsing
+        if deeper is None:
+            return ""
+        if self.full.copied_needed is None or self.full.copied_unmeasured_calls:
+            reason = _("Too few copied lines were measured here to judge a deep cut by")
+        else:
+            reason = _("Replies here copy too little to judge a deep cut by")
+        return _(
+            "{0}, so the last {1} turns are kept. If a rehearsal passes {2}, it would save "
+            "another {3}.",
+            reason,
+            SAFE_TURNS,
+            deeper.policy.brief,
+            self.share_gained_after_rereads(deeper, self.best),
+        )
 
     @property
     def traffic_caveats(self) -> list[str]:
-        """The caveats that come from the calls themselves, and not from a forecast's range."""
+        """What could make the sentence mislead, apart from a forecast's range."""
         best = self.best
         caveats = []
         if best.top_share_of_saving and best.top_share_of_saving > _MOST_OF_THE_SAVING:
@@ -190,50 +131,29 @@ class Recommendation:
         if best.estimated_calls:
             calls = ngettext("{0} call", "{0} calls", best.estimated_calls)
             caveats.append(_("The usage of {0} is estimated, with no caching.", calls))
+        if best.copied_unmeasured_calls:
+            calls = ngettext("{0} call", "{0} calls", best.copied_unmeasured_calls)
+            caveats.append(
+                _("Copied lines weren't measured in {0}: import their logs again.", calls)
+            )
         return caveats
 
     @property
-    def _floor(self) -> str:
-        return f"{self.min_recall * 100:g}%"
-
-    @property
-    def _recall_of_best(self) -> str:
-        if not self.best.facts_needed:
-            return _("no reply here reuses a fact")
-        return _("keeps {0} of reused facts", percent_down(self.best.recall))
+    def _what_the_best_keeps(self) -> str:
+        kept = shares_kept(self.best)
+        return _("keeps {0}", kept) if kept else _("no reply here reuses a fact")
 
     def _gain(self, figures: Figures, other: Figures) -> str:
-        """Writes what a policy saves beyond another, with its dollars where those are sure."""
-        share = self.share_gained(figures, other)
-        if figures.sample or figures.cost_range or other.cost_range:
-            return share
-        return f"{share} ({money(self.saving(figures) - self.saving(other))})"
-
-    def _cheapest(self, choices: list[Figures], fallback: Figures) -> Figures:
-        """Picks by the dear end of each forecast, and keeps `fallback` unless it is clearly beaten.
-
-        Without prices nothing beats it: tokens alone would recommend a window that costs more.
-        """
-        better = [figures for figures in choices if clearly_beats(figures, fallback)]
-        return min(
-            better,
-            key=lambda figures: (highest_share(figures), *self._by_cost(figures)),
-            default=fallback,
-        )
-
-    def _by_cost(self, figures: Figures) -> tuple[float, float, int]:
-        return round(self.share(figures) or 0, 6), -figures.recall, figures.trimmed_calls
-
-    def _was_passed_over(self, figures: Figures) -> bool:
-        """Tells whether it looks as good as the best, but gains too little or too unsurely."""
-        best = self.best
-        is_as_good = figures.recall >= best.recall and self._by_cost(figures) < self._by_cost(best)
-        return self.is_priced and is_as_good
+        """Writes what a policy saves beyond another: in dollars too if sure, and after re-reads."""
+        gain = share = self.share_gained(figures, other)
+        if not (figures.sample or figures.cost_range or other.cost_range):
+            gain = f"{share} ({money(self.saving(figures) - self.saving(other))})"
+        if figures.rereads.cost_usd:
+            return _(
+                "{0}, or {1} after re-reads,", gain, self.share_gained_after_rereads(figures, other)
+            )
+        return gain
 
 
-def _name_without_cache(policy: Policy) -> str:
-    return str(replace(policy, cache="off"))
-
-
-def _share(after: float, before: float | None) -> float:
-    return after / before if before else 1.0
+def _dollars(amount: float | None) -> Decimal:
+    return Decimal(str(amount or 0))

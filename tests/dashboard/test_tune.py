@@ -18,7 +18,7 @@ from ctxdash.store.models import (
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from tests.builders import textbook_chat, usage
-from tests.services.tune.logs import claude_agent
+from tests.services.tune.logs import claude_agent, coding_run
 from tests.services.tune.test_tune import support_chat
 
 
@@ -149,6 +149,7 @@ def test_a_mistyped_project_activates_nothing_elsewhere(record, admin_client):
     assert admin_client.post("/tune/activate/?project=x", {"strategy": "full"}).status_code == 404
 
 
+@pytest.mark.usefixtures("every_rehearsal_passed")
 def test_caching_comes_first_and_each_step_can_be_activated(record, swept, admin_client):
     record(*claude_agent())
     page = swept()
@@ -271,3 +272,48 @@ def test_one_new_call_is_counted_in_the_singular(record, swept, admin_client):
     swept()
     record(textbook_chat(1))
     assert "1 more has come since" in admin_client.get("/tune/").text
+
+
+def test_a_trial_leads_with_lost_lines_and_names_them_where_text_is_kept(record, project, trial):
+    record(coding_run())
+    policy = {"strategy": "agent", "keep_steps": 2, "working_set_steps": 4}
+    text = trial(**policy).text
+    assert text.index("Copied lines kept") < text.index("Reused facts kept")
+    assert "re-reads would cost about $" in text
+    assert "Calls that would lose a copied line" in text
+    assert "_total = add(" not in text
+
+    Project.objects.update(keep_text=True)
+    project.refresh_from_db()
+    record(coding_run())
+    assert "_total = add(" in trial(**policy).text
+
+
+def test_the_inspector_shows_a_calls_lost_lines_and_what_stays(record, project, admin_client):
+    project.keep_text = True
+    project.save()
+    record(coding_run())
+    url = f"{Conversation.objects.get().get_absolute_url()}?call=39&strategy=agent&keep_steps=2"
+    forgetful = admin_client.get(f"{url}&working_set_steps=4").text
+    assert "Its reply copies 5 lines that the policy would drop." in forgetful
+    careful = admin_client.get(f"{url}&working_set_steps=64").text
+    assert "Its reply copies" not in careful
+    assert "lines stay" in careful
+
+
+def test_an_agents_sweep_maps_and_activates_its_thresholds(record, swept, admin_client):
+    record(coding_run("a"), coding_run("b"))
+    page = swept()
+    assert page.context["heat_maps"][0].grid.strategy == "agent"
+    step = page.context["steps"].trimming
+    asked = admin_client.post("/tune/activate/", step.fields)
+    assert "need the new ctxdash library first" in asked.text
+    admin_client.post("/tune/activate/", step.fields | {"anyway": ""})
+    assert Project.objects.get().active.policy == step.figures.policy
+
+
+def test_a_chats_sweep_offers_to_rehearse_a_deeper_cut(record, swept):
+    record(support_chat())
+    page = swept()
+    assert "Rehearse the deeper cut" in page.text
+    assert [each.grid.strategy for each in page.context["heat_maps"]] == ["layered", "summary"]

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST
 
 from ctxdash.dashboard.access import is_our_page
 from ctxdash.dashboard.rehearsal.activation import show_latest_rehearsal
-from ctxdash.services.policies import activate, roll_back
+from ctxdash.services.policies import activate, library_warning, roll_back
 from ctxdash.store.models import PolicyVersion, ProjectPolicy
 
 
@@ -39,7 +39,10 @@ class PolicyAdmin(admin.ModelAdmin):
             _("Agents"),
             {
                 "fields": ["keep_steps", "working_set_steps"],
-                "description": _("agent reads these and budget %. It cuts when a cut pays."),
+                "description": _(
+                    "agent reads these and budget %. It cuts when a cut pays. Apps that trim for "
+                    "themselves need the new library before you activate it."
+                ),
             },
         ),
         (
@@ -79,7 +82,7 @@ class PolicyAdmin(admin.ModelAdmin):
 
     def save_model(self, request: HttpRequest, obj: ProjectPolicy, form: Any, change: bool) -> None:
         active = activate(obj.project, obj.policy, obj.rollout_pct, request.user.get_username())
-        show_latest_rehearsal(request, active)
+        _show_cautions(request, active)
 
     def response_change(self, request: HttpRequest, obj: ProjectPolicy) -> HttpResponse:
         """Goes back to the chart that the person came from."""
@@ -109,5 +112,11 @@ class PolicyAdmin(admin.ModelAdmin):
                 version.number, active.version
             ),
         )
-        show_latest_rehearsal(request, active)
+        _show_cautions(request, active)
         return redirect("admin:store_projectpolicy_change", active.pk)
+
+
+def _show_cautions(request: HttpRequest, active: ProjectPolicy) -> None:
+    if warning := library_warning(active.policy):
+        messages.warning(request, warning)
+    show_latest_rehearsal(request, active)

@@ -17,6 +17,7 @@ from ctxdash.replay import ReplayedCall, Report
 from ctxdash.replay.caching.misses import Miss, cache_misses
 from ctxdash.services.costs.conversation_totals import known_sum, main_line
 from ctxdash.services.costs.price_book import PriceBook
+from ctxdash.services.ingest.line_notes import fill_in_from_text
 from ctxdash.services.replay.loading import ConversationLoader, billed_calls
 from ctxdash.store.models import Call, Conversation, Message, SummaryJob
 from ctxdash.store.sums import Sums
@@ -29,6 +30,7 @@ _SUMMARIES_LISTED = 30
 def page(request: HttpRequest, pk: int) -> HttpResponse:
     conversation = get_object_or_404(Conversation.objects.select_related("project__active"), pk=pk)
     active = conversation.project.active
+    fill_in_from_text([conversation.pk])
     calls = list(billed_calls(conversation))
     tried = tried_policy(request.GET, active.policy)
     policy = tried or active.policy

@@ -14,9 +14,10 @@ from ctxdash.prompts import ranges
 from ctxdash.prompts.messages import Kind
 from ctxdash.replay import PreparedConversation, ReplayedCall
 from ctxdash.replay.caching.misses import Miss
-from ctxdash.replay.losses import losses_in
+from ctxdash.replay.engine import dollars
+from ctxdash.replay.losses import line_losses_in, losses_in
 from ctxdash.services.costs.price_book import PriceBook
-from ctxdash.services.replay.fact_values import with_values
+from ctxdash.services.replay.fact_values import line_of, with_values
 from ctxdash.store.models import Call, Conversation
 from ctxdash.trim.plan import Plan, Reason
 
@@ -38,6 +39,7 @@ class Row:
     tokens: int
     is_new: bool
     dropped: str  # The reason, if the policy would drop it.
+    lines_kept: int = 0  # Of a dropped message, as excerpts.
     bar: int = 0  # In percent of the largest message.
     breaks_the_cache: bool = False  # The prompt first differs from the one before here.
 
@@ -85,6 +87,7 @@ def inspect_call(
     number = result.call.number
     call = calls[number - 1]
     notes = result.plan.notes
+    recaps = sum(cut.recap.tokens for cut in result.plan.cuts if cut.recap)
     previews = conversation.messages.defer("text", "facts", "embedding").annotate(
         preview=Left("text", _PREVIEW_CHARACTERS), characters=Length("text")
     )
@@ -94,6 +97,7 @@ def inspect_call(
         rows[miss.changed_message].breaks_the_cache = True
     groups = groupby(rows, key=lambda row: (row.dropped, row.is_new))
     losses = islice(losses_in(prepared, [result]), _LOSSES_LISTED)
+    line_losses = islice(line_losses_in(prepared, [result]), _LOSSES_LISTED)
     return {
         "call": call,
         "number": number,
@@ -108,7 +112,10 @@ def inspect_call(
         ],
         "groups": [Group(list(alike)) for _key, alike in groups],
         "summary_tokens": round(notes.tokens * call.scale) if notes else 0,
+        "recap_tokens": round(recaps * call.scale),
         "losses": with_values(conversation.project, losses),
+        "line_losses": [(loss, line_of(conversation.project, loss)) for loss in line_losses],
+        "reread_cost": dollars(result.reread_cost),
         "reply": _reply_row(call, messages),
         "raw_usage": _indented_json(call.raw_usage) if call.raw_usage else "",
     }
@@ -142,6 +149,7 @@ def _rows(call: Call, plan: Plan, messages: dict[int, Any], sent_before: set[int
             tokens=round(message.tokens * call.scale),
             is_new=position not in sent_before,
             dropped=plan.fate(index) or "",
+            lines_kept=sum(each.stop - each.first for each in plan.excerpts_of(index)),
         )
         rows.append(row)
     largest = max((row.tokens for row in rows), default=0) or 1

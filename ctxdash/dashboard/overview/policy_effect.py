@@ -9,8 +9,8 @@ from ctxdash.dashboard.periods import Period
 from ctxdash.dashboard.tune.scope import scope_of
 from ctxdash.replay import Report
 from ctxdash.services.tune import sweeps
+from ctxdash.services.tune.advice import recommend
 from ctxdash.services.tune.sample_cache import cached_sample
-from ctxdash.tune.recommendation import Recommendation
 
 
 def filters_for_tune(filters: Filters) -> Filters:
@@ -40,13 +40,13 @@ def card_context(filters: Filters) -> dict[str, Any]:
     }
     sweep = sweeps.last_finished(filters.selection.project, scope_of(filters))
     if sweep and sweeps.is_current(sweep):
-        context |= {"sweep": sweep, "recommendation": Recommendation(sweep.figures())}
+        context |= {"sweep": sweep, "recommendation": recommend(sweep.project, sweep.figures())}
     return context
 
 
 def _still_to_be_had(report: Report, spent: Decimal | None) -> Decimal | None:
-    """Gives what the policy would surely have saved on top of the spend; None if nothing."""
-    if spent is None or report.cost_after is None or not report.total.changed:
+    """Gives what the policy would surely have saved on the spend, after re-reads; or None."""
+    highest = report.highest_cost
+    if spent is None or highest is None or not report.total.changed:
         return None
-    highest = report.cost_range[1] if report.cost_range else report.cost_after
     return spent - highest if spent > highest else None

@@ -15,9 +15,10 @@ from ctxdash.services.recall import runs
 from ctxdash.services.recall.columns import without_cache
 from ctxdash.services.recall.scenarios import suite_of
 from ctxdash.services.spending import DEFAULT_CAP
-from ctxdash.store.models import Project, RecallRun, Sweep
+from ctxdash.services.tune import sweeps
+from ctxdash.services.tune.advice import recommend
+from ctxdash.store.models import Project, RecallRun
 from ctxdash.trim import STRATEGIES, Policy
-from ctxdash.tune.recommendation import Recommendation
 
 _ALWAYS_TICKED = "layered"  # The strategy that keeps most, to set beside the others.
 
@@ -107,7 +108,8 @@ def _offers(project: Project, brought: Policy | None, remark: str) -> Iterator[O
     yield Offer(project.active.policy, gettext_noop("active"))
     if brought:
         yield Offer(brought, remark)
-    if sweep := project.sweeps.filter(scope="", state=Sweep.State.DONE).first():
-        yield Offer(Recommendation(sweep.figures()).best.policy, gettext_noop("recommended"))
+    sweep = sweeps.last_finished(project, scope="")
+    if sweep and sweeps.is_current(sweep):
+        yield Offer(recommend(project, sweep.figures()).best.policy, gettext_noop("recommended"))
     for strategy in STRATEGIES:
         yield Offer(Policy(strategy))

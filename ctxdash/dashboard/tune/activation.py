@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ctxdash.lib.i18n import _
 from ctxdash.rehearsal.agreement import Verdict
+from ctxdash.services.policies import library_warning
 from ctxdash.services.recall.checks import compare_with_active
 from ctxdash.services.rehearsal.latest import latest_rehearsal
 from ctxdash.store.models import Project
@@ -14,6 +15,9 @@ _SCENARIOS_NAMED = 6
 
 
 def warnings_for(project: Project, policy: Policy, *, is_filtered: bool) -> Iterator[str]:
+    is_new_strategy = policy.strategy != project.active.policy.strategy
+    if is_new_strategy and (warning := library_warning(policy)):
+        yield warning
     suite = compare_with_active(project, policy)
     if suite.is_worse:
         lost = ", ".join(suite.newly_lost[:_SCENARIOS_NAMED])

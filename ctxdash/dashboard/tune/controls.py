@@ -1,4 +1,4 @@
-"""The policy and the recall floor that the page's URL asks for."""
+"""The policy and the floors that the page's URL asks for."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -10,10 +10,16 @@ from django import forms
 from ctxdash.store.models import ProjectPolicy
 from ctxdash.trim import STRATEGIES, Policy, PolicyError
 from ctxdash.trim.policy import LARGEST
-from ctxdash.tune.recommendation import DEFAULT_MIN_RECALL
+from ctxdash.tune.standards import Floors
 
 FLOORS = (1.0, 0.999, 0.99, 0.98, 0.95, 0.9, 0.8)
-_SLIDERS = {"max_turns": (0, 32), "summary_at": (1, 48), "budget_pct": (1, 100)}
+_SLIDERS = {
+    "max_turns": (0, 32),
+    "summary_at": (1, 48),
+    "keep_steps": (1, 128),
+    "working_set_steps": (1, 256),
+    "budget_pct": (1, 100),
+}
 _NUMBERS = (
     "top_k", "max_age_minutes", "max_input_tokens", "max_messages", "summary_max_tokens", "pin_max_tokens",
 )  # fmt: skip
@@ -58,11 +64,18 @@ def tried_policy(values: Mapping[str, Any], active: Policy) -> Policy | None:
         return None
 
 
-def read_floor(values: Mapping[str, Any]) -> float:
+def read_floors(values: Mapping[str, Any]) -> Floors:
+    return Floors(
+        recall=_read_share(values.get("min_recall"), default=Floors.recall),
+        copied=_read_share(values.get("min_copied"), default=Floors.copied),
+    )
+
+
+def _read_share(value: Any, default: float) -> float:
     try:
-        return float(forms.FloatField(min_value=0, max_value=1).clean(values.get("min_recall")))
+        return float(forms.FloatField(min_value=0, max_value=1).clean(value))
     except forms.ValidationError:
-        return DEFAULT_MIN_RECALL
+        return default
 
 
 def policy_fields(policy: Policy) -> dict[str, Any]:

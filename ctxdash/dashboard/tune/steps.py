@@ -8,7 +8,7 @@ from ctxdash.dashboard.tune.controls import is_live, link_to, policy_fields
 from ctxdash.replay.figures import Figures
 from ctxdash.replay.report import range_remark
 from ctxdash.store.models import ProjectPolicy
-from ctxdash.tune.recommendation import Recommendation
+from ctxdash.tune.recommendation import Recommendation, shares_kept
 
 
 @dataclass
@@ -19,6 +19,9 @@ class Step:
     cost_range: tuple[Decimal, Decimal] | None
     share: float  # Of the baseline, that is left.
     gain: str  # The share of the baseline that this step saves, in words.
+    gain_after_rereads: str
+    reread_cost: Decimal
+    kept: str
     range_remark: str
     link: str
     fields: dict[str, Any]
@@ -33,6 +36,7 @@ class Steps:
     caching: Step | None
     trimming: Step | None
     marks_were_tried: bool
+    deeper: Step | None  # It waits for a rehearsal.
 
 
 def steps_of(recommendation: Recommendation, active: ProjectPolicy, query: str) -> Steps:
@@ -46,6 +50,9 @@ def steps_of(recommendation: Recommendation, active: ProjectPolicy, query: str) 
             cost_range=_cost_range(figures),
             share=recommendation.share(figures) or 0,
             gain=recommendation.share_gained(figures, earlier),
+            gain_after_rereads=recommendation.share_gained_after_rereads(figures, earlier),
+            reread_cost=Decimal(str(figures.rereads.cost_usd or 0)),
+            kept=shares_kept(figures),
             range_remark=range_remark(figures),
             link=link_to(figures.policy, query),
             fields=policy_fields(figures.policy),
@@ -56,6 +63,7 @@ def steps_of(recommendation: Recommendation, active: ProjectPolicy, query: str) 
         baseline=_cost(recommendation.full),
         caching=step(recommendation.lossless, recommendation.full),
         trimming=step(recommendation.best, recommendation.lossless),
+        deeper=step(recommendation.worth_rehearsing or recommendation.best, recommendation.best),
         marks_were_tried=any(
             each.policy.cache != "off" and not each.policy.spec.trims
             for each in recommendation.tried

@@ -1,4 +1,4 @@
-"""A finished sweep, as a chart of cost against recall and a map of the thresholds."""
+"""A finished sweep, as a chart of cost against what is kept, and maps of the thresholds."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from ctxdash.dashboard.tune.controls import link_to
 from ctxdash.lib.i18n import _
-from ctxdash.lib.numbers import percent, percent_down
+from ctxdash.lib.numbers import percent
 from ctxdash.replay.figures import Figures
 from ctxdash.replay.report import range_remark
 from ctxdash.trim import Policy
-from ctxdash.tune.candidates import MAX_TURNS, SUMMARY_AT
-from ctxdash.tune.recommendation import Recommendation
+from ctxdash.tune.candidates import GRIDS, Grid
+from ctxdash.tune.gains import likely_share
+from ctxdash.tune.recommendation import Recommendation, shares_kept
 
 _STRONGEST_COLOUR = 55  # Percent.
 _FAINTEST_WARNING = 12
@@ -21,8 +22,9 @@ _FAINTEST_WARNING = 12
 class HeatCell:
     share: float
     share_to_beat: float  # The lossless choice's.
-    recall: float
     name: str
+    kept: str
+    rereads: str
     range_remark: str
     objection: str
     link: str
@@ -30,9 +32,15 @@ class HeatCell:
     is_recommended: bool
 
     @property
+    def label(self) -> str:
+        about = "~" if self.range_remark else ""
+        star = "★" if self.is_recommended else ""
+        return f"{about}{round(100 * self.share)}{star}"
+
+    @property
     def description(self) -> str:
-        recall = _("{0} of reused facts", percent_down(self.recall))
-        return "\n".join(filter(None, (self.name, recall, self.objection, self.range_remark)))
+        lines = (self.name, self.kept, self.rereads, self.objection, self.range_remark)
+        return "\n".join(filter(None, lines))
 
     @property
     def is_dearer(self) -> bool:
@@ -47,9 +55,13 @@ class HeatCell:
 
 
 class HeatMap(NamedTuple):
-    strategy: str
-    columns: tuple[int, ...]  # Values of SUMMARY_AT.
-    rows: list[tuple[int, list[HeatCell | None]]]  # Each with its MAX_TURNS.
+    grid: Grid
+    rows: list[tuple[int, list[HeatCell | None]]]  # Each with its threshold.
+
+    @property
+    def row_heading(self) -> list[str]:
+        """The name of the rows' threshold, in the parts at which it may wrap."""
+        return self.grid.row_field.upper().split("_")
 
 
 @dataclass
@@ -60,9 +72,10 @@ class SweepView:
     advises: bool  # Whether the recommended policy is pointed out.
 
     def scatter(self) -> dict[str, Any]:
-        """Makes the data of the chart of cost against recall, for tune.js."""
+        """Makes the data of the chart of cost against what is kept, for tune.js."""
         recommendation = self.recommendation
         full, lossless, best = recommendation.full, recommendation.lossless, recommendation.best
+        floors = recommendation.standards.floors
         active = [each for each in recommendation.tried if self._is_active(each)]
         drawn = {str(each.policy): each for each in (full, *recommendation.contenders, *active)}
         has_two_steps = self.advises and lossless is not full and lossless is not best
@@ -76,48 +89,57 @@ class SweepView:
             "active": self._dots(active),
             "recommended": self._dots([best] if self.advises else []),
             "lossless": self._dots([lossless] if has_two_steps else []),
-            "floor": recommendation.min_recall,
+            "floor": min(floors.recall, floors.copied) if full.copied_needed else floors.recall,
+            "kept": _("Lines or facts kept, whichever is less")
+            if full.copied_needed
+            else _("Reused facts kept"),
             "measure": measure,
         }
 
-    def heat_map(self, strategy: str) -> HeatMap:
-        rows = [
-            (turns, [self._cell(strategy, turns, at) for at in SUMMARY_AT]) for turns in MAX_TURNS
-        ]
-        return HeatMap(strategy, SUMMARY_AT, rows)
+    def heat_maps(self) -> list[HeatMap]:
+        """Lays out each grid that was swept, with the recommended strategy's first."""
+        maps = []
+        for grid in GRIDS:
+            rows = [
+                (row, [self._cell(grid.policy_at(row, column)) for column in grid.columns])
+                for row in grid.rows
+            ]
+            # The active policy may fall on a grid that wasn't swept.
+            if sum(cell is not None for _row, cells in rows for cell in cells) > len(rows):
+                maps.append(HeatMap(grid, rows))
+        best = self.recommendation.best.policy.strategy
+        return sorted(maps, key=lambda each: each.grid.strategy != best)
 
     def _dots(self, policies: Iterable[Figures]) -> list[dict[str, Any]]:
         return [
             {
                 "x": share,
-                "y": figures.recall,
+                "y": figures.weaker_share,
+                "kept": shares_kept(figures),
+                "rereads": _share_with_rereads(figures),
                 "strategy": figures.policy.strategy,
                 "name": figures.policy.brief,
                 "range": _range_of_shares(figures),
-                "objection": self.recommendation.objection(figures),
+                "objection": self.recommendation.why_not(figures),
                 "link": link_to(figures.policy, self.query),
             }
             for figures in policies
             if (share := self.recommendation.share(figures)) is not None
         ]
 
-    def _cell(self, strategy: str, max_turns: int, summary_at: int) -> HeatCell | None:
-        if summary_at <= max_turns:
-            return None
+    def _cell(self, policy: Policy | None) -> HeatCell | None:
         recommendation = self.recommendation
-        figures = recommendation.contender_like(Policy(strategy, max_turns, summary_at))
+        figures = recommendation.contender_like(policy) if policy else None
         if figures is None or (share := recommendation.share(figures)) is None:
             return None
-        objection = recommendation.objection(figures)
-        if not objection and figures.recall < recommendation.min_recall:
-            objection = _("below the floor")
         return HeatCell(
             share=share,
             share_to_beat=recommendation.share(recommendation.lossless) or 0,
-            recall=figures.recall,
+            kept=shares_kept(figures),
+            rereads=_share_with_rereads(figures),
             name=figures.policy.brief,
             range_remark=range_remark(figures),
-            objection=objection,
+            objection=recommendation.why_not(figures),
             link=link_to(figures.policy, self.query),
             is_active=self._is_active(figures),
             is_recommended=self.advises and figures is recommendation.best,
@@ -125,6 +147,12 @@ class SweepView:
 
     def _is_active(self, figures: Figures) -> bool:
         return str(figures.policy) == str(self.active)
+
+
+def _share_with_rereads(figures: Figures) -> str:
+    if not figures.rereads.cost_usd:
+        return ""
+    return _("{0} of the baseline with re-reads", percent(likely_share(figures)))
 
 
 def _range_of_shares(figures: Figures) -> str:

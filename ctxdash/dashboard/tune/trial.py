@@ -12,13 +12,13 @@ from ctxdash.lib.i18n import _
 from ctxdash.replay import ReplayedCall, Report
 from ctxdash.replay.effect import ConversationTally
 from ctxdash.replay.engine import dollars
-from ctxdash.replay.losses import Loss, grouped
-from ctxdash.services.replay.fact_values import with_values
+from ctxdash.replay.losses import LineLoss, Loss, by_call, grouped
+from ctxdash.services.replay.fact_values import line_of, with_values
 from ctxdash.services.tune.sample_cache import cached_sample
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 
-_LOSSES_READ = 500
+_LOSSES_READ = 5000
 _LOSSES_SHOWN = 8
 _MOVERS_SHOWN = 5
 _DAYS_A_MONTH = 30
@@ -46,6 +46,14 @@ class LostFact(NamedTuple):
     later_calls: int  # That would lose it too.
 
 
+class LostLines(NamedTuple):
+    """The copied lines that one call would lose."""
+
+    first_loss: LineLoss
+    line: str  # Empty if no text was kept.
+    lines: int
+
+
 @dataclass
 class Trial:
     report: Report
@@ -60,6 +68,7 @@ class Trial:
     gainers: list[ConversationTally]
     losers: list[ConversationTally]
     losses: list[LostFact]
+    line_losses: list[LostLines]
     ranks_by_words_alone: bool
 
 
@@ -90,6 +99,10 @@ def try_policy(selection: Selection, policy: Policy) -> Trial:
         losses=[
             LostFact(loss, value, calls_by_loss[loss] - 1)
             for loss, value in with_values(selection.project, calls_by_loss)
+        ],
+        line_losses=[
+            LostLines(loss, line_of(selection.project, loss), count)
+            for loss, count in by_call(report.line_losses)[:_LOSSES_SHOWN]
         ],
         ranks_by_words_alone=not all(each.has_vectors for each in sample.conversations),
     )

@@ -22,11 +22,11 @@ from ctxdash.lib.i18n import _, gettext_noop
 from ctxdash.services import jobs, policies
 from ctxdash.services.recall.checks import compare_with_active
 from ctxdash.services.tune import sweeps
+from ctxdash.services.tune.advice import recommend
 from ctxdash.store.models import Sweep
 from ctxdash.tasks import send
 from ctxdash.trim import STRATEGIES, PolicyError
-from ctxdash.tune.candidates import GRID_STRATEGIES
-from ctxdash.tune.recommendation import Recommendation
+from ctxdash.tune.standards import Floors
 
 
 @private_page
@@ -36,16 +36,16 @@ def page(request: HttpRequest) -> HttpResponse:
     if filters.project is None or not (selection := filters.selection).calls.exists():
         return render(request, "tune/page.html", context | {"has_calls": filters.has_calls})
     active = filters.project.active.policy
-    floor = controls.read_floor(request.GET)
-    query = f"{filters.query}&min_recall={floor:g}"
+    floors = controls.read_floors(request.GET)
+    query = f"{filters.query}&min_recall={floors.recall:g}&min_copied={floors.copied:g}"
     context |= {
         "query": query,
-        "floor": floor,
-        "floors": sorted({floor, *controls.FLOORS}, reverse=True),
+        "floors": floors,
+        "floor_choices": sorted({floors.recall, floors.copied, *controls.FLOORS}, reverse=True),
     }
     wants_trial = request.headers.get("HX-Target") == "trial"
     if not wants_trial:
-        context |= _sweep_context(filters, floor, query)
+        context |= _sweep_context(filters, floors, query)
     try:
         policy = controls.read_policy(request.GET, active) or context.get("first_choice") or active
     except PolicyError as error:
@@ -64,7 +64,7 @@ def page(request: HttpRequest) -> HttpResponse:
     return render(request, "tune/trial.html" if wants_trial else "tune/page.html", context)
 
 
-def _sweep_context(filters: Filters, floor: float, query: str) -> dict[str, Any]:
+def _sweep_context(filters: Filters, floors: Floors, query: str) -> dict[str, Any]:
     project = filters.selection.project
     scope = scope_of(filters)
     latest = project.sweeps.filter(scope=scope).first()
@@ -72,7 +72,7 @@ def _sweep_context(filters: Filters, floor: float, query: str) -> dict[str, Any]
     context = _progress(latest) if latest else {}
     if done is None:
         return context
-    recommendation = Recommendation(done.figures(), floor)
+    recommendation = recommend(project, done.figures(), floors)
     is_current = sweeps.is_current(done)
     advises = is_current and recommendation.is_priced
     view = sweep_view.SweepView(recommendation, project.active.policy, query, advises)
@@ -82,7 +82,7 @@ def _sweep_context(filters: Filters, floor: float, query: str) -> dict[str, Any]
         "recommendation": recommendation,
         "newer_calls": max(0, filters.selection.sums.calls - done.call_count),
         "scatter": view.scatter(),
-        "heat_maps": [view.heat_map(name) for name in reversed(GRID_STRATEGIES)],
+        "heat_maps": view.heat_maps(),
     }
     if advises:
         steps = steps_of(recommendation, project.active, query)

@@ -9,19 +9,32 @@ from ctxdash.store.models import Project, Rehearsal
 from ctxdash.trim import Policy
 
 
+class LatestVerdicts:
+    """What the latest decisive rehearsal of each policy in a project found."""
+
+    def __init__(self, project: Project) -> None:
+        self._results: dict[Hashable, Results] = {}
+        for results in _decisive(list(project.rehearsals.all())):
+            self._results.setdefault(_cuts_of(results.rehearsal.policy), results)
+
+    def of(self, policy: Policy) -> Verdict | None:
+        results = self._results.get(_cuts_of(policy)) if self._results else None
+        return results.verdict if results else None
+
+    def passed(self) -> list[Policy]:
+        return [
+            replace(results.rehearsal.policy, cache="off")
+            for results in self._results.values()
+            if results.verdict == Verdict.NO_WORSE
+        ]
+
+
 def passed_policies(project: Project) -> list[Policy]:
     """Lists the policies whose latest rehearsal in the project found them no worse.
 
     Each has `cache` off, since cache marks change no answer: see `cuts_alike`.
     """
-    latest: dict[Hashable, Results] = {}
-    for results in _decisive(list(project.rehearsals.all())):
-        latest.setdefault(_cuts_of(results.rehearsal.policy), results)
-    return [
-        replace(results.rehearsal.policy, cache="off")
-        for results in latest.values()
-        if results.verdict == Verdict.NO_WORSE
-    ]
+    return LatestVerdicts(project).passed()
 
 
 def latest_rehearsal(project: Project, policy: Policy) -> Results | None:

@@ -14,7 +14,7 @@ from ctxdash.services.upstreams import Upstreams
 from ctxdash.store.models import CacheRule, Currency, ModelAlias, ModelPrice, MoneySettings, Project
 
 # Raise it when a change to the replay gives other figures for the same calls.
-_REPLAY_VERSION = 2
+_REPLAY_VERSION = 3
 
 
 def current_assumptions(project: Project) -> str:

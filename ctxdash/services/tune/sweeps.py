@@ -4,12 +4,12 @@ from django.db import transaction
 from django.db.models import Max
 
 from ctxdash.services import jobs
+from ctxdash.services.tune.advice import policies_to_try
 from ctxdash.services.tune.assumptions import current_assumptions
 from ctxdash.services.tune.samples import Draw, draw_sample, load_sample
 from ctxdash.store.models import Call, Project, Sweep, SweepPoint
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
-from ctxdash.tune.candidates import candidates
 
 _MOST_ATTEMPTS = 8  # A sweep that keeps killing its worker must not do so for ever.
 _SWEEPS_KEPT = 20  # Finished sweeps, for each project.
@@ -65,9 +65,7 @@ def _replay_all(lease: jobs.Lease[Sweep]) -> None:
         on_progress=lease.check,
     )
     if not sweep.policies:
-        sweep.policies = [
-            p.as_dict() for p in candidates(sample.conversations, sweep.project.active.policy)
-        ]
+        sweep.policies = [policy.as_dict() for policy in policies_to_try(sweep.project, sample)]
     lease.write(policies=sweep.policies, notices=sample.notices)
     for number in range(sweep.points.count(), len(sweep.policies)):
         report = sample.empty_report(Policy.from_dict(sweep.policies[number]))

@@ -135,4 +135,5 @@ STRATEGY = Strategy(
     pins_facts=True,
     needs_pieces=True,
     times_its_cuts=True,
+    needs_new_library=True,
 )

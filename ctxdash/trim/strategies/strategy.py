@@ -29,6 +29,7 @@ class Strategy:
     needs_pieces: bool = False  # It keeps parts of messages, which a replay needs noted.
     times_its_cuts: bool = False  # By the cache's prices, and by whether it has expired.
     needs_input_limit: bool = False  # Without the model's limit, only the caps are left.
+    needs_new_library: bool = False  # The first release's library refuses its name.
     adopt_summary: SummaryAdopter | None = None  # If a fold changes more than the summary.
 
     @property

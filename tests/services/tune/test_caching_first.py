@@ -20,6 +20,7 @@ def settings_tried_with_trimming(project):
     return run
 
 
+@pytest.mark.usefixtures("every_rehearsal_passed")
 def test_the_command_gives_the_lossless_choice_first_with_its_own_commands(record, command):
     record(*claude_agent())
     answer = json.loads(command("tune", "--json").out)

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from ctxdash.cli import base
-from ctxdash.services.policies import activate
+from ctxdash.services.policies import activate, library_warning
 from ctxdash.services.projects import ensure_project
 from ctxdash.services.rehearsal import wording
 from ctxdash.services.rehearsal.latest import latest_rehearsal
@@ -26,6 +26,8 @@ class Command(base.Command):
         project = ensure_project(options["project"])
         active = activate(project, policy, options["rollout"], author="command line")
         base.notice(f"Version {active.version} of {project} is active, {active.rollout}: {policy}")
+        if warning := library_warning(policy):
+            base.notice(warning)
         if results := latest_rehearsal(project, policy):
             base.notice(f"{results.rehearsal}: {wording.summary(results)}")
 

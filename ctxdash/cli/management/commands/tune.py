@@ -12,23 +12,31 @@ from ctxdash.replay import Report
 from ctxdash.replay.figures import Figures
 from ctxdash.replay.report import range_remark
 from ctxdash.services.projects import project_flag
+from ctxdash.services.tune.advice import policies_to_try, recommend
 from ctxdash.services.tune.samples import SAMPLE_CALLS, draw_sample, load_sample
 from ctxdash.store.models import Project
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
-from ctxdash.tune.candidates import candidates
-from ctxdash.tune.recommendation import DEFAULT_MIN_RECALL, Recommendation
+from ctxdash.tune.gains import likely_share
+from ctxdash.tune.recommendation import Recommendation
+from ctxdash.tune.standards import DEFAULT_MIN_COPIED, DEFAULT_MIN_RECALL, Floors
 
 
 class Command(base.Command):
-    help = "Find the cheapest policy that still keeps the facts that replies reuse."
+    help = "Find the cheapest policy that still keeps the facts and lines that replies reuse."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
             "--min-recall",
             type=base.share,
             default=DEFAULT_MIN_RECALL,
-            help="0 to 1 (default: %(default)s)",
+            help="the share of reused facts to keep, 0 to 1 (default: %(default)s)",
+        )
+        parser.add_argument(
+            "--min-copied",
+            type=base.share,
+            default=DEFAULT_MIN_COPIED,
+            help="the share of copied lines to keep, 0 to 1 (default: %(default)s)",
         )
         parser.add_argument("--model", default="", help="only the calls to this model")
         parser.add_argument(
@@ -40,8 +48,11 @@ class Command(base.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         project = base.existing_project(options["project"])
         base.check_model(project, options["model"])
-        tried = _sweep(project, options) if project else [Report(Policy("full")).figures()]
-        recommendation = Recommendation(tried, options["min_recall"])
+        if project:
+            floors = Floors(options["min_recall"], options["min_copied"])
+            recommendation = recommend(project, _sweep(project, options), floors)
+        else:
+            recommendation = Recommendation([Report(Policy("full")).figures()])
         if options["json"]:
             self.stdout.write(json.dumps(_as_dict(recommendation), indent=2))
         elif recommendation.full.calls:
@@ -58,16 +69,18 @@ def _sweep(project: Project, options: dict[str, Any]) -> list[Figures]:
         sample = load_sample(selection, draw, may_embed=True, on_progress=bar.update)
     for text in sample.notices:
         base.notice(text)
-    policies = candidates(sample.conversations, project.active.policy)
+    policies = policies_to_try(project, sample)
     with base.progress(iterable=policies, desc="Replaying policies") as each:
         return [sample.replay(policy).figures() for policy in each]
 
 
 def _as_dict(recommendation: Recommendation) -> dict[str, Any]:
+    deeper = recommendation.worth_rehearsing
     return {
         "recommended": recommendation.best.as_dict(),
         "lossless": recommendation.lossless.as_dict(),
         "frontier": [figures.as_dict() for figures in recommendation.frontier],
+        "worth_rehearsing": deeper.as_dict() if deeper else None,
         "sentence": recommendation.sentence,
     }
 
@@ -79,9 +92,12 @@ def _advice(recommendation: Recommendation, project: str, model: str) -> str:
     if lossless is not full:
         lines += _step(lossless, project, model)
         lines += ["", recommendation.follow_up]
-        if best.policy.cache == "off":
+        if best is not lossless and best.policy.cache == "off":
             lines.append("The marks tried add nothing to this policy, so it takes their place.")
     lines += recommendation.traffic_caveats
+    if deeper := recommendation.worth_rehearsing:
+        flags = _flags(deeper.policy) + project_flag(project)
+        lines += [recommendation.rehearsal_remark, f"  ctxdash rehearse {flags} --model MODEL"]
     if best is not lossless:
         lines += _step(best, project, model)
     return "\n".join(lines)
@@ -93,7 +109,7 @@ def _table(recommendation: Recommendation) -> list[str]:
     if lossless is not recommendation.full and lossless not in rows:
         rows.append(lossless)
     measure = "bill" if recommendation.is_priced else "tokens"
-    lines = [f"{measure:>8}{'facts':>8}  policy"]
+    lines = [f"{measure:>8}{'re-read':>9}{'lines':>8}{'facts':>8}  policy"]
     for figures in rows:
         share = percent(recommendation.share(figures) or 0)
         mark = ""
@@ -101,7 +117,13 @@ def _table(recommendation: Recommendation) -> list[str]:
             mark = "  <- recommended"
         elif figures is lossless:
             mark = "  <- drops nothing"
-        lines.append(f"{share:>8}{percent_down(figures.recall):>8}  {figures.policy.brief}{mark}")
+        reread = "-" if figures.rereads.cost_usd is None else percent(likely_share(figures))
+        copied = "-" if figures.copied_share is None else percent_down(figures.copied_share)
+        kept = f"{copied:>8}{percent_down(figures.recall):>8}"
+        lines.append(f"{share:>8}{reread:>9}{kept}  {figures.policy.brief}{mark}")
+    lines.append(
+        "re-read: the bill with re-reads. lines, facts: copied lines and reused facts kept."
+    )
     if baseline := recommendation.full.before.cost_usd:
         amount = money(Decimal(str(baseline)))
         lines.append(f"The baseline is {amount}: full history, as your app sends it.")
