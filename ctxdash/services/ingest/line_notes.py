@@ -43,7 +43,9 @@ def fill_in_from_entry(
     index_of = {digest: at for at, digest in enumerate(digests)}
     stored = Message.objects.filter(conversation=conversation_id)
     calls = _unmeasured_calls(conversation_id)
-    rows = [row for row in stored.filter(pieces__isnull=True).only("digest") if row.digest in index_of]
+    rows = [
+        row for row in stored.filter(pieces__isnull=True).only("digest") if row.digest in index_of
+    ]
     facts_at = FactReader(entry.messages, project.active.pin_patterns)
     for row in rows:
         at = index_of[row.digest]
