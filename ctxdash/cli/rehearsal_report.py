@@ -5,8 +5,7 @@ from typing import Any
 from ctxdash.lib.numbers import money, percent, points
 from ctxdash.rehearsal.agreement import Agreement
 from ctxdash.services.rehearsal import wording
-from ctxdash.services.rehearsal.results import Compared, Results
-from ctxdash.services.spending import spent_on, tariff_of
+from ctxdash.services.rehearsal.results import Compared, Results, cost_of
 from ctxdash.store.models import Conversation
 
 
@@ -25,8 +24,8 @@ def table_lines(results: Results) -> list[str]:
             f"over {wording.extent(agreement.calls, agreement.conversations)}.",
         ]
     lines += filter(None, [wording.summary(results), wording.reason(results)])
-    if spent := spent_on(rehearsal):
-        lines.append(f"It cost {money(spent)}.")
+    cost = cost_of(rehearsal)
+    lines.append("Its cost is unknown." if cost is None else f"It cost {money(cost)}.")
     if results.disagreements:
         lines.append(f"Read the disagreements on the dashboard, at {rehearsal.get_absolute_url()}")
     return lines
@@ -43,7 +42,7 @@ def _row(name: str, calls: str, trimmed: str, full: str) -> str:
 
 def results_as_dict(results: Results) -> dict[str, Any]:
     rehearsal = results.rehearsal
-    models = filter(None, (rehearsal.model, rehearsal.judge_model))
+    cost = cost_of(rehearsal)
     sampled = Conversation.objects.filter(rehearsed_calls__rehearsal=rehearsal)
     names = dict(sampled.values_list("pk", "name"))
     return {
@@ -62,7 +61,7 @@ def results_as_dict(results: Results) -> dict[str, Any]:
         "marked": results.marked,
         "failed_calls": results.failed_requests,
         "token_share": results.token_share,
-        "cost_usd": float(spent_on(rehearsal)) if all(map(tariff_of, models)) else None,
+        "cost_usd": None if cost is None else float(cost),
         "notes": list(wording.caveats(results)),
         "disagreements": [_disagreement(each, names) for each in results.disagreements],
     }

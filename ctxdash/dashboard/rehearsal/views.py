@@ -16,8 +16,7 @@ from ctxdash.lib.numbers import points
 from ctxdash.services import jobs
 from ctxdash.services.rehearsal import wording
 from ctxdash.services.rehearsal.histories import KeptConversation, TextGone
-from ctxdash.services.rehearsal.results import Results
-from ctxdash.services.spending import spent_on
+from ctxdash.services.rehearsal.results import Results, cost_of
 from ctxdash.store.models import Rehearsal, RehearsedCall
 
 _LISTED = 15
@@ -82,7 +81,7 @@ def _progress_context(rehearsal: Rehearsal) -> dict[str, Any]:
         "rehearsal": rehearsal,
         "done": rehearsal.calls.filter(comparison__isnull=False).count(),
         "total": rehearsal.calls.count(),
-        "spent": spent_on(rehearsal),
+        "spent": cost_of(rehearsal),
         "has_no_worker": jobs.has_no_worker(rehearsal),
     }
 

@@ -1,10 +1,12 @@
 """A rehearsal's figures and verdict, from the calls and marks that are stored now."""
 
+from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
 from ctxdash.rehearsal.agreement import Agreement, Score, Verdict, agreement_of, with_marks
 from ctxdash.rehearsal.comparison import Aspect, Comparison
+from ctxdash.services.spending import spent_on, tariff_of
 from ctxdash.store.models import Rehearsal, RehearsalAnswer, RehearsedCall
 
 _MOST_FAILED = 0.1  # The share of the sample that may go unanswered under "no worse".
@@ -107,3 +109,9 @@ class Results:
     @cached_property
     def answers_cut_short(self) -> int:
         return self._answers.filter(was_cut_short=True).count()
+
+
+def cost_of(rehearsal: Rehearsal) -> Decimal | None:
+    """Gives what it has cost so far. None if its model or its judge has no price."""
+    models = [model for model in (rehearsal.model, rehearsal.judge_model) if model]
+    return spent_on(rehearsal) if all(map(tariff_of, models)) else None

@@ -215,3 +215,15 @@ def test_an_answer_that_arrives_after_an_erasure_is_not_kept(
     runs.run_rehearsal(runs.start_rehearsal(planned).pk)
     assert (Rehearsal.objects.get().state, len(provider.requests)) == ("done", 1)
     assert "OR-1000" not in everything_stored()
+
+
+def test_a_judges_bill_is_not_given_as_the_cost_of_an_unpriced_model(
+    chats, provider, command, admin_client
+):
+    chats(1)
+    provider.answer = needs_the_order
+    printed = command("rehearse", *WINDOW, "--model", "local", "--judge-model", "gpt-4o").out
+    assert Call.objects.filter(purpose="rehearsal", cost_usd__gt=0).exists()
+    for shown in (printed, admin_client.get("/rehearsals/1/").text):
+        assert "Its cost is unknown." in shown
+        assert "It cost" not in shown
