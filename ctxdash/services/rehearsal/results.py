@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ctxdash.rehearsal.agreement import Agreement, Score, Verdict, agreement_of, with_marks
-from ctxdash.rehearsal.comparison import Aspect, Comparison
+from ctxdash.rehearsal.comparison import Aspect, Comparison, Prompt
 from ctxdash.services.spending import spent_on, tariff_of
 from ctxdash.store.models import Rehearsal, RehearsalAnswer, RehearsedCall
 
@@ -37,6 +37,7 @@ class Results:
         ]
         self.compared = [each for each in self.answered if not each.comparison.is_empty]
         self._answers = RehearsalAnswer.objects.filter(rehearsed__rehearsal=rehearsal)
+        self._cut_short = self._answers.filter(was_cut_short=True, question__in=list(Prompt))
 
     @cached_property
     def agreement(self) -> Agreement | None:
@@ -51,7 +52,7 @@ class Results:
     def verdict(self) -> Verdict:
         """Only a complete rehearsal can pass, or one could be stopped at a lucky moment."""
         verdict = self.agreement.verdict if self.agreement else Verdict.TOO_FEW
-        if verdict == Verdict.NO_WORSE and not self.is_complete:
+        if verdict == Verdict.NO_WORSE and (not self.is_complete or self.is_often_cut_short):
             return Verdict.TOO_FEW
         return verdict
 
@@ -60,6 +61,12 @@ class Results:
         unanswered = len(self.calls) - len(self.answered)
         is_done = self.rehearsal.state == Rehearsal.State.DONE
         return is_done and unanswered <= _MOST_FAILED * len(self.calls)
+
+    @cached_property
+    def is_often_cut_short(self) -> bool:
+        """Whether too many calls have an unfinished answer. Two openings agree more than wholes."""
+        unfinished = self._cut_short.values("rehearsed").distinct().count()
+        return unfinished > _MOST_FAILED * len(self.calls)
 
     @property
     def by_aspect(self) -> dict[Aspect, Agreement]:
@@ -108,7 +115,7 @@ class Results:
 
     @cached_property
     def answers_cut_short(self) -> int:
-        return self._answers.filter(was_cut_short=True).count()
+        return self._cut_short.count()
 
 
 def cost_of(rehearsal: Rehearsal) -> Decimal | None:

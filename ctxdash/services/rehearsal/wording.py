@@ -73,6 +73,8 @@ def reason(results: Results) -> str:
         return _("To pass, it needs calls from at least {0} conversations.", FEWEST_CONVERSATIONS)
     if not results.is_complete:
         return _("To pass, it must run to its end, with nine calls in ten answered.")
+    if results.is_often_cut_short:
+        return _("To pass, nine calls in ten must be answered in full. Allow longer answers.")
     return _("A shortfall of {0} can't be ruled out. Rehearse more calls.", margin)
 
 

@@ -24,7 +24,14 @@ from ctxdash.store.models import (
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from tests.conftest import everything_stored
-from tests.services.rehearsal.scripted import WINDOW, needs_the_order, noisy, order_chat
+from tests.services.rehearsal.scripted import (
+    WINDOW,
+    answering,
+    calling,
+    needs_the_order,
+    noisy,
+    order_chat,
+)
 from tests.upstream import refusal
 
 
@@ -227,3 +234,18 @@ def test_a_judges_bill_is_not_given_as_the_cost_of_an_unpriced_model(
     for shown in (printed, admin_client.get("/rehearsals/1/").text):
         assert "Its cost is unknown." in shown
         assert "It cost" not in shown
+
+
+def test_answers_that_agree_only_as_far_as_they_got_cannot_pass(chats, provider, command, project):
+    chats(35)
+
+    def cut_short(request):
+        reply = answering(request, calling("refund"))
+        reply.body["choices"][0]["finish_reason"] = "length"
+        return reply
+
+    provider.answer = cut_short
+    printed = command("rehearse", *WINDOW, "--model", "gpt-4o", "--max-answer-tokens", "5").out
+    assert "Too few calls. The trimmed answer agrees with a full one 100%" in printed
+    assert "Allow longer answers." in printed
+    assert passed_policies(project) == []
