@@ -51,9 +51,8 @@ class PlannedRehearsal:
             sizes = (drawn.full_tokens, drawn.full_tokens, drawn.trimmed_tokens)
             answers += [Usage(round(size * drawn.call.scale), output) for size in sizes]
             if self.rehearsal.judge_model:
-                verdicts += [Usage(_JUDGE_PROMPT_TOKENS + 2 * output, judge.VERDICT_TOKENS)] * len(
-                    Pair
-                )
+                verdict = Usage(_JUDGE_PROMPT_TOKENS + 2 * output, judge.VERDICT_TOKENS)
+                verdicts += [verdict] * len(Pair)
         total = CostEstimate()
         total.add(self.rehearsal.model, answers)
         total.add(self.rehearsal.judge_model, verdicts)
@@ -154,7 +153,7 @@ def _trim_its_conversation(lease: Lease[Rehearsal], rehearsed: RehearsedCall) ->
     uncut = [each.pk for each in sampled if each.trimmed is None]
     with transaction.atomic():
         locked(rehearsal.project)
-        lease.write(sampled=F("sampled") - len(uncut))
+        lease.write(sampled=F("sampled") - len(uncut), uncut=F("uncut") + len(uncut))
         rehearsal.calls.filter(pk__in=uncut).delete()
         cut = [each for each in sampled if each.trimmed is not None]
         RehearsedCall.objects.bulk_update(cut, TRIMMED_FIELDS, batch_size=20)

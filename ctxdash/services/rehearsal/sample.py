@@ -29,9 +29,7 @@ class Drawn(NamedTuple):
 @dataclass
 class Sample:
     calls: list[Drawn] = field(default_factory=list)
-    too_long: int = (
-        0  # Calls that the policy would cut, but whose full history the model can't take.
-    )
+    too_long: int = 0  # Calls that would be cut, but whose full history the model can't take.
     has_text: bool = False  # Whether any conversation has all of its text.
 
     @property

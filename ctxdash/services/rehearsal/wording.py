@@ -112,6 +112,7 @@ def caveats(results: Results) -> Iterator[str]:
         ),
         (results.unjudged, _("the judge gave no verdict that could be read.")),
         (rehearsal.too_long, _("never drawn, as the full history is too long for this model.")),
+        (rehearsal.uncut, _("drawn but not asked, as the policy leaves the kept text whole.")),
         (results.erased, _("removed since, by erasure or retention.")),
         (
             sum(call.has_guessed_calls for call in results.calls),

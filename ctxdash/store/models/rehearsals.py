@@ -24,9 +24,8 @@ class Rehearsal(Job):
     max_answer_tokens = models.PositiveIntegerField()
     cap_usd = models.DecimalField(max_digits=12, decimal_places=6, null=True)
     sampled = models.PositiveIntegerField(default=0)  # Erasure and retention may leave fewer.
-    too_long = models.PositiveIntegerField(
-        default=0
-    )  # Calls passed over: the model can't take them.
+    too_long = models.PositiveIntegerField(default=0)  # Calls that the model can't take.
+    uncut = models.PositiveIntegerField(default=0)  # Drawn, but left whole by the library.
     log = models.ForeignKey(Conversation, models.SET_NULL, null=True)  # Holds its own calls.
 
     class Meta:

@@ -23,6 +23,7 @@ from ctxdash.store.models import (
 )
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
+from tests.builders import assistant, user
 from tests.conftest import everything_stored
 from tests.services.rehearsal.scripted import (
     WINDOW,
@@ -249,3 +250,16 @@ def test_answers_that_agree_only_as_far_as_they_got_cannot_pass(chats, provider,
     assert "Too few calls. The trimmed answer agrees with a full one 100%" in printed
     assert "Allow longer answers." in printed
     assert passed_policies(project) == []
+
+
+def test_a_call_that_redaction_brings_under_the_budget_is_counted_and_not_asked(
+    keeps_text, record, rehearse, provider
+):
+    Project.objects.update(redaction_patterns="(?:hush )+")
+    messages = [user("hush " * 2000), assistant("I see."), user("Go on."), assistant("Done.")]
+    record({"id": "c", "model": "gpt-4o", "messages": messages})
+    report = rehearse(policy=("--strategy", "budget", "--max-input-tokens", "1000"))
+    assert provider.requests == []
+    assert report["notes"] == [
+        "1 call: drawn but not asked, as the policy leaves the kept text whole."
+    ]
