@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ctxdash.rehearsal.answers import Answer, texts_of
+from ctxdash.rehearsal.answers import texts_of
 from ctxdash.rehearsal.kept import KeptMessage
 
 VERDICT_TOKENS = 20
@@ -20,7 +20,7 @@ _VERDICT = re.compile(r"\W*(?:verdict\W+)?(same|different)\b", re.IGNORECASE)
 
 
 def judge_request(
-    model: str, last: KeptMessage, answers: Sequence[Answer], seed: str
+    model: str, last: KeptMessage, answers: Sequence[str], seed: str
 ) -> dict[str, Any]:
     """Asks about two answers in random order, with nothing to tell which prompt either had."""
     first, second = random.Random(seed).sample(list(answers), 2)

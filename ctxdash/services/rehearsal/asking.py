@@ -61,13 +61,15 @@ class Asker:
         model = self._rehearsal.judge_model
         if not model or not any(map(str, answers.values())):
             return {}
+        patterns = self._rehearsal.project.private_patterns  # Some may be newer than an answer.
         verdicts: dict[Pair, bool | None] = {}
         for pair in Pair:
             two = [answers[prompt] for prompt in pair.prompts]
             if two[0] == two[1]:
                 verdicts[pair] = True
                 continue
-            request = judge.judge_request(model, last, two, seed=f"{rehearsed.pk} {pair}")
+            replies = [redact(str(answer), patterns) for answer in two]
+            request = judge.judge_request(model, last, replies, seed=f"{rehearsed.pk} {pair}")
             row = self._answer(rehearsed, pair, request, judge.VERDICT_TOKENS + THINKING_TOKENS)
             verdicts[pair] = judge.says_same(row.text)
         return verdicts

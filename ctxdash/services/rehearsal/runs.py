@@ -13,7 +13,7 @@ from django.utils import timezone
 from ctxdash.lib.i18n import _
 from ctxdash.providers.usage import Usage
 from ctxdash.rehearsal import judge
-from ctxdash.rehearsal.comparison import Pair
+from ctxdash.rehearsal.comparison import Pair, Prompt
 from ctxdash.services import jobs
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.jobs import Lease
@@ -112,11 +112,15 @@ def start_rehearsal(planned: PlannedRehearsal) -> Rehearsal:
 @transaction.atomic
 def resume_rehearsal(rehearsal: Rehearsal, cap: Decimal | None) -> None:
     """Queues it again. Requests that failed are made again; those that were answered are not."""
-    if requeue(rehearsal, cap):
-        failed = RehearsalAnswer.objects.filter(rehearsed__rehearsal=rehearsal).exclude(fault="")
-        again = rehearsal.calls.filter(pk__in=failed.values("rehearsed"))
-        again.update(comparison=None, is_fine=None, marked_by="")
-        failed.delete()
+    if not requeue(rehearsal, cap):
+        return
+    answers = RehearsalAnswer.objects.filter(rehearsed__rehearsal=rehearsal)
+    failed = answers.exclude(fault="")
+    rehearsal.calls.filter(pk__in=failed.values("rehearsed")).update(comparison=None)
+    failed.delete()
+    # These are trimmed anew, since a summary may hold what a newer redaction pattern hides.
+    answered = answers.filter(question=Prompt.TRIMMED).values("rehearsed")
+    rehearsal.calls.exclude(pk__in=answered).update(trimmed=None, is_fine=None, marked_by="")
 
 
 def run_rehearsal(pk: int) -> None:
@@ -148,7 +152,8 @@ def _trim_its_conversation(lease: Lease[Rehearsal], rehearsed: RehearsedCall) ->
     if rehearsed.trimmed is not None:
         return
     rehearsal = lease.job
-    sampled = list(rehearsal.calls.filter(conversation=rehearsed.conversation_id))
+    untrimmed = rehearsal.calls.filter(trimmed__isnull=True)
+    sampled = list(untrimmed.filter(conversation=rehearsed.conversation_id))
     trim_sampled(rehearsed.conversation, rehearsal.policy, sampled, on_call=lease.check)
     uncut = [each.pk for each in sampled if each.trimmed is None]
     with transaction.atomic():

@@ -9,6 +9,7 @@ from ctxdash.trim import STRATEGIES, Policy, trim
 from tests.builders import assistant, call, result, system, user
 from tests.conftest import everything_stored
 from tests.services.rehearsal.scripted import TOOLS, calling, order_chat
+from tests.upstream import refusal
 
 ENDING = [assistant("Fine."), user("More."), assistant("Yes."), user("Go on."), assistant("Done.")]
 
@@ -123,3 +124,18 @@ def test_a_call_that_was_trimmed_live_is_rehearsed_only_with_its_full_history(
     )
     assert [each["conversation_id"] for each in rehearse()["disagreements"]] == ["whole"]
     assert provider.requests[0]["messages"] == history
+
+
+def test_a_pattern_added_before_resuming_reaches_the_summary_and_the_judge(
+    chats, rehearse, provider, command
+):
+    chats(1, small_talk=3)
+    layered = ("--strategy", "layered", "--max-turns", "1", "--summary-at", "2")
+    provider.script = ["It is OR-1000.", refusal(500)]
+    rehearse("--calls", "1", "--judge-model", "gpt-4o-mini", policy=layered)
+    assert "OR-1000" in json.dumps(RehearsedCall.objects.get().trimmed)
+    Project.objects.update(redaction_patterns=r"OR-\d+")
+    provider.requests.clear()
+    command("rehearse", "--resume", "1")
+    assert {request["model"] for request in provider.requests} == {"gpt-4o", "gpt-4o-mini"}
+    assert "OR-1000" not in json.dumps(provider.requests)

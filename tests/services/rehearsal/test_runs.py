@@ -263,3 +263,16 @@ def test_a_call_that_redaction_brings_under_the_budget_is_counted_and_not_asked(
     assert report["notes"] == [
         "1 call: drawn but not asked, as the policy leaves the kept text whole."
     ]
+
+
+def test_resuming_keeps_a_mark_unless_the_trimmed_answer_is_asked_again(
+    chats, rehearse, provider, command
+):
+    chats(2)
+    both = "OR-1000, OR-1001"
+    judge_fails = [both, both, "Pardon?", refusal(500), "DIFFERENT"]
+    provider.script = [*judge_fails, both, both, refusal(400)]
+    rehearse("--judge-model", "gpt-4o-mini")
+    RehearsedCall.objects.update(is_fine=False)
+    command("rehearse", "--resume", "1")
+    assert list(RehearsedCall.objects.values_list("is_fine", flat=True)) == [False, None]
