@@ -23,7 +23,7 @@ def table_lines(results: Results) -> list[str]:
             f"({wording.difference_interval(agreement.difference)}), "
             f"over {wording.extent(agreement.calls, agreement.conversations)}.",
         ]
-    lines += filter(None, [wording.summary(results), wording.reason(results)])
+    lines += filter(None, [wording.conclusion(results), wording.reason(results)])
     cost = cost_of(rehearsal)
     lines.append("Its cost is unknown." if cost is None else f"It cost {money(cost)}.")
     if results.disagreements:

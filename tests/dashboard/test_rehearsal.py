@@ -84,7 +84,9 @@ def test_activating_a_policy_shows_its_latest_rehearsal(rehearsal, admin_client,
     assert finding in admin_client.post("/tune/activate/", WINDOW | {"cache": "auto"}).text
     assert finding not in admin_client.post("/tune/activate/", WINDOW | {"max_turns": 2}).text
     flags = ("--strategy", "window", "--max-turns", "1")
-    assert finding in command("policy", "set", *flags).err
+    printed = command("policy", "set", *flags).err
+    assert finding in printed
+    assert "The model was gpt-4o." in printed
     assert finding in admin_client.get("/admin/store/projectpolicy/1/change/").text
 
 

@@ -40,3 +40,4 @@ def verdict_name(verdict: Verdict) -> str:
 
 
 register.filter("rehearsal_summary", wording.summary)
+register.filter("rehearsal_conclusion", wording.conclusion)

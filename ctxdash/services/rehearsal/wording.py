@@ -38,7 +38,12 @@ def finding(results: Results) -> str:
 
 
 def summary(results: Results) -> str:
-    """Gives the verdict and the finding, with what they rest on."""
+    """Gives the conclusion and the model, since a pass on one says little of another."""
+    return _("{0} The model was {1}.", conclusion(results), results.rehearsal.model)
+
+
+def conclusion(results: Results) -> str:
+    """Gives the verdict and the finding, and says if they count marks."""
     sentence = _("{0}. {1}", _(VERDICT_NAMES[results.verdict]), finding(results))
     if results.marked:
         sentence += " " + _("That counts people's marks.")
