@@ -276,3 +276,11 @@ def test_resuming_keeps_a_mark_unless_the_trimmed_answer_is_asked_again(
     RehearsedCall.objects.update(is_fine=False)
     command("rehearse", "--resume", "1")
     assert list(RehearsedCall.objects.values_list("is_fine", flat=True)) == [False, None]
+
+
+def test_the_command_says_beforehand_that_too_few_conversations_cannot_pass(
+    chats, provider, command
+):
+    chats(1)
+    notices = command("rehearse", *WINDOW, "--model", "gpt-4o", "--json").err
+    assert "at least 20 conversations" in notices

@@ -10,6 +10,7 @@ from django.db import transaction
 from ctxdash.cli import base, spending
 from ctxdash.cli.rehearsal_report import results_as_dict, table_lines
 from ctxdash.lib.numbers import percent_down
+from ctxdash.rehearsal.agreement import FEWEST_CONVERSATIONS
 from ctxdash.services import jobs
 from ctxdash.services.rehearsal import runs, wording
 from ctxdash.services.rehearsal.results import Results
@@ -98,6 +99,8 @@ def _start(project: Project, options: dict[str, Any]) -> jobs.Lease[Rehearsal]:
     extent = wording.extent(len(planned.sample.calls), planned.sample.conversations)
     base.notice(f"Asking {extent} again, three times each.")
     base.notice(spending.describe_estimate(estimate, cap))
+    if planned.sample.conversations < FEWEST_CONVERSATIONS:
+        base.notice(f"To pass, it needs calls from at least {FEWEST_CONVERSATIONS} conversations.")
     with transaction.atomic():  # So that no worker takes it first.
         return _claim(runs.start_rehearsal(planned))
 
