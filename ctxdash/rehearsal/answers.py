@@ -1,6 +1,7 @@
 """Reads what an answer does, and compares a call's three answers by it."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,10 @@ from ctxdash.rehearsal.kept import KeptMessage
 from ctxdash.rehearsal.values import Vocabulary
 
 Traits = dict[Aspect, frozenset[str]]
+
+_SHORTEST_LINE = 25  # Characters.
+_SHORTEST_CHINESE_LINE = 12
+_CHINESE = re.compile(r"[\u3400-\u9fff]")
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class AnswerReader:
         return frozenset(
             line
             for line in lines
-            if len(line) >= (25 if line.isascii() else 12)
+            if _is_long(line)
             and any(line in text for text in self._history)
             and not any(line in text for text in self._system)
         )
@@ -80,6 +85,11 @@ def texts_of(message: KeptMessage) -> list[str]:
     results = [result.text for result in message.results]
     texts = [message.prose, *results, *_leaves([call.arguments for call in message.calls])]
     return [text for text in texts if text]
+
+
+def _is_long(line: str) -> bool:
+    is_chinese = 2 * len(_CHINESE.findall(line)) >= len(line)
+    return len(line) >= (_SHORTEST_CHINESE_LINE if is_chinese else _SHORTEST_LINE)
 
 
 def _leaves(value: object) -> Iterator[str]:

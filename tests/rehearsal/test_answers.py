@@ -76,3 +76,9 @@ def test_calls_are_read_back_from_plain_text_and_prose_is_left_alone():
 def test_a_call_that_was_redacted_whole_keeps_its_name():
     message = read_kept(Kind.ASSISTANT, "[SECRET]", tool_names=["login"], parts=[])
     assert [call[1:] for call in message.calls] == [("login", {})]
+
+
+def test_only_chinese_makes_a_short_line_count_as_copied():
+    lines = "You’re welcome!\n请在明天上午十点之前到达酒店前台"
+    reader = AnswerReader([read_kept(Kind.USER, lines)])
+    assert reader.traits(Answer(lines))[Aspect.LINES] == {"请在明天上午十点之前到达酒店前台"}
