@@ -25,11 +25,8 @@ class Answer:
     calls: Sequence[Mapping[str, Any]] = ()  # Each has a name, and arguments.
 
     def __str__(self) -> str:
-        return "\n".join([self.text, *self.written_calls]).strip()
-
-    @property
-    def written_calls(self) -> list[str]:
-        return [f"{call['name']}({compact_json(call['arguments'])})" for call in self.calls]
+        calls = [f"{call['name']}({compact_json(call['arguments'])})" for call in self.calls]
+        return "\n".join([self.text, *calls]).strip()
 
     @property
     def texts(self) -> list[str]:

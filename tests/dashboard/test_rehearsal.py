@@ -58,7 +58,7 @@ def test_without_text_the_form_says_how_to_keep_it(record, admin_client, provide
 def test_a_disagreement_stands_beside_the_dropped_text_that_it_missed(rehearsal, admin_client):
     page = admin_client.get("/rehearsals/1/").text
     assert "Which order is it?" in page
-    assert "refund({&quot;order&quot;:&quot;OR-1003&quot;})" in page
+    assert "refund(\n  order: OR-1003\n)" in page
     assert "<mark>OR-1003</mark>" in page
     dropped = admin_client.get("/rehearsals/calls/1/dropped/").text
     assert "I am [EMAIL]" in dropped

@@ -1,7 +1,8 @@
 """One disagreement as the page shows it: the three answers, and what the cut took away."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ctxdash.prompts.blocks import compact_json
 from ctxdash.prompts.messages import read_messages
@@ -22,6 +23,11 @@ class Said(NamedTuple):
     text: str
 
 
+class ShownAnswer(NamedTuple):
+    text: str
+    calls: list[str]
+
+
 class Source(NamedTuple):
     """Where a dropped message held something that only the full answers used."""
 
@@ -36,7 +42,7 @@ class Disagreement:
     call: RehearsedCall
     comparison: Comparison
     aspects: list[str]
-    answers: dict[str, Answer]  # By prompt.
+    answers: dict[str, ShownAnswer]  # By prompt.
     fault: str  # Of the trimmed request.
     last: Said
     dropped: list[Said]  # Or changed, as a cleared tool result is.
@@ -65,7 +71,7 @@ def disagreement_of(call: RehearsedCall, kept: KeptConversation) -> Disagreement
         call=call,
         comparison=comparison,
         aspects=[ASPECT_NAMES[aspect] for aspect in comparison.trimmed_differs_in],
-        answers=answers,
+        answers={prompt: _shown(answer) for prompt, answer in answers.items()},
         fault=rows[Prompt.TRIMMED].fault,
         last=said[-1],
         dropped=dropped,
@@ -75,14 +81,25 @@ def disagreement_of(call: RehearsedCall, kept: KeptConversation) -> Disagreement
 
 
 def _said(number: int, message: KeptMessage) -> Said:
-    """Writes a message out, with its calls' strings as they stand and not as JSON escapes them."""
     lines = [message.prose, *(result.text for result in message.results)]
-    for call in message.calls:
-        lines.append(f"{call.name}(")
-        for name, value in call.arguments.items():
-            lines.append(f"  {name}: {value if isinstance(value, str) else compact_json(value)}")
-        lines.append(")")
+    lines += [_written_call(call.name, call.arguments) for call in message.calls]
     return Said(number, str(message.kind), "\n".join(lines).strip())
+
+
+def _shown(answer: Answer) -> ShownAnswer:
+    calls = [_written_call(call["name"], call["arguments"]) for call in answer.calls]
+    return ShownAnswer(answer.text, calls)
+
+
+def _written_call(name: str, arguments: Mapping[str, Any]) -> str:
+    """Gives each argument a line, with strings as they stand and not as JSON escapes them."""
+    if not arguments:
+        return f"{name}()"
+    lines = [
+        f"  {key}: {value if isinstance(value, str) else compact_json(value)}"
+        for key, value in arguments.items()
+    ]
+    return "\n".join([f"{name}(", *lines, ")"])
 
 
 def _missed(reader: AnswerReader, answers: dict[str, Answer]) -> list[str]:
