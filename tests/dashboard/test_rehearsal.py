@@ -109,3 +109,9 @@ def test_a_models_answer_stays_text(chats, project, provider, admin_client):
     page = admin_client.get("/rehearsals/1/").text
     assert "<script>" not in page
     assert "OR-1007 &lt;script&gt;" in page
+
+
+def test_many_pages_of_disagreements_get_a_short_row_of_links(rehearsal, admin_client, monkeypatch):
+    monkeypatch.setattr("ctxdash.dashboard.rehearsal.views._DISAGREEMENTS_A_PAGE", 1)
+    page = admin_client.get("/rehearsals/1/", {"page": 2}).text
+    assert re.findall(r"page=(\d+)#disagreements", page) == ["1", "2", "3", "8"]

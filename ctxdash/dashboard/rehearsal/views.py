@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 from django.core.paginator import Paginator
@@ -39,9 +40,8 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
 
 def _page(request: HttpRequest, rehearsal: Rehearsal) -> HttpResponse:
     results = Results(rehearsal)
-    shown = Paginator(results.disagreements, _DISAGREEMENTS_A_PAGE).get_page(
-        request.GET.get("page")
-    )
+    paginator = Paginator(results.disagreements, _DISAGREEMENTS_A_PAGE)
+    shown = paginator.get_page(request.GET.get("page"))
     context = {
         "project": rehearsal.project,
         "projects": read_filters(request).projects,
@@ -51,6 +51,7 @@ def _page(request: HttpRequest, rehearsal: Rehearsal) -> HttpResponse:
         "caveats": list(wording.caveats(results)),
         "aspects": [(wording.ASPECT_NAMES[key], each) for key, each in results.by_aspect.items()],
         "page": shown,
+        "page_numbers": paginator.get_elided_page_range(shown.number, on_each_side=1, on_ends=1),
         "disagreements": _disagreements(rehearsal, (each.call.pk for each in shown)),
         "listed": [Results(each) for each in rehearsal.project.rehearsals.all()[:_LISTED]],
     }
@@ -68,11 +69,11 @@ def _disagreements(rehearsal: Rehearsal, ids: Iterable[int]) -> list[Disagreemen
     """Reads these calls in full, but for any that are erased or asked again meanwhile."""
     found = []
     answered = rehearsal.calls.filter(comparison__isnull=False).select_related("conversation")
+    load = cache(partial(KeptConversation, rehearsal.project))
     for pk in ids:
         with suppress(TextGone, RehearsedCall.DoesNotExist):
             call = answered.get(pk=pk)
-            kept = KeptConversation(rehearsal.project, call.conversation_id)
-            found.append(disagreement_of(call, kept))
+            found.append(disagreement_of(call, load(call.conversation_id)))
     return found
 
 
