@@ -139,7 +139,9 @@ def carry_on(lease: Lease[Rehearsal], on_progress: Callable[[], object] = lambda
             rehearsed = rehearsal.calls.get(pk=pk)
             kept = KeptConversation(rehearsal.project, rehearsed.conversation_id)
             if comparison := asker.rehearse(rehearsed, kept):
-                rehearsal.calls.filter(pk=pk).update(comparison=comparison.dump())
+                with transaction.atomic():
+                    lease.write()  # If it was resumed meanwhile, the call is to be trimmed anew.
+                    rehearsal.calls.filter(pk=pk).update(comparison=comparison.dump())
         on_progress()
 
 

@@ -131,11 +131,11 @@ def test_a_pattern_added_before_resuming_reaches_the_summary_and_the_judge(
 ):
     chats(1, small_talk=3)
     layered = ("--strategy", "layered", "--max-turns", "1", "--summary-at", "2")
-    provider.script = ["It is OR-1000.", refusal(500)]
+    provider.script = ["It is Late.", refusal(500)]
     rehearse("--calls", "1", "--judge-model", "gpt-4o-mini", policy=layered)
-    assert "OR-1000" in json.dumps(RehearsedCall.objects.get().trimmed)
-    Project.objects.update(redaction_patterns=r"OR-\d+")
+    assert "Late" in json.dumps(RehearsedCall.objects.get().trimmed)
+    Project.objects.update(redaction_patterns="Late")
     provider.requests.clear()
     command("rehearse", "--resume", "1")
     assert {request["model"] for request in provider.requests} == {"gpt-4o", "gpt-4o-mini"}
-    assert "OR-1000" not in json.dumps(provider.requests)
+    assert "Late" not in json.dumps(provider.requests)

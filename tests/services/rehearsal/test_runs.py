@@ -284,3 +284,25 @@ def test_the_command_says_beforehand_that_too_few_conversations_cannot_pass(
     chats(1)
     notices = command("rehearse", *WINDOW, "--model", "gpt-4o", "--json").err
     assert "at least 20 conversations" in notices
+
+
+def test_an_answer_in_flight_while_it_is_cancelled_and_resumed_is_used_once(
+    chats, provider, project, monkeypatch
+):
+    chats(1)
+    provider.answer = needs_the_order
+    planned = runs.plan_rehearsal(project, Policy("window", 1), 5, author="", model="gpt-4o")
+    rehearsal = runs.start_rehearsal(planned)
+
+    def interrupt_the_third(*_arguments):
+        if len(provider.requests) == 2:
+            jobs.cancel(Rehearsal, rehearsal.pk)
+            runs.resume_rehearsal(rehearsal, None)
+
+    monkeypatch.setattr("ctxdash.services.spending.CappedCaller._check_cap", interrupt_the_third)
+    runs.run_rehearsal(rehearsal.pk)
+    runs.run_rehearsal(rehearsal.pk)
+    call = RehearsedCall.objects.get()
+    assert call.trimmed
+    assert call.comparison
+    assert (Rehearsal.objects.get().state, len(provider.requests)) == ("done", 3)
