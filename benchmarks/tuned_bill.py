@@ -2,7 +2,9 @@
 
     python benchmarks/tuned_bill.py coding_agent_gemini.jsonl
 
-It stands beside a few fixed policies. The tuner counts facts with the extractor that also pins them. So each policy is then played
+It is printed last, after a few fixed policies.
+
+The tuner counts facts with the extractor that also pins them. So each policy is then played
 through the library, and checked with a pattern that shares no code with it: a word with an
 underscore, an inner capital or a file extension that a reply repeats from its history.
 """

@@ -40,7 +40,7 @@ class Recommendation(Choice):
     def share_gained_after_rereads(self, figures: Figures, other: Figures) -> str:
         """Writes what is left of that once re-reads are paid for, at the dear end of any range."""
         if figures.cost_range and other is self.full:
-            return _("{0} or more", percent(1 - highest_share(figures)))
+            return _("at least {0}", percent(1 - highest_share(figures)))
         share = percent(likely_share(other) - likely_share(figures))
         return _("{0} or so", share) if figures.cost_range or other.cost_range else share
 
@@ -148,10 +148,9 @@ class Recommendation(Choice):
         gain = share = self.share_gained(figures, other)
         if not (figures.sample or figures.cost_range or other.cost_range):
             gain = f"{share} ({money(self.saving(figures) - self.saving(other))})"
-        if figures.rereads.cost_usd:
-            return _(
-                "{0}, or {1} after re-reads,", gain, self.share_gained_after_rereads(figures, other)
-            )
+        net = self.share_gained_after_rereads(figures, other)
+        if figures.rereads.cost_usd and net != share:
+            return _("{0}, or {1} after re-reads,", gain, net)
         return gain
 
 
