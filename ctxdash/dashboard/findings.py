@@ -65,7 +65,7 @@ def found(request: HttpRequest) -> HttpResponse:
 
 
 def _lead(rows: list[FindingRow]) -> Lead | None:
-    """Chooses what the page opens with: what caching would save, or else the largest leak."""
+    """Chooses what the page opens with: what caching would save, or else the largest finding."""
     for row in rows:
         if row.finding.figure == Figure.SAVING:
             return Lead("saving", row.worth, row.undated_worth)
@@ -73,7 +73,7 @@ def _lead(rows: list[FindingRow]) -> Lead | None:
     if largest is None or not largest.finding.dollars:
         return None
     if largest.finding.figure != Figure.ON_TUNE:
-        return Lead("leak", largest.worth, largest.undated_worth)
+        return Lead("largest", largest.worth, largest.undated_worth)
     misses = [row for row in rows if row.finding.is_about_the_cache and row.finding.dollars]
     if not misses:
         return Lead("history", None, None)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from copy import copy
 from decimal import Decimal
 from functools import cached_property
 from itertools import islice
@@ -14,8 +15,6 @@ from ctxdash.replay.losses import LineLoss, Loss, line_losses_in, losses_in
 from ctxdash.replay.population import Population, scale_up
 from ctxdash.replay.tally import NEGLIGIBLE_SHARE, Tally
 from ctxdash.trim.policy import Policy
-
-_LARGE_PART = 0.1  # Of the calls.
 
 
 class ConversationTally(NamedTuple):
@@ -62,9 +61,14 @@ class Effect:
         return self
 
     @cached_property
+    def replayed(self) -> Tally:
+        """The sums over the conversations replayed, never scaled."""
+        return Tally.total(self._tallies)
+
+    @cached_property
     def total(self) -> Tally:
-        """The sums. A sample's tokens and money are scaled up; its counts are not."""
-        total = Tally.total(self._tallies)
+        """The sums. A sample's tokens, money and summary calls are scaled up; other counts are not."""
+        total = copy(self.replayed)
         if self.population and self.is_sample:
             scale_up(total, self.population)
         return total
@@ -119,7 +123,7 @@ class Effect:
 
     @property
     def cache_lost(self) -> Decimal:
-        return dollars(self.total.cost_change) + self.saved_on_tokens
+        return self.total.cache_lost
 
     @property
     def facts_kept(self) -> int:
@@ -151,19 +155,38 @@ class Effect:
         return dollars(self.total.reread_cost)
 
     @property
+    def reread_calls(self) -> int:
+        """The calls that `reread_cost` is for: a sample's are scaled up as its money is."""
+        if not self.replayed.reread_cost:
+            return self.total.rereads
+        return round(self.total.rereads * self.total.reread_cost / self.replayed.reread_cost)
+
+    @property
     def unjudged_deep_cuts(self) -> int:
         """The calls that lose part of their recent turns, where copied lines can't judge that.
 
         Agents and chats are weighed apart, so that what agents copy vouches for no cut in a chat.
         """
-        if not self.total.copies_enough:
-            return self.total.cut_deep
-        parts = [
-            Tally.total([each.tally for each in self.conversations if each.is_agent == is_agent])
-            for is_agent in (True, False)
-        ]
-        large = [part for part in parts if part.calls >= _LARGE_PART * self.total.calls]
-        return sum(part.cut_deep for part in large if not part.copies_enough)
+        parts = (self._agents, self._chats)
+        return sum(
+            part.cut_deep for part in parts if not (part.copies_enough and part.sees_its_cuts)
+        )
+
+    @property
+    def unjudged_agent_cuts(self) -> int:
+        """The agents' calls that are cut, where too many can't show what their replies copied.
+
+        Keeping the last turns is no safeguard here: an agent copies from far back.
+        """
+        return 0 if self._agents.sees_its_cuts else self._agents.trimmed
+
+    @cached_property
+    def _agents(self) -> Tally:
+        return Tally.total([each.tally for each in self.conversations if each.is_agent])
+
+    @cached_property
+    def _chats(self) -> Tally:
+        return Tally.total([each.tally for each in self.conversations if not each.is_agent])
 
     @property
     def is_sample(self) -> bool:

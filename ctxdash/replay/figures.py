@@ -11,6 +11,7 @@ from pydantic import BaseModel, PlainSerializer, PlainValidator
 
 from ctxdash.replay.caching.doubts import Doubt
 from ctxdash.replay.effect import Effect
+from ctxdash.replay.engine import dollars
 from ctxdash.trim.policy import Policy
 
 Interval = tuple[float, float]
@@ -80,7 +81,9 @@ class Figures(BaseModel):
     copied_kept: int | None = None
     copied_unmeasured_calls: int = 0
     rereads: Rereads = Rereads()  # No part of `after`.
-    unjudged_deep_cuts: int = 0  # See Effect.
+    copied_trimmed_live_calls: int = 0
+    unjudged_deep_cuts: int = 0  # See Effect, for these two.
+    unjudged_agent_cuts: int = 0
 
     @property
     def recall(self) -> float:
@@ -107,6 +110,7 @@ class Figures(BaseModel):
 
 def figures_of(effect: Effect, notes: list[str]) -> Figures:
     total = effect.total
+    replayed = effect.replayed  # Released fields that give a sample's own figures come from this.
 
     def if_priced(amount: Decimal) -> float | None:
         return None if effect.saving is None else float(amount)
@@ -128,14 +132,14 @@ def figures_of(effect: Effect, notes: list[str]) -> Figures:
         unpriced_calls=total.unpriced,
         estimated_calls=total.estimated,
         over_budget_calls=total.over_budget,
-        saved_on_tokens_usd=if_priced(effect.saved_on_tokens),
-        cache_lost_usd=if_priced(effect.cache_lost),
+        saved_on_tokens_usd=if_priced(dollars(replayed.saved_on_tokens)),
+        cache_lost_usd=if_priced(replayed.cache_lost),
         top_share_of_saving=effect.top_share_of_saving,
         summaries=SummaryCalls(
             model=effect.summary_model or None,
-            calls=total.summary_calls,
-            input_tokens=total.summary_tokens,
-            cost_usd=if_priced(total.summary_cost),
+            calls=replayed.summary_calls,
+            input_tokens=replayed.summary_tokens,
+            cost_usd=if_priced(replayed.summary_cost),
         ),
         sample=_sample_size(effect),
         notes=notes,
@@ -144,8 +148,12 @@ def figures_of(effect: Effect, notes: list[str]) -> Figures:
         copied_needed=if_measured(total.copied_needed),
         copied_kept=if_measured(effect.copied_kept),
         copied_unmeasured_calls=total.unmeasured,
-        rereads=Rereads(calls=if_measured(total.rereads), cost_usd=_rounded(effect.reread_cost)),
+        rereads=Rereads(
+            calls=if_measured(effect.reread_calls), cost_usd=_rounded(effect.reread_cost)
+        ),
+        copied_trimmed_live_calls=total.cut_live,
         unjudged_deep_cuts=effect.unjudged_deep_cuts,
+        unjudged_agent_cuts=effect.unjudged_agent_cuts,
     )
 
 

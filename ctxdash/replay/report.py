@@ -1,6 +1,7 @@
 """A replay's effect in words, with what a reader must know to trust it."""
 
 from decimal import Decimal
+from functools import cached_property
 
 from ctxdash.lib.i18n import _, gettext_noop, ngettext, translate
 from ctxdash.lib.numbers import money, percent, percent_down
@@ -32,6 +33,22 @@ def range_remark(figures: Figures) -> str:
         percent(cost_range.low_usd / figures.before.cost_usd),
         percent(cost_range.high_usd / figures.before.cost_usd),
         _("; ").join(translate(_DOUBTS[doubt]) for doubt in cost_range.doubts),
+    )
+
+
+def unmeasured_remark(calls: int) -> str:
+    return _(
+        "Copied lines weren't measured in {0}: import their logs again, with text kept if the "
+        "provider held their history.",
+        ngettext("{0} call", "{0} calls", calls),
+    )
+
+
+def trimmed_live_remark(calls: int) -> str:
+    return _(
+        "A live policy had trimmed {0}, whose replies couldn't copy what it dropped, so the "
+        "shares kept are too high.",
+        ngettext("{0} call", "{0} calls", calls),
     )
 
 
@@ -108,7 +125,7 @@ class Report(Effect):
         """What fetching the lost lines again would cost; empty if none is lost."""
         if not self.total.rereads:
             return ""
-        calls = ngettext("{0} call", "{0} calls", self.total.rereads)
+        calls = ngettext("{0} call", "{0} calls", self.reread_calls)
         cost = self.reread_cost
         if not cost or self.saving is None:
             return _("{0} would lose a copied line, and need a re-read.", calls)
@@ -136,7 +153,7 @@ class Report(Effect):
             return _(", because each cut loses the provider's cache discount")
         return ""
 
-    @property
+    @cached_property
     def range_remark(self) -> str:
         """How far off the bill may be, and why; empty if the cache is known well enough."""
         return range_remark(figures_of(self, notes=[]))
@@ -148,6 +165,8 @@ class Report(Effect):
         sentences = [self._facts_verdict, self._lines_verdict]
         if self.lines_are_weaker or (total.copied_needed and not total.facts_needed):
             sentences.reverse()
+        if total.cut_live and total.trimmed:
+            sentences.append(trimmed_live_remark(total.cut_live))
         verdict = " ".join(sentences)
         if total.lost_opening:
             calls = ngettext("{0} call", "{0} calls", total.calls)
@@ -174,7 +193,7 @@ class Report(Effect):
     @property
     def _lines_verdict(self) -> str:
         if not self.total.measured:
-            return _("Copied lines weren't measured: import these logs again to count them.")
+            return unmeasured_remark(self.total.calls)
         if self.copied_share is None:
             return _("No reply copies a line.")
         needed = ngettext("{0} copied line", "{0} copied lines", self.total.copied_needed)
@@ -205,8 +224,7 @@ class Report(Effect):
                 )
             )
         if self.total.measured and self.total.unmeasured:
-            calls = ngettext("{0} call", "{0} calls", self.total.unmeasured)
-            notes.append(_("Copied lines weren't measured in {0}: import their logs again.", calls))
+            notes.append(unmeasured_remark(self.total.unmeasured))
         if self.total.copied_needed and not self.total.copies_enough:
             notes.append(_("So few lines were copied that their share says little."))
         if 0 < self.total.facts_needed < _FEW_FACTS:

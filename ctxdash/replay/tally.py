@@ -23,6 +23,7 @@ SAFE_TURNS = 4  # Before the current one, as MAX_TURNS counts them.
 # With fewer, copied lines say too little of what a cut would lose.
 _FEWEST_COPIED_LINES = 30
 _FEWEST_QUOTING_CALLS = 0.1  # Of the calls.
+_MOST_CUTS_UNSEEN = 0.25
 
 
 @dataclass
@@ -60,6 +61,8 @@ class Tally:
     quoting: int = 0  # See _quotes.
     rereads: int = 0  # They would lose a copied line.
     cut_deep: int = 0  # Something of the last SAFE_TURNS turns, or of the current one, is gone.
+    cut_unseen: int = 0  # Trimmed, and not measured or already trimmed live.
+    cut_live: int = 0  # Their replies couldn't copy what a live policy had dropped.
     lost_opening: int = 0
     agents_lost_opening: int = 0
     lost_previous: int = 0  # A user's message went out without the reply that it answers.
@@ -116,6 +119,11 @@ class Tally:
         return -dollars(self.cost_change) - self.summary_cost
 
     @property
+    def cache_lost(self) -> Decimal:
+        """The part of the change in the bill that fewer tokens don't explain."""
+        return dollars(self.cost_change) + dollars(self.saved_on_tokens)
+
+    @property
     def unmeasured(self) -> int:
         """The calls that have messages, but whose copied lines weren't noted."""
         return self.calls - self.without_messages - self.measured
@@ -128,6 +136,11 @@ class Tally:
             and self.copied_needed >= _FEWEST_COPIED_LINES
             and self.quoting >= _FEWEST_QUOTING_CALLS * self.measured
         )
+
+    @property
+    def sees_its_cuts(self) -> bool:
+        """Whether the log shows, for most of the calls that are cut, what their replies needed."""
+        return self.cut_unseen <= _MOST_CUTS_UNSEEN * self.trimmed
 
     def _add(self, result: ReplayedCall) -> None:
         """Moves the figures from what was logged for a call to what the replay gives."""
@@ -155,6 +168,8 @@ class Tally:
             request = plan.request
             if intact_from(plan) > request.outline.turn_start(request.turn - SAFE_TURNS):
                 self.cut_deep += 1
+            if call.stored.copied_lines is None or call.stored.cut_tokens:
+                self.cut_unseen += 1
         if result.is_marked:
             self.marked += 1
         if plan.cuts or plan.cleared or result.is_marked:
@@ -222,6 +237,8 @@ def _as_logged(conversation: PreparedConversation) -> Tally:
             tally.copied_needed += len(stored.copied_lines)
         if _quotes(call, conversation):
             tally.quoting += 1
+        if stored.cut_tokens:
+            tally.cut_live += 1
         if stored.rebuilt_from:
             tally.rebuilt += 1
         elif stored.cut_tokens:

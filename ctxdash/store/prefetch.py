@@ -24,9 +24,9 @@ class Prefetched:
     def lacks_text(self) -> bool:
         return any(row.is_blank for row in self.messages)
 
-    @property
-    def lacks_pieces(self) -> bool:
-        return any(row.lacks_pieces for row in self.messages)
+    def lacks_pieces_of(self, digests: Iterable[str]) -> bool:
+        """Tells whether one of these messages was stored before pieces were noted."""
+        return not {row.digest for row in self.messages if row.lacks_pieces}.isdisjoint(digests)
 
 
 def prefetch(conversations: Iterable[Conversation]) -> list[Prefetched]:

@@ -5,6 +5,7 @@ from decimal import Decimal
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import money, percent, percent_down
 from ctxdash.replay.figures import Figures
+from ctxdash.replay.report import trimmed_live_remark, unmeasured_remark
 from ctxdash.replay.tally import SAFE_TURNS
 from ctxdash.tune.choice import Choice
 from ctxdash.tune.gains import highest_share, likely_share
@@ -61,9 +62,14 @@ class Recommendation(Choice):
                 self._gain(self.lossless, self.full),
                 self.lossless.policy.brief,
             )
+        if self.best is self.full and self.cannot_judge_agents:
+            return _(
+                "No trimming can be recommended yet: these logs can't show what it would lose."
+            )
         if self.best is self.full:
             return _(
-                "Full history is best: no policy tried costs less and keeps {0}.", self.what_to_keep
+                "Full history is best: no policy tried brings a sure saving and keeps {0}.",
+                self.what_to_keep,
             )
         return _(
             "Use {0}: it cuts the bill by {1} and {2}.",
@@ -77,6 +83,10 @@ class Recommendation(Choice):
         """What trimming adds to a lossless saving; empty if there is none to add to."""
         if self.lossless is self.full:
             return ""
+        if self.best is self.lossless and self.cannot_judge_agents:
+            return _(
+                "No trimming can be recommended yet: these logs can't show what it would lose."
+            )
         if self.best is self.lossless:
             return _("No trimming tried adds to that and keeps {0}.", self.what_to_keep)
         return _(
@@ -87,13 +97,18 @@ class Recommendation(Choice):
         )
 
     @property
+    def cannot_judge_agents(self) -> bool:
+        """Whether a saving is held back because agents' copied lines can't be seen."""
+        return bool(self.worth_rehearsing and self.worth_rehearsing.unjudged_agent_cuts)
+
+    @property
     def what_to_keep(self) -> str:
         """The standards that bind these calls, as a list in words."""
         floors = self.standards.floors
         parts = [_("{0} of reused facts", f"{floors.recall * 100:g}%")]
         if self.full.copied_needed:
             parts.insert(0, _("{0} of copied lines", f"{floors.copied * 100:g}%"))
-        if self.worth_rehearsing:
+        if self.worth_rehearsing and not self.cannot_judge_agents:
             parts.append(_("the last {0} turns", SAFE_TURNS))
         *first, last = parts
         return _(" and ").join(filter(None, (_(", ").join(first), last)))
@@ -104,18 +119,18 @@ class Recommendation(Choice):
         deeper = self.worth_rehearsing
         if deeper is None:
             return ""
-        if self.full.copied_needed is None or self.full.copied_unmeasured_calls:
-            reason = _("Too few copied lines were measured here to judge a deep cut by")
+        if self.cannot_judge_agents:
+            reason = _("Too many of these agents' calls weren't measured, or were trimmed live.")
         else:
-            reason = _("Replies here copy too little to judge a deep cut by")
-        return _(
-            "{0}, so the last {1} turns are kept. If a rehearsal passes {2}, it would save "
-            "another {3}.",
-            reason,
-            SAFE_TURNS,
-            deeper.policy.brief,
-            self.share_gained_after_rereads(deeper, self.best),
+            reason = _(
+                "Copied lines can't judge a deep cut here, so the last {0} turns are kept.",
+                SAFE_TURNS,
+            )
+        gain = self.share_gained_after_rereads(deeper, self.best)
+        offer = _(
+            "If a rehearsal passes {0}, it would save another {1}.", deeper.policy.brief, gain
         )
+        return f"{reason} {offer}"
 
     @property
     def traffic_caveats(self) -> list[str]:
@@ -132,10 +147,12 @@ class Recommendation(Choice):
             calls = ngettext("{0} call", "{0} calls", best.estimated_calls)
             caveats.append(_("The usage of {0} is estimated, with no caching.", calls))
         if best.copied_unmeasured_calls:
-            calls = ngettext("{0} call", "{0} calls", best.copied_unmeasured_calls)
-            caveats.append(
-                _("Copied lines weren't measured in {0}: import their logs again.", calls)
-            )
+            caveats.append(unmeasured_remark(best.copied_unmeasured_calls))
+        if best.copied_trimmed_live_calls and best.trimmed_calls:
+            caveats.append(trimmed_live_remark(best.copied_trimmed_live_calls))
+        if best.trimmed_calls and best.sample and best.sample.copied_95:
+            low, high = map(percent_down, best.sample.copied_95)
+            caveats.append(_("At 95% confidence, {0} to {1} of copied lines are kept.", low, high))
         return caveats
 
     @property

@@ -40,6 +40,8 @@ class Standards:
         """Says why a policy isn't recommended, whatever the floors; empty if it may be."""
         if fault := self.fault(figures):
             return fault
+        if self.needs_rehearsal(figures) and figures.unjudged_agent_cuts:
+            return _("these logs can't show which lines it would lose")
         if self.needs_rehearsal(figures):
             return _("cuts into the last {0} turns, which only a rehearsal can judge", SAFE_TURNS)
         return ""
@@ -59,6 +61,6 @@ class Standards:
         return ""
 
     def needs_rehearsal(self, figures: Figures) -> bool:
-        """Tells whether it cuts deeper than the logs can judge, with no rehearsal to vouch for it."""
+        """Tells whether it makes cuts that the logs can't judge, with no rehearsal to vouch for it."""
         has_passed = self.verdict_of(figures.policy) == Verdict.NO_WORSE
-        return bool(figures.unjudged_deep_cuts) and not has_passed
+        return bool(figures.unjudged_deep_cuts or figures.unjudged_agent_cuts) and not has_passed

@@ -17,7 +17,7 @@ from ctxdash.replay import ReplayedCall, Report
 from ctxdash.replay.caching.misses import Miss, cache_misses
 from ctxdash.services.costs.conversation_totals import known_sum, main_line
 from ctxdash.services.costs.price_book import PriceBook
-from ctxdash.services.ingest.line_notes import fill_in_from_text
+from ctxdash.services.ingest.lines_and_pieces import fill_in_from_text
 from ctxdash.services.replay.loading import ConversationLoader, billed_calls
 from ctxdash.store.models import Call, Conversation, Message, SummaryJob
 from ctxdash.store.sums import Sums

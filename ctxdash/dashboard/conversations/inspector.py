@@ -17,7 +17,7 @@ from ctxdash.replay.caching.misses import Miss
 from ctxdash.replay.engine import dollars
 from ctxdash.replay.losses import line_losses_in, losses_in
 from ctxdash.services.costs.price_book import PriceBook
-from ctxdash.services.replay.fact_values import line_of, with_values
+from ctxdash.services.replay.lost_text import line_of, with_values
 from ctxdash.store.models import Call, Conversation
 from ctxdash.trim.plan import Plan, Reason
 

@@ -13,7 +13,7 @@ from ctxdash.replay import ReplayedCall, Report
 from ctxdash.replay.effect import ConversationTally
 from ctxdash.replay.engine import dollars
 from ctxdash.replay.losses import LineLoss, Loss, by_call, grouped
-from ctxdash.services.replay.fact_values import line_of, with_values
+from ctxdash.services.replay.lost_text import line_of, with_values
 from ctxdash.services.tune.sample_cache import cached_sample
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy

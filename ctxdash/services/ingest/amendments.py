@@ -8,7 +8,7 @@ from ctxdash.formats.entry import Entry, LoggedCall
 from ctxdash.lib.db_text import storable_json
 from ctxdash.services.costs.costing import reprice_conversation
 from ctxdash.services.costs.price_book import PriceBook
-from ctxdash.services.ingest import line_notes, message_rows
+from ctxdash.services.ingest import lines_and_pieces, message_rows
 from ctxdash.services.ingest.call_rows import cost_as_logged, usage_and_source
 from ctxdash.services.ingest.tool_use import keep_schemas
 from ctxdash.store import bulk, rollups
@@ -32,7 +32,7 @@ class Amender:
 
     def fill_in_lines(self, conversation_id: int, entry: Entry, digests: list[str]) -> None:
         """Gives older calls their copied lines, and older messages their pieces."""
-        filled = line_notes.fill_in_from_entry(self._project, conversation_id, entry, digests)
+        filled = lines_and_pieces.fill_in_from_entry(self._project, conversation_id, entry, digests)
         self.completed["lines"] += filled
 
     def fill_in_usage(self, key: str, outer: LoggedCall) -> None:

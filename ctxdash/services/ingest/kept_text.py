@@ -7,7 +7,7 @@ from contextlib import suppress
 from ctxdash.prompts.messages import Kind, Message, ToolCall
 
 _STRING = re.compile(r'("(?:[^"\\]|\\.)*")(\s*:)?')
-_ATTACHMENTS = re.compile(r"(?:\n\[\w+\])+\Z")
+_ATTACHMENT = re.compile(r"\[\w+\]")
 
 
 def message_from(role: str, kind: str, text: str, tool_names: str) -> Message:
@@ -22,7 +22,10 @@ def message_from(role: str, kind: str, text: str, tool_names: str) -> Message:
 
 
 def _split_off_calls(text: str, names: list[str]) -> tuple[str, list[ToolCall]]:
-    text = _ATTACHMENTS.sub("", text)
+    lines = text.split("\n")
+    while len(lines) > 1 and _ATTACHMENT.fullmatch(lines[-1]):
+        lines.pop()
+    text = "\n".join(lines)
     opening = re.compile(rf"^({'|'.join(map(re.escape, names))})\(", re.MULTILINE)
     calls: list[ToolCall] = []
     stop = len(text)

@@ -18,7 +18,7 @@ from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest import conversation_lookup, duplicates, response_chains
 from ctxdash.services.ingest.amendments import Amender
 from ctxdash.services.ingest.call_rows import CallBuilder
-from ctxdash.services.ingest.line_notes import note_copied_lines
+from ctxdash.services.ingest.lines_and_pieces import note_copied_lines
 from ctxdash.services.ingest.message_rows import place_messages
 from ctxdash.services.ingest.turns import Placed, turn_of
 from ctxdash.services.projects import note_revision
@@ -115,7 +115,7 @@ class Recorder:
             stored = Prefetched(conversation_lookup.find_or_create(self.project, entry, digests))
         if self.project.keep_text and stored.lacks_text:
             self.amender.fill_in_text(stored.conversation.pk, entry, digests)
-        if stored.lacks_pieces:
+        if stored.lacks_pieces_of(digests):
             self.amender.fill_in_lines(stored.conversation.pk, entry, digests)
         return self._add(entry, digests, logged, stored)
 
@@ -147,7 +147,7 @@ class Recorder:
             calls = self._add(entry, digests, new, stored, earlier)
             if self.project.keep_text and stored.lacks_text:
                 self.amender.fill_in_text(conversation.pk, entry, digests)
-            if known or stored.lacks_pieces:
+            if known or stored.lacks_pieces_of(digests):
                 self.amender.fill_in_lines(conversation.pk, entry, digests)
         else:
             calls = []

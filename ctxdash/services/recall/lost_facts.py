@@ -10,7 +10,7 @@ from ctxdash.prompts.messages import Kind
 from ctxdash.recall import Scenario, play
 from ctxdash.recall.matching import holds, plain
 from ctxdash.recall.scenario import MOST_TURNS
-from ctxdash.services.replay.fact_values import value_of
+from ctxdash.services.replay.lost_text import value_of
 from ctxdash.store.models import Conversation, Message
 from ctxdash.trim import Policy
 

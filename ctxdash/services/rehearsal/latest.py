@@ -1,5 +1,6 @@
 """What a project's rehearsals say of each policy."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
@@ -14,8 +15,12 @@ class LatestVerdicts:
 
     def __init__(self, project: Project) -> None:
         self._results: dict[Hashable, Results] = {}
-        for results in _decisive(list(project.rehearsals.all())):
-            self._results.setdefault(_cuts_of(results.rehearsal.policy), results)
+        by_cuts = defaultdict(list)
+        for rehearsal in project.rehearsals.all():
+            by_cuts[_cuts_of(rehearsal.policy)].append(rehearsal)
+        for cuts, alike in by_cuts.items():
+            if results := next(_decisive(alike), None):
+                self._results[cuts] = results
 
     def of(self, policy: Policy) -> Verdict | None:
         results = self._results.get(_cuts_of(policy)) if self._results else None

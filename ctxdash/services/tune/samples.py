@@ -9,7 +9,7 @@ from django.db.models import F
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.replay import PreparedConversation, Report
 from ctxdash.replay.population import Population
-from ctxdash.services.ingest.line_notes import fill_in_from_text
+from ctxdash.services.ingest.lines_and_pieces import fill_in_from_text
 from ctxdash.services.replay.embedding import Embedder
 from ctxdash.services.replay.loading import ConversationLoader
 from ctxdash.store.models import Call, Conversation

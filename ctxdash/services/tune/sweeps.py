@@ -3,11 +3,13 @@
 from django.db import transaction
 from django.db.models import Max
 
+from ctxdash.replay.figures import Figures
 from ctxdash.services import jobs
+from ctxdash.services.ingest.lines_and_pieces import UNMEASURED
 from ctxdash.services.tune.advice import policies_to_try
 from ctxdash.services.tune.assumptions import current_assumptions
 from ctxdash.services.tune.samples import Draw, draw_sample, load_sample
-from ctxdash.store.models import Call, Project, Sweep, SweepPoint
+from ctxdash.store.models import BILLED, Call, Project, Sweep, SweepPoint
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 
@@ -41,8 +43,28 @@ def last_finished(project: Project, scope: str) -> Sweep | None:
 
 
 def is_current(sweep: Sweep) -> bool:
-    """Tells whether the sweep went by today's prices and cache rules. Quote none that didn't."""
-    return sweep.assumptions == current_assumptions(sweep.project)
+    """Tells whether the sweep went by today's prices, cache rules and copied lines.
+
+    Quote none that didn't.
+    """
+    return sweep.assumptions == current_assumptions(sweep.project) and not _lines_were_filled_in(
+        sweep
+    )
+
+
+def _lines_were_filled_in(sweep: Sweep) -> bool:
+    first = sweep.points.values_list("report", flat=True).first()
+    unmeasured_then = Figures.model_validate(first).copied_unmeasured_calls if first else 0
+    if not unmeasured_then:
+        return False
+    calls = _selection_of(sweep).calls.filter(
+        BILLED, UNMEASURED, conversation__in=sweep.conversations
+    )
+    return calls.filter(pk__lte=sweep.last_call).count() < unmeasured_then
+
+
+def _selection_of(sweep: Sweep) -> Selection:
+    return Selection(sweep.project, sweep.model, sweep.since, sweep.until)
 
 
 def run_sweep(pk: int) -> None:
@@ -56,9 +78,8 @@ def _replay_all(lease: jobs.Lease[Sweep]) -> None:
     if sweep.attempts > _MOST_ATTEMPTS:
         raise jobs.GaveUp("Its worker kept stopping.")
     _start_over_if_outdated(lease)
-    selection = Selection(sweep.project, sweep.model, sweep.since, sweep.until)
     sample = load_sample(
-        selection,
+        _selection_of(sweep),
         Draw(sweep.conversations, sweep.population),
         may_embed=True,
         last_call=sweep.last_call,

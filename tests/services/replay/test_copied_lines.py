@@ -2,12 +2,14 @@ import json
 
 import pytest
 
+from ctxdash.services.tune import sweeps
 from ctxdash.store.models import Call, Message, Project
+from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy, trim
 from tests.builders import assistant, sized, textbook_chat, user
 from tests.conftest import everything_stored
 from tests.services.tune.logs import coding_run, source_file
-from tests.trim.agent.test_agent import every_shape
+from tests.trim.agent.test_agent import as_plain_messages, every_shape
 
 FORGETFUL = ("--strategy", "agent", "--keep-steps", "2", "--working-set-steps", "4")
 
@@ -118,3 +120,35 @@ def test_plain_chat_keeps_four_turns_even_if_the_bot_repeats_itself(record, tune
 def test_activating_agent_warns_of_older_libraries(command):
     assert "new ctxdash library" in command("policy", "set", "--strategy", "agent").err
     assert "library" not in command("policy", "set", "--strategy", "layered").err
+
+
+def test_an_unmeasured_agent_gets_no_advice_to_trim_until_a_second_import(record, project, tune):
+    run = coding_run(shape=as_plain_messages)
+    record(run)
+    as_an_older_version_stored_them()
+    answer = tune("--min-recall", "0")
+    assert answer["recommended"]["trimmed_calls"] == 0
+    assert "can't show what it would lose" in answer["sentence"]
+
+    sweep = sweeps.start_sweep(Selection(project), "")
+    sweeps.run_sweep(sweep.pk)
+    sweep.refresh_from_db()
+    assert sweeps.is_current(sweep)
+    record(run)
+    assert not sweeps.is_current(sweep)
+
+
+def test_replies_to_a_live_policy_do_not_vouch_for_it(record, replay, command):
+    record(coding_run())
+    assert replay(*FORGETFUL)["unjudged_agent_cuts"] == 0
+    Call.objects.update(side="policy", tokens_before=2000, tokens_after=1000)
+    assert replay(*FORGETFUL)["unjudged_agent_cuts"] > 0
+    assert "the shares kept are too high" in command("replay", *FORGETFUL).out
+
+
+def test_what_agents_copy_vouches_for_no_cut_in_a_chat(record, replay):
+    deep = ("--strategy", "window", "--max-turns", "1")
+    record(*(coding_run(name) for name in "abc"))
+    assert replay(*deep)["unjudged_deep_cuts"] == 0
+    record(textbook_chat(8))
+    assert replay(*deep)["unjudged_deep_cuts"] == 6

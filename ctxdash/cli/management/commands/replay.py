@@ -11,10 +11,10 @@ from ctxdash.lib.i18n import ngettext
 from ctxdash.lib.numbers import money
 from ctxdash.replay import Report
 from ctxdash.replay.losses import LineLoss, Loss, by_call, grouped
-from ctxdash.services.ingest.line_notes import fill_in_from_text
+from ctxdash.services.ingest.lines_and_pieces import fill_in_from_text
 from ctxdash.services.replay.embedding import Embedder
-from ctxdash.services.replay.fact_values import line_of
 from ctxdash.services.replay.loading import ConversationLoader
+from ctxdash.services.replay.lost_text import line_of
 from ctxdash.store.models import Project
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy

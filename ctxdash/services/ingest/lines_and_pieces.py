@@ -16,7 +16,7 @@ from ctxdash.store.models import Call, Conversation, Message, Project
 from ctxdash.trim.agent.pieces import read_pieces
 
 _IDS_A_QUERY = 500
-_UNMEASURED = Q(copied_lines__isnull=True) & ~Q(ranges=[])
+UNMEASURED = Q(copied_lines__isnull=True) & ~Q(ranges=[])
 
 
 def note_copied_lines(
@@ -67,7 +67,7 @@ def fill_in_from_text(conversation_ids: Sequence[int]) -> None:
     calls = Call.objects.filter(conversation=OuterRef("pk"))
     fillable = Conversation.objects.filter(
         ~Exists(messages.filter(text=None)),
-        Exists(calls.filter(_UNMEASURED)) | Exists(messages.filter(pieces__isnull=True)),
+        Exists(calls.filter(UNMEASURED)) | Exists(messages.filter(pieces__isnull=True)),
     )
     for at in range(0, len(conversation_ids), _IDS_A_QUERY):
         for conversation in fillable.filter(pk__in=conversation_ids[at : at + _IDS_A_QUERY]):
@@ -93,7 +93,7 @@ def _fill_in_conversation(conversation: Conversation) -> None:
 
 
 def _unmeasured_calls(conversation_id: int) -> list[Call]:
-    calls = Call.objects.filter(_UNMEASURED, conversation=conversation_id)
+    calls = Call.objects.filter(UNMEASURED, conversation=conversation_id)
     return list(calls.only("ranges", "reply_position"))
 
 
