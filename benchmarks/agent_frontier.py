@@ -32,12 +32,14 @@ from agent_yardstick import Trimmer, score, use_shipped_vocabulary
 AGENT_SETTINGS = [
     (1, 2, 500),
     (1, 5, 500),
+    (1, 9, 500),
     (2, 10, 500),
     (2, 16, 2000),
     (4, 32, 2000),
-    (4, 64, 2000),
+    (4, 100, 2000),
     (8, 200, 4000),
-    (32, 200, 4000),
+    (96, 10, 1000),
+    (128, 10, 1000),
     (128, 200, 4000),
 ]
 POLICIES: dict[str, dict[str, Any]] = {
