@@ -44,7 +44,8 @@ def chats(turns):
 def test_nothing_is_added_until_it_is_turned_on(strategy):
     trimmed = trim(chat(30), Policy(strategy), model=CLAUDE)
     assert (marks_of(trimmed.messages), trimmed.request) == ({}, {})
-    assert "cache" not in trimmed.state
+    noted = {"time"} if strategy == "agent" else set()  # It times its cuts by pauses.
+    assert set(trimmed.state.get("cache", ())) == noted
 
 
 def test_an_unknown_setting_is_refused():
