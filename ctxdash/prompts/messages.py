@@ -95,10 +95,17 @@ class Message:
     @property
     def lines(self) -> list[str]:
         """The lines of its texts, and then those of the strings in its tool calls' arguments."""
-        texts = list(self.texts)
-        for _name, arguments in self.tool_calls:
-            texts += _strings_in(_canonical_arguments(arguments))
+        texts = [*self.texts, *(text for _name, text in self.argument_strings)]
         return [line for text in texts for line in text.splitlines()]
+
+    @property
+    def argument_strings(self) -> list[tuple[str, str]]:
+        """The strings in its tool calls' arguments, each after the nearest key above it."""
+        return [
+            named
+            for _tool, arguments in self.tool_calls
+            for named in _strings_in(_canonical_arguments(arguments))
+        ]
 
     @property
     def is_summary(self) -> bool:
@@ -284,9 +291,12 @@ def _canonical_arguments(arguments: str) -> object:
         return arguments
 
 
-def _strings_in(value: object) -> Iterator[str]:
+def _strings_in(value: object, name: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings_in(item)
+        yield name, value
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _strings_in(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings_in(item, name)

@@ -113,10 +113,16 @@ def read_pieces(message: Message, facts: Facts) -> Pieces:
     if not action:
         return NO_PIECES
     files = [name for line in lines for name in _FILE.findall(line[:_LONGEST_LINE_READ])]
+    names = argument_names(message)
     return Pieces(
-        pieces=list(
-            _pieces_of(lines, _stretches(lines, range(len(lines))), facts, is_output=False)
-        ),
+        pieces=[
+            piece._replace(tokens=count_text(under_names(lines, names, piece.first, piece.stop)))
+            if names
+            else piece
+            for piece in _pieces_of(
+                lines, _stretches(lines, range(len(lines))), facts, is_output=False
+            )
+        ],
         action=action,
         label_tokens=count_text(f" {label_of(message)}\n"),
         files=list(dict.fromkeys(files)),
@@ -133,6 +139,25 @@ def lines_to_show(message: Message) -> list[str]:
         line[number.end() :] if number else line
         for line, number in zip(lines, numbers, strict=True)
     ]
+
+
+def argument_names(message: Message) -> list[str]:
+    """Names the argument that each of a message's lines is in; nothing, with under two strings."""
+    strings = message.argument_strings
+    if len(strings) < 2:
+        return []
+    named = [*(("", text) for text in message.texts), *strings]
+    return [name for name, text in named for _line in text.splitlines()]
+
+
+def under_names(lines: list[str], names: list[str], first: int, stop: int) -> str:
+    """Writes lines under their arguments' names, so that replaced code isn't taken for new."""
+    written = []
+    for at in range(first, stop):
+        if names and names[at] and (at == first or names[at] != names[at - 1]):
+            written.append(f"[{names[at]}]\n")
+        written.append(f"{lines[at]}\n")
+    return "".join(written)
 
 
 def listing_number(line: str) -> str:

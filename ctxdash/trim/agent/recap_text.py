@@ -4,7 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ctxdash.prompts.messages import MESSAGE_OVERHEAD, Kind, Message
-from ctxdash.trim.agent.pieces import label_of, lines_to_show, listing_number, spans_of_texts
+from ctxdash.trim.agent.pieces import (
+    argument_names,
+    label_of,
+    lines_to_show,
+    listing_number,
+    spans_of_texts,
+    under_names,
+)
 from ctxdash.trim.agent.recap import Excerpt, Recap
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
@@ -64,5 +71,5 @@ def _quoted(excerpt: Excerpt, message: Message) -> str:
         tag = "user"
     number = listing_number(message.lines[excerpt.first]) if tag == "output" else ""
     opening = f"<output line={number}>" if number else f"<{tag}>"
-    text = "".join(f"{line}\n" for line in lines_to_show(message)[excerpt.first : excerpt.stop])
+    text = under_names(lines_to_show(message), argument_names(message), excerpt.first, excerpt.stop)
     return f"{opening}\n{text}</{tag}>\n"

@@ -247,3 +247,12 @@ def test_what_is_stored_of_a_message_holds_no_text():
     assert "pieces" in stored
     assert "invoice" not in stored
     assert "total" not in stored
+
+
+def test_an_edits_old_and_new_code_stay_under_their_names():
+    old, new = "total = net_amount * (1 + 0.19)", "total = net_amount * (1 + VAT_RATE)"
+    arguments = json.dumps({"path": "tax.py", "before": old, "after": new})
+    call = {"id": "e", "type": "function", "function": {"name": "edit", "arguments": arguments}}
+    edit = [assistant(None, tool_calls=[call]), result("e")]
+    recap = play(history_of([*edit, *listings(12)]))[-1].messages[2]["content"]
+    assert f"[before]\n{old}\n[after]\n{new}\n" in recap
