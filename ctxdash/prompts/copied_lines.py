@@ -3,6 +3,7 @@
 It goes by text alone, so that it shares nothing with the strategies that it is used to judge.
 """
 
+import json
 import re
 from bisect import bisect_left
 from collections import defaultdict
@@ -18,6 +19,7 @@ from ctxdash.prompts.messages import Kind, Message
 _SHORTEST = 25  # Characters.
 _SHORTEST_CHINESE = 12
 _CHINESE = re.compile(r"[\u3400-\u9fff]")
+_JSON_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
 # A line may stand in thousands of places. Policies keep the opening and the newest, so those are
 # the ones noted; leaving out the rest can only make a kept line look lost.
 _OLDEST_NOTED = 4
@@ -59,7 +61,7 @@ def copied_lines(
     if wanted:
         search = _Search(wanted)
         for at in range(max(long_lines)):
-            for line, numbers in search.find_in(messages[at].lines).items():
+            for line, numbers in search.find_in(_lines_as_read(messages[at])).items():
                 if messages[at].kind == Kind.SYSTEM:
                     first_in_system.setdefault(line, at)
                 else:
@@ -72,6 +74,18 @@ def copied_lines(
             if not is_in_system and (earlier := _places_before(at, places[line])):
                 copied[at].append(CopiedLine(line, number, earlier))
     return copied
+
+
+def _lines_as_read(message: Message) -> list[str]:
+    """Gives a message's lines. In output that is JSON, each is followed by its unescaped form."""
+    is_json = any(text.lstrip().startswith(("{", "[")) for text in message.texts)
+    if not is_json or message.kind == Kind.ASSISTANT:
+        return message.lines
+    return [f"{line}\n{_unescaped(line)}" if "\\" in line else line for line in message.lines]
+
+
+def _unescaped(line: str) -> str:
+    return _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), line)
 
 
 def _long_lines(reply: Message) -> dict[str, int]:

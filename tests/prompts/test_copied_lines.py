@@ -43,3 +43,10 @@ def test_a_reply_copies_only_from_what_came_before_it():
     found = copied_lines(messages, [1, 3])
     assert found[1] == []
     assert [place.message for place in found[3][0].places] == [1, 2]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("line", ['name = row["customer"].strip("\\n")', CHINESE])
+def test_a_line_counts_inside_a_result_that_is_json(line, indent):
+    output = json.dumps({"stdout": f"first\n\t{line}\nlast", "exit_code": 0}, indent=indent)
+    assert copied(result("a", output), assistant(line)) == [line]
