@@ -10,7 +10,7 @@ from ctxdash.privacy.rules import PASSWORD, RULES, Rule
 
 Namer = Callable[[str, str], str]  # From a label and a value to what stands in the brackets.
 
-_PLACEHOLDER = re.compile(r"\[[A-Z_]+(?:_[0-9a-f]{6})?\]")
+PLACEHOLDER = re.compile(r"\[[A-Z_]+(?:_[0-9a-f]{6})?\]")
 _CUES = {rule.cue for rule in RULES if rule.cue}
 
 _ONE_WORD = re.compile(r"(?![A-Za-z][a-z]*[.!?]*$)[!-~]{4,100}")
@@ -53,7 +53,7 @@ def is_bare_secret(text: str, before: str) -> bool:
 def _replacement(rule: Rule, name: Namer, match: re.Match[str]) -> str:
     """Returns a rule's match with a placeholder for its value."""
     value = match["value"]
-    if not rule.check(value) or _PLACEHOLDER.fullmatch(value):
+    if not rule.check(value) or PLACEHOLDER.fullmatch(value):
         return match[0]
     before = match.string[match.start() : match.start("value")]
     placeholder = name(rule.label, value.replace(_BOUNDARY, ""))

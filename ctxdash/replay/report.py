@@ -9,7 +9,7 @@ from ctxdash.replay.caching.doubts import Doubt
 from ctxdash.replay.effect import Effect
 from ctxdash.replay.figures import Figures, figures_of
 
-_FEW_FACTS = 30
+FEW_FACTS = 30
 _DOUBTS = {
     Doubt.UNKNOWN_RULES: gettext_noop(
         "this model's cache rules are unknown (add them under Cache rules in the admin)"
@@ -227,7 +227,7 @@ class Report(Effect):
             notes.append(unmeasured_remark(self.total.unmeasured))
         if self.total.copied_needed and not self.total.copies_enough:
             notes.append(_("So few lines were copied that their share says little."))
-        if 0 < self.total.facts_needed < _FEW_FACTS:
+        if 0 < self.total.facts_needed < FEW_FACTS:
             notes.append(_("So few facts were reused that their share says little."))
         return notes
 

@@ -220,6 +220,7 @@ def _as_logged(conversation: PreparedConversation) -> Tally:
     if conversation in _AS_LOGGED:
         return _AS_LOGGED[conversation]
     tally = _AS_LOGGED[conversation] = Tally()
+    copied_before: set[str] = set()
     for call in conversation.calls:
         stored = call.stored
         if not stored.is_counted:
@@ -235,8 +236,9 @@ def _as_logged(conversation: PreparedConversation) -> Tally:
         if stored.copied_lines is not None:
             tally.measured += 1
             tally.copied_needed += len(stored.copied_lines)
-        if _quotes(call, conversation):
+        if _quotes(call, conversation, copied_before):
             tally.quoting += 1
+        copied_before.update(line.key for line in stored.copied_lines or ())
         if stored.cut_tokens:
             tally.cut_live += 1
         if stored.rebuilt_from:
@@ -258,17 +260,18 @@ def _as_logged(conversation: PreparedConversation) -> Tally:
     return tally
 
 
-def _quotes(call: PreparedCall, conversation: PreparedConversation) -> bool:
-    """Tells whether a reply copies a line into a tool call, or one that the model didn't write.
+def _quotes(
+    call: PreparedCall, conversation: PreparedConversation, copied_before: set[str]
+) -> bool:
+    """Tells whether a reply copies a new line: into a tool call, or one that the model didn't write.
 
-    A chatbot that repeats its own sign-off shows nothing of what it needs from its history.
+    A sign-off or a command that is repeated shows nothing of what a bot needs from its history.
     """
     stored = call.stored
-    if not stored.copied_lines or stored.reply is None:
+    lines = [line for line in stored.copied_lines or () if line.key not in copied_before]
+    if not lines or stored.reply is None:
         return False
     if conversation.messages[stored.reply].tool_names:
         return True
     history = call.request.outline.messages
-    return any(
-        history[line.places[0].message].kind != Kind.ASSISTANT for line in stored.copied_lines
-    )
+    return any(history[line.places[0].message].kind != Kind.ASSISTANT for line in lines)

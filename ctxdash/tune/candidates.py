@@ -126,8 +126,11 @@ def _trimming_policies(conversations: Sequence[PreparedConversation]) -> Iterato
             yield Policy("selective", max_turns, top_k=top_k)
     if any(conversation.is_agent and conversation.has_pieces for conversation in conversations):
         yield from _AGENT_GRID.policies()
-        for steps, cap in product((8, 12, 256), (500, 4000)):
-            yield Policy("agent", keep_steps=2, working_set_steps=steps, pin_max_tokens=cap)
+        for steps in (8, 10, 12, 256):
+            yield Policy("agent", keep_steps=2, working_set_steps=steps, pin_max_tokens=500)
+        yield Policy("agent", keep_steps=2, working_set_steps=256, pin_max_tokens=4000)
+        for steps in (32, 128):  # Many recent steps, and little of the older ones.
+            yield Policy("agent", keep_steps=steps, working_set_steps=12, pin_max_tokens=1000)
 
 
 def _token_caps(conversations: Sequence[PreparedConversation]) -> list[int]:

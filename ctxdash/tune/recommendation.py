@@ -5,7 +5,7 @@ from decimal import Decimal
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import money, percent, percent_down
 from ctxdash.replay.figures import Figures
-from ctxdash.replay.report import trimmed_live_remark, unmeasured_remark
+from ctxdash.replay.report import FEW_FACTS, trimmed_live_remark, unmeasured_remark
 from ctxdash.replay.tally import SAFE_TURNS
 from ctxdash.tune.choice import Choice
 from ctxdash.tune.gains import highest_share, likely_share
@@ -146,6 +146,12 @@ class Recommendation(Choice):
         if best.estimated_calls:
             calls = ngettext("{0} call", "{0} calls", best.estimated_calls)
             caveats.append(_("The usage of {0} is estimated, with no caching.", calls))
+        if best.trimmed_calls and 0 < best.facts_needed < FEW_FACTS:
+            facts = ngettext("{0} reused fact", "{0} reused facts", best.facts_needed)
+            caveats.append(_("The share of facts says little: it rests on {0}.", facts))
+        if best.calls_losing_opening:
+            calls = ngettext("{0} call", "{0} calls", best.calls_losing_opening)
+            caveats.append(_("{0} would lose the opening request.", calls))
         if best.copied_unmeasured_calls:
             caveats.append(unmeasured_remark(best.copied_unmeasured_calls))
         if best.copied_trimmed_live_calls and best.trimmed_calls:

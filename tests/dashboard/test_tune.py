@@ -317,3 +317,11 @@ def test_a_chats_sweep_offers_to_rehearse_a_deeper_cut(record, swept):
     page = swept()
     assert "Rehearse the deeper cut" in page.text
     assert [each.grid.strategy for each in page.context["heat_maps"]] == ["layered", "summary"]
+
+
+def test_activating_asks_first_below_the_pages_floors(record, admin_client):
+    record(coding_run())
+    policy = {"strategy": "agent", "keep_steps": 2, "working_set_steps": 4}
+    assert "It falls below a floor" in admin_client.post("/tune/activate/", policy).text
+    lowered = admin_client.post("/tune/activate/?min_copied=0&min_recall=0", policy)
+    assert "It falls below a floor" not in lowered.text

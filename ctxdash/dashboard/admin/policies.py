@@ -57,7 +57,8 @@ class PolicyAdmin(admin.ModelAdmin):
             {
                 "fields": ["patterns", "pin_max_tokens", "top_k", "max_age_minutes"],
                 "description": _(
-                    "selective, layered and agent pin facts; only selective reads the last two."
+                    "selective, layered and agent pin facts; only selective reads the last two. "
+                    "With no PIN_MAX_TOKENS, agent caps its pins at 2,000."
                 ),
             },
         ),

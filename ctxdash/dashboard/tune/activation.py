@@ -7,11 +7,23 @@ from ctxdash.rehearsal.agreement import Verdict
 from ctxdash.services.policies import library_warning
 from ctxdash.services.recall.checks import compare_with_active
 from ctxdash.services.rehearsal.latest import latest_rehearsal
+from ctxdash.services.tune.sample_cache import cached_sample
 from ctxdash.store.models import Project
+from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from ctxdash.trim.policy_values import CAP_FIELDS
+from ctxdash.tune.recommendation import shares_kept
+from ctxdash.tune.standards import Floors
 
 _SCENARIOS_NAMED = 6
+
+
+def floor_warning(selection: Selection, policy: Policy, floors: Floors) -> str:
+    """Warns that the policy falls below a floor on these calls; empty if it doesn't."""
+    figures = cached_sample(selection).replay(policy).figures()
+    if not floors.shortfall(figures):
+        return ""
+    return _("It falls below a floor: on these calls it keeps {0}.", shares_kept(figures))
 
 
 def warnings_for(project: Project, policy: Policy, *, is_filtered: bool) -> Iterator[str]:

@@ -37,6 +37,7 @@ class Monthly(NamedTuple):
     days: int  # Whose pace it is at.
     before: Decimal
     saving: Decimal
+    worst_saving: Decimal | None  # After re-reads, at any range's dear end; None with neither.
     is_partial: bool  # Undated calls were left out.
 
 
@@ -174,4 +175,7 @@ def _monthly(
     before = scale * sum(result.call.stored.cost or 0 for result in dated)
     summaries = sum(result.summary_cost or 0 for result in dated if result.cost is not None)
     saving = -scale * (dollars(sum(result.cost_change for result in dated)) + summaries)
-    return Monthly(days, before, saving, is_partial=bill != selection.sums.spend)
+    worst = None
+    if report.cost_before and report.highest_cost and report.highest_cost != report.cost_after:
+        worst = before * (1 - report.highest_cost / report.cost_before)
+    return Monthly(days, before, saving, worst, is_partial=bill != selection.sums.spend)

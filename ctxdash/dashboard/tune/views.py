@@ -14,7 +14,7 @@ from ctxdash.dashboard.access import action, private_page
 from ctxdash.dashboard.filters import Filters, read_filters
 from ctxdash.dashboard.rehearsal.activation import show_latest_rehearsal
 from ctxdash.dashboard.tune import controls, sweep_view
-from ctxdash.dashboard.tune.activation import warnings_for
+from ctxdash.dashboard.tune.activation import floor_warning, warnings_for
 from ctxdash.dashboard.tune.scope import scope_of
 from ctxdash.dashboard.tune.steps import steps_of
 from ctxdash.dashboard.tune.trial import try_policy
@@ -25,7 +25,7 @@ from ctxdash.services.tune import sweeps
 from ctxdash.services.tune.advice import recommend
 from ctxdash.store.models import Sweep
 from ctxdash.tasks import send
-from ctxdash.trim import STRATEGIES, PolicyError
+from ctxdash.trim import STRATEGIES, Policy, PolicyError
 from ctxdash.tune.standards import Floors
 
 
@@ -159,8 +159,7 @@ def activate(request: HttpRequest, filters: Filters) -> HttpResponse | None:
         return None
     if policy is None:
         return None
-    warnings = warnings_for(project, policy, is_filtered=bool(scope_of(filters)))
-    if "anyway" not in request.POST and (found := list(warnings)):
+    if "anyway" not in request.POST and (found := _warnings(request, filters, policy)):
         context = {"project": project, "policy": policy, "fields": controls.policy_fields(policy)}
         return render(request, "tune/confirm.html", context | {"warnings": found})
     active = policies.activate(
@@ -172,3 +171,12 @@ def activate(request: HttpRequest, filters: Filters) -> HttpResponse | None:
     )
     show_latest_rehearsal(request, active)
     return None
+
+
+def _warnings(request: HttpRequest, filters: Filters, policy: Policy) -> list[str]:
+    selection = filters.selection
+    warnings = [
+        floor_warning(selection, policy, controls.read_floors(request.GET)),
+        *warnings_for(selection.project, policy, is_filtered=bool(scope_of(filters))),
+    ]
+    return list(filter(None, warnings))

@@ -7,6 +7,7 @@ from django.db.models import Exists, OuterRef, Q
 
 from ctxdash.facts import FactReader
 from ctxdash.formats import Entry
+from ctxdash.privacy.redaction import PLACEHOLDER
 from ctxdash.prompts import ranges
 from ctxdash.prompts.copied_lines import copied_lines
 from ctxdash.prompts.messages import Message as LoggedMessage
@@ -20,9 +21,16 @@ UNMEASURED = Q(copied_lines__isnull=True) & ~Q(ranges=[])
 
 
 def note_copied_lines(
-    project: Project, messages: Sequence[LoggedMessage], calls: Sequence[Call]
+    project: Project,
+    messages: Sequence[LoggedMessage],
+    calls: Sequence[Call],
+    *,
+    is_redacted: bool = False,
 ) -> None:
-    """Sets `copied_lines` on calls whose requests, and then replies, open `messages`."""
+    """Sets `copied_lines` on calls whose requests, and then replies, open `messages`.
+
+    Redaction makes different lines alike, so a call that copies a redacted one is left unmeasured.
+    """
     lengths = [ranges.length_of(call.ranges) for call in calls]
     replies = [
         length
@@ -31,8 +39,12 @@ def note_copied_lines(
     ]
     copied = copied_lines(messages, replies)
     for call, length in zip(calls, lengths, strict=True):
-        if length:
-            lines = [] if call.reply_position is None else copied[length]
+        if not length:
+            continue
+        lines = [] if call.reply_position is None else copied[length]
+        if is_redacted and any(PLACEHOLDER.search(line.key) for line in lines):
+            call.copied_lines = None
+        else:
             call.copied_lines = [line.dump(project.fact_digest) for line in lines]
 
 
@@ -56,7 +68,7 @@ def fill_in_from_entry(
             for position, digest in stored.values_list("position", "digest")
             if digest in index_of
         }
-        calls = _measure(project, calls, by_position)
+        calls = _measure(project, calls, by_position, is_redacted=False)
     _save(rows, calls)
     return len(rows) + len(calls)
 
@@ -87,7 +99,7 @@ def _fill_in_conversation(conversation: Conversation) -> None:
             row.pieces = read_pieces(messages[at], facts_at(at)).dump(project.fact_digest)
             lacking.append(row)
     by_position = {row.position: message for row, message in zip(rows, messages, strict=True)}
-    calls = _measure(project, _unmeasured_calls(conversation.pk), by_position)
+    calls = _measure(project, _unmeasured_calls(conversation.pk), by_position, is_redacted=True)
     with transaction.atomic():
         _save(lacking, calls)
 
@@ -98,7 +110,11 @@ def _unmeasured_calls(conversation_id: int) -> list[Call]:
 
 
 def _measure(
-    project: Project, calls: list[Call], by_position: Mapping[int, LoggedMessage]
+    project: Project,
+    calls: list[Call],
+    by_position: Mapping[int, LoggedMessage],
+    *,
+    is_redacted: bool,
 ) -> list[Call]:
     """Notes the copied lines of the calls whose messages are all at hand, and returns those."""
     measured = []
@@ -109,7 +125,7 @@ def _measure(
                 break
             messages.append(by_position[position])
         covered = [call for call in group if ranges.length_of(_with_reply(call)) <= len(messages)]
-        note_copied_lines(project, messages, covered)
+        note_copied_lines(project, messages, covered, is_redacted=is_redacted)
         measured += covered
     return measured
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 
 from ctxdash.facts.values import values_in_prose
+from ctxdash.privacy.redaction import PLACEHOLDER
 from ctxdash.replay.losses import LineLoss, Loss
 from ctxdash.services.ingest.kept_text import message_from
 from ctxdash.store.models import Message, Project
 
 _QUOTED = re.compile(r'"([^"\\]{2,60})"')
-_REDACTION = re.compile(r"\[[A-Z_]+\]")
 
 
 def with_values(project: Project, losses: Iterable[Loss]) -> list[tuple[Loss, str]]:
@@ -32,7 +32,7 @@ def line_of(project: Project, loss: LineLoss) -> str:
             return line
     # A redacted line has another hash, but is usually in the same place.
     in_place = lines[loss.reply_line] if loss.reply_line < len(lines) else ""
-    return in_place if _REDACTION.search(in_place) else ""
+    return in_place if PLACEHOLDER.search(in_place) else ""
 
 
 def value_of(project: Project, conversation: int, position: int, fact: str) -> str:

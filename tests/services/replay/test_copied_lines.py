@@ -152,3 +152,15 @@ def test_what_agents_copy_vouches_for_no_cut_in_a_chat(record, replay):
     assert replay(*deep)["unjudged_deep_cuts"] == 0
     record(textbook_chat(8))
     assert replay(*deep)["unjudged_deep_cuts"] == 6
+
+
+def test_a_redacted_line_is_not_filled_in_from_kept_text(record, project, replay):
+    Project.objects.update(keep_text=True)
+    project.refresh_from_db()
+    line = "Please send the invoice to ann@example.com"
+    chat = {"id": "a", "model": "gpt-4o", "messages": [user(line), assistant(line)]}
+    record(chat)
+    as_an_older_version_stored_them()
+    assert replay()["copied_unmeasured_calls"] == 1
+    record(chat)
+    assert replay()["copied_needed"] == 1

@@ -97,7 +97,10 @@ def _advice(recommendation: Recommendation, project: str, model: str) -> str:
     lines += recommendation.traffic_caveats
     if deeper := recommendation.worth_rehearsing:
         flags = _flags(deeper.policy) + project_flag(project)
-        lines += [recommendation.rehearsal_remark, f"  ctxdash rehearse {flags} --model MODEL"]
+        lines += [
+            recommendation.rehearsal_remark,
+            f"  ctxdash rehearse {flags} --model MODEL  # Needs kept text.",
+        ]
     if best is not lossless:
         lines += _step(best, project, model)
     return "\n".join(lines)
