@@ -104,7 +104,7 @@ class SavingsSides:
         old = self.control_policy
         new = self.version.policy
         loader = ConversationLoader(with_text=old.spec.needs_text or new.spec.needs_text)
-        loaded = [loader.load(conversation) for conversation in latest_within(self.control)]
+        loaded = list(loader.load_many(latest_within(self.control)))
         before = Report(old, loader.summary_model).add_all(loaded)
         after = Report(new, loader.summary_model).add_all(loaded)
         if after.obstacle or before.obstacle or not before.total.tokens_after:

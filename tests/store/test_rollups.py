@@ -17,14 +17,14 @@ from tests.builders import START, call, chat, failed_call, textbook_chat, usage
 QUERIES = {
     "/": 21,
     "/conversations/": 12,
-    "/conversations/1/": 19,
+    "/conversations/1/": 20,
     "/findings/": 12,
     "/models/": 18,
     "/savings/": 14,
     "/recall/": 13,
     "/connect/": 16,
-    "/policy-effect/": 36,
-    "/findings/found/": 34,
+    "/policy-effect/": 30,
+    "/findings/found/": 28,
     "/tune/": 12,
 }
 

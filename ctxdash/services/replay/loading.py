@@ -1,7 +1,9 @@
 """Loads stored traffic for the replay engine."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from typing import Any
 
 from django.conf import settings
 from django.db.models import QuerySet
@@ -20,11 +22,12 @@ from ctxdash.services.costs.calibration import corrections_of
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.replay.openings import note_opening_ages
 from ctxdash.services.upstreams import Upstreams
-from ctxdash.store.models import BILLED, Call, Conversation, Project, Toolset
+from ctxdash.store.models import BILLED, Call, Conversation, Message, Project, Toolset
 
 # What a page replays at most: two or three seconds of work.
 _REPLAYED_CONVERSATIONS = 400
 _REPLAYED_CALLS = 6000
+_CONVERSATIONS_A_QUERY = 20
 
 
 class ConversationLoader:
@@ -42,8 +45,22 @@ class ConversationLoader:
         self, conversation: Conversation, is_counted: Callable[[Call], bool] = bool
     ) -> PreparedConversation:
         """Loads a conversation whole, even where some of its calls aren't counted."""
-        calls = list(billed_calls(conversation).defer("raw_usage", "tags"))
-        return self.load_with_calls(conversation, calls, is_counted)
+        [prepared] = self.load_many([conversation], is_counted)
+        return prepared
+
+    def load_many(
+        self, conversations: Sequence[Conversation], is_counted: Callable[[Call], bool] = bool
+    ) -> Iterator[PreparedConversation]:
+        """Loads conversations in their order, with two queries for each batch of them."""
+        for at in range(0, len(conversations), _CONVERSATIONS_A_QUERY):
+            batch = conversations[at : at + _CONVERSATIONS_A_QUERY]
+            calls = defaultdict(list)
+            billed = Call.objects.filter(BILLED, purpose=Call.Purpose.CHAT, conversation__in=batch)
+            for call in billed.defer("raw_usage", "tags"):
+                calls[call.conversation_id].append(call)
+            rows = _message_rows(batch, self._with_text)
+            for each in batch:
+                yield self._prepare(each, calls[each.pk], rows[each.pk], is_counted)
 
     def load_with_calls(
         self,
@@ -52,9 +69,19 @@ class ConversationLoader:
         is_counted: Callable[[Call], bool] = bool,
     ) -> PreparedConversation:
         """Loads the messages for `calls`. Read afterwards, they cover them even while more arrive."""
-        has_text = self._with_text and not conversation.messages.filter(text=None).exists()
+        rows = _message_rows([conversation], self._with_text)[conversation.pk]
+        return self._prepare(conversation, calls, rows, is_counted)
+
+    def _prepare(
+        self,
+        conversation: Conversation,
+        calls: Sequence[Call],
+        rows: list[Any],
+        is_counted: Callable[[Call], bool],
+    ) -> PreparedConversation:
+        has_text = self._with_text and all(row.text is not None for row in rows)
         stored = [self._call(call, is_counted(call)) for call in calls]
-        messages = _messages(conversation, has_text)
+        messages = _messages(rows, has_text)
         note_opening_ages(calls, stored, messages)
         return PreparedConversation(
             messages, stored, key=conversation.pk, name=conversation.name, has_text=has_text
@@ -131,12 +158,23 @@ def _tool_sizes(toolset: int | None) -> list[ToolSize]:
     return [ToolSize(name, tokens) for name, tokens in Toolset.objects.get(pk=toolset).sizes]
 
 
-def _messages(conversation: Conversation, with_text: bool) -> list[StoredMessage]:
+def _message_rows(conversations: Sequence[Conversation], with_text: bool) -> dict[int, list[Any]]:
+    """Reads each conversation's messages in order, as named rows."""
     columns = ["kind", "tokens", "digest", "facts", "is_signed", "tool_names", "chunks", "pieces"]
     if with_text:
         columns += ["text", "embedding", "embedding_model"]
+    messages = Message.objects.filter(conversation__in=conversations).order_by(
+        "conversation_id", "position"
+    )
+    rows = defaultdict(list)
+    for row in messages.values_list("conversation_id", *columns, named=True):
+        rows[row.conversation_id].append(row)
+    return rows
+
+
+def _messages(rows: list[Any], with_text: bool) -> list[StoredMessage]:
     messages = []
-    for row in conversation.messages.order_by("position").values_list(*columns, named=True):
+    for row in rows:
         message = StoredMessage(
             kind=Kind(row.kind),
             tokens=row.tokens,

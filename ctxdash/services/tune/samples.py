@@ -85,11 +85,14 @@ def load_sample(
     def is_counted(call: Call) -> bool:
         return selection.covers(call) and (last_call is None or call.pk <= last_call)
 
-    conversations = []
-    for conversation in Conversation.objects.in_bulk(draw.conversation_ids).values():
-        if embedder:
+    drawn = list(Conversation.objects.in_bulk(draw.conversation_ids).values())
+    if embedder:
+        for conversation in drawn:
             embedder.embed(conversation)
-        conversations.append(loader.load(conversation, is_counted))
+            on_progress()
+    conversations = []
+    for prepared in loader.load_many(drawn, is_counted):
+        conversations.append(prepared)
         on_progress()
 
     notices = []

@@ -65,7 +65,8 @@ class Command(base.Command):
 def _sweep(project: Project, options: dict[str, Any]) -> list[Figures]:
     selection = Selection(project, options["model"])
     draw = draw_sample(selection, options["sample"])
-    with base.progress(total=len(draw.conversation_ids), desc="Reading conversations") as bar:
+    steps = 2 * len(draw.conversation_ids)  # Each is embedded, and then loaded.
+    with base.progress(total=steps, desc="Reading conversations") as bar:
         sample = load_sample(selection, draw, may_embed=True, on_progress=bar.update)
     for text in sample.notices:
         base.notice(text)
