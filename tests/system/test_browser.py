@@ -61,10 +61,10 @@ def test_clicking_a_call_opens_it(page):
 
 def test_filters_search_and_sorting_live_in_the_url(page):
     page.get_by_label("Model", exact=True).select_option("gpt-4o-mini")
-    expect(page.locator(".figures")).to_contain_text("3 calls")
+    expect(page.locator(".figures").first).to_contain_text("3 calls")
     expect(page.locator("[data-chart=spend] .bars")).to_have_count(2)
     page.go_back()
-    expect(page.locator(".figures")).to_contain_text("23 calls")
+    expect(page.locator(".figures").first).to_contain_text("23 calls")
 
     page.get_by_role("link", name="Conversations", exact=True).click()
     page.get_by_role("link", name="Resent history").click()
@@ -93,14 +93,14 @@ def test_tuning_from_a_slider_through_a_sweep_to_an_active_policy(page):
     expect(page).to_have_url(re.compile(r"strategy=window&cache=off&max_turns=2$"))
 
     page.get_by_role("button", name="Start a sweep").click()
-    expect(page.locator("h1")).to_contain_text("Use window (MAX_TURNS 1)")
+    expect(page.locator("h1")).to_contain_text("Use window (MAX_TURNS 4)")
     expect(page.locator("[data-chart=frontier]")).to_contain_text("Recommended")
     page.locator(".heat a").first.click()
     expect(page.locator("#sliders").get_by_label("layered")).to_be_checked()
     page.get_by_role("button", name="Activate it for all traffic").click()
     expect(page.get_by_role("alert").first).to_contain_text("It does worse on the recall suite")
     page.get_by_role("button", name="anyway").click()
-    expect(page.locator(".notice")).to_contain_text("window (MAX_TURNS 1) is now active")
+    expect(page.locator(".notice")).to_contain_text("window (MAX_TURNS 4) is now active")
 
 
 def test_a_recall_run_from_its_estimate_to_a_cell(page, provider):

@@ -98,8 +98,13 @@ def test_tuning_the_gemini_runs(load, command):
     window = json.loads(command("replay", "--strategy", "window", "--json").out)
     assert window["calls_losing_opening"] == 746
     assert 0.8 < window["facts_kept"] / window["facts_needed"] < 0.9
+    assert 0.74 < window["copied_kept"] / window["copied_needed"] < 0.76
     best = json.loads(command("tune", "--json").out)["recommended"]
-    assert best["after"]["cost_usd"] <= 0.65 * best["before"]["cost_usd"]
+    assert best["after"]["cost_usd"] <= 0.82 * best["before"]["cost_usd"]
+    assert (
+        best["after"]["cost_usd"] + best["rereads"]["cost_usd"] < 0.9 * best["before"]["cost_usd"]
+    )
+    assert best["copied_kept"] >= 0.95 * best["copied_needed"]
     assert best["facts_kept"] >= 0.99 * best["facts_needed"]
     assert best["calls_losing_opening"] == 0
 
