@@ -15,6 +15,9 @@ _DOUBTS = {
         "this model's cache rules are unknown (add them under Cache rules in the admin)"
     ),
     Doubt.UNKNOWN_MINIMUM: gettext_noop("the shortest prompt that this model caches isn't known"),
+    Doubt.NEAR_MINIMUM: gettext_noop(
+        "the system prompt may be just too short for this model to cache"
+    ),
     Doubt.CONTRADICTED: gettext_noop("the logged cache reads don't follow the provider's rules"),
     Doubt.UNKNOWN_MARKS: gettext_noop("the log doesn't show whether the system prompt is marked"),
     Doubt.UNKNOWN_PAUSES: gettext_noop(

@@ -23,6 +23,7 @@ _UNEXPLAINED_SHARE = 0.1  # Of the reads. Past it, the log contradicts the rules
 class Doubt(StrEnum):
     UNKNOWN_RULES = "unknown_rules"
     UNKNOWN_MINIMUM = "unknown_minimum"
+    NEAR_MINIMUM = "near_minimum"
     CONTRADICTED = "contradicted"
     UNKNOWN_MARKS = "unknown_marks"
     UNKNOWN_PAUSES = "unknown_pauses"
@@ -31,6 +32,13 @@ class Doubt(StrEnum):
 class CacheModels(NamedTuple):
     likeliest: CacheModel
     others: dict[Doubt, CacheModel]  # How the cache might behave instead, for each doubt.
+
+
+class _Borderline(NamedTuple):
+    """An opening, of tools and system prompt, that may fall on either side of the minimum."""
+
+    seems_too_short: bool
+    rules_without_it: list[CacheRules]  # By call, with a minimum that the opening doesn't reach.
 
 
 def logged_prompts(calls: Sequence[PreparedCall]) -> list[Prompt]:
@@ -45,13 +53,19 @@ def logged_prompts(calls: Sequence[PreparedCall]) -> list[Prompt]:
 def cache_models(calls: Sequence[PreparedCall]) -> CacheModels:
     prompts = logged_prompts(calls)
     rules = rules_by_call(calls)
+    smallest = smallest_cached(calls) or _HIGHEST_KNOWN_MINIMUM
+    borderline = _borderline_opening(calls, prompts, rules)
+    if borderline and borderline.seems_too_short:
+        rules = borderline.rules_without_it
     marks = marks_by_call(calls, prompts, rules)
     times = likeliest_times(calls, rules)
     likeliest = CacheModel(calls, prompts, rules, marks, times)
     cached = [logged for logged in likeliest.logged if logged.rules.kind != CacheKind.NONE]
-    smallest = smallest_cached(calls) or _HIGHEST_KNOWN_MINIMUM
 
     others = {}
+    if borderline and not borderline.seems_too_short:
+        without_it = borderline.rules_without_it
+        others[Doubt.NEAR_MINIMUM] = CacheModel(calls, prompts, without_it, marks, times)
     if any(_has_unknown_rules(logged.call) for logged in cached):
         strict = [
             _strictest(each, smallest) if _has_unknown_rules(call) else each
@@ -76,6 +90,33 @@ def cache_models(calls: Sequence[PreparedCall]) -> CacheModels:
             calls, prompts, rules, marks, unkind_times(calls, rules)
         )
     return CacheModels(likeliest, others)
+
+
+def _borderline_opening(
+    calls: Sequence[PreparedCall], prompts: Sequence[Prompt], rules: Sequence[CacheRules]
+) -> _Borderline | None:
+    """Finds whether the opening's size is within our estimates' error of a marked cache's minimum.
+
+    A few tokens then decide whether every cut writes it anew. The shortest prompt sizes it best.
+    """
+    marked = [at for at, each in enumerate(rules) if each.kind == CacheKind.MARKS]
+    if not marked:
+        return None
+    shortest = min(marked, key=lambda at: prompts[at].tokens)
+    prompt = prompts[shortest]
+    its_rules = rules[shortest]
+    opening = calls[shortest].request.fixed_tokens
+    if abs(prompt.fixed - its_rules.minimum) > prompt.slack(opening):
+        return None
+    largest = max(prompts[at].fixed for at in marked if calls[at].request.fixed_tokens == opening)
+    above_it = int(largest) + 1
+    minimum = min(above_it, smallest_cached(calls) or above_it)
+    return _Borderline(
+        seems_too_short=prompt.fixed < its_rules.minimum,
+        rules_without_it=[
+            _with_minimum(each, minimum) if each == its_rules else each for each in rules
+        ],
+    )
 
 
 def _has_unknown_rules(call: PreparedCall) -> bool:

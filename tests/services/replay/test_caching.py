@@ -235,3 +235,22 @@ def test_only_a_billed_call_of_another_conversation_caches_the_system_prompt(
     prepared = ConversationLoader().load(Conversation.objects.get(name="c"))
     [first, *_] = replay(prepared, Policy("full", cache="5m"))
     assert first.cache_read_tokens == pytest.approx(first_read, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("opening", "is_read", "doubts"),
+    [(4090, False, []), (4110, True, ["near_minimum"]), (4500, True, [])],
+)
+def test_a_system_prompt_near_the_minimum_gets_no_sure_credit(record, opening, is_read, doubts):
+    def billed(turn):
+        """The provider counts `opening` tokens for our 2,000, and a little more for each turn."""
+        sizes = [opening + 500 + 1010 * each for each in (turn - 1, turn)]
+        read = sizes[0] if turn else 0
+        return claude_usage(read=read, written=sizes[1] - read)
+
+    records = conversation(billed, "claude-haiku-4-5", cache_control={"type": "ephemeral"})
+    record(*records)
+    policy = Policy("window", 2, cache="5m")
+    assert bool(reads(policy)[-1]) == is_read
+    cost_range = figures(policy).cost_range
+    assert (cost_range.doubts if cost_range else []) == doubts
