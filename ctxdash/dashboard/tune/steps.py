@@ -36,7 +36,7 @@ class Steps:
     caching: Step | None
     trimming: Step | None
     marks_were_tried: bool
-    deeper: Step | None  # It waits for a rehearsal.
+    fields_to_rehearse: dict[str, Any]  # Of a deeper cut that waits for a rehearsal, if any.
 
 
 def steps_of(recommendation: Recommendation, active: ProjectPolicy, query: str) -> Steps:
@@ -59,11 +59,12 @@ def steps_of(recommendation: Recommendation, active: ProjectPolicy, query: str) 
             is_live=is_live(figures.policy, active),
         )
 
+    deeper = recommendation.worth_rehearsing
     return Steps(
         baseline=_cost(recommendation.full),
         caching=step(recommendation.lossless, recommendation.full),
         trimming=step(recommendation.best, recommendation.lossless),
-        deeper=step(recommendation.worth_rehearsing or recommendation.best, recommendation.best),
+        fields_to_rehearse=policy_fields(deeper.policy) if deeper else {},
         marks_were_tried=any(
             each.policy.cache != "off" and not each.policy.spec.trims
             for each in recommendation.tried

@@ -47,9 +47,9 @@ def is_current(sweep: Sweep) -> bool:
 
     Quote none that didn't.
     """
-    return sweep.assumptions == current_assumptions(sweep.project) and not _lines_were_filled_in(
-        sweep
-    )
+    if sweep.assumptions != current_assumptions(sweep.project):
+        return False
+    return not _lines_were_filled_in(sweep)
 
 
 def _lines_were_filled_in(sweep: Sweep) -> bool:
