@@ -1,7 +1,8 @@
 """Trims a chat history by a policy. Importable without Django."""
 
 from ctxdash.trim.agent.fetching import FETCH_STEP_TOOL, FETCH_STEP_TOOL_ANTHROPIC, fetch_step
-from ctxdash.trim.apply import Result, trim
+from ctxdash.trim.apply import Result
+from ctxdash.trim.library import trim
 from ctxdash.trim.policy import STRATEGIES, Policy, PolicyError
 
 __all__ = [

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ctxdash.providers.apis import Api
+
 
 @dataclass(frozen=True)
 class LiveRequest:
@@ -14,3 +16,4 @@ class LiveRequest:
     tools: Any = None
     user: str = ""
     fields: Mapping[str, Any] = field(default_factory=dict)  # Its body, for what bears on caching.
+    api: Api = Api.CHAT

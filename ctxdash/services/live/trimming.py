@@ -12,6 +12,7 @@ from ctxdash.lib.i18n import gettext_noop
 from ctxdash.privacy.placeholders import Placeholders
 from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.providers.cache_rules import CacheRules
+from ctxdash.providers.message_rules import message_rules
 from ctxdash.services.live.request import LiveRequest
 from ctxdash.services.live.state_encryption import seal, unseal
 from ctxdash.services.live.thresholds import thresholds_digest
@@ -93,6 +94,7 @@ class LiveTrim:
             cache_rules=self.cache_rules if self.is_applied else None,
             cache_prices=self.cache_prices,
             request_fields=self.request.fields,
+            rules=message_rules(self.request.model, self.request.api),
         )
         self._opened_cache_memory = self.trimmer.marker.memory = self._open_cache_memory()
         if self.summarises and (self.stored.newest_summary or 0) != self.summary_number:

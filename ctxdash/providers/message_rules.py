@@ -1,0 +1,32 @@
+"""What a model demands of the messages that it is sent, beyond what all do."""
+
+import re
+from typing import NamedTuple
+
+from ctxdash.providers.apis import Api
+
+_CLAUDE = re.compile(r"claude|anthropic|fable|mythos")
+# Up to version 5.0. Later models, and names that we don't know, are taken to bind.
+_CLAUDE_BEFORE_BINDING = re.compile(
+    r"claude-(instant|[123])|(opus|sonnet|haiku)-4|(opus|sonnet|haiku|fable)-5(?!-\d\b)"
+)
+
+
+class MessageRules(NamedTuple):
+    # A later system message must follow a user's, and be last or precede an assistant's.
+    places_system_messages: bool = False
+    binds_thinking: bool = True  # Signed thinking is refused once anything before it changes.
+    wants_reasoning_content: bool = False  # On every assistant message, in a request with tools.
+
+
+ANY_MODEL = MessageRules()
+
+
+def message_rules(model: str, api: Api = Api.CHAT) -> MessageRules:
+    """Gives the rules for a model's name, which may be empty, when it is called in this API."""
+    name = model.lower().replace(".", "-")
+    return MessageRules(
+        places_system_messages=api == Api.MESSAGES or bool(_CLAUDE.search(name)),
+        binds_thinking=not _CLAUDE_BEFORE_BINDING.search(name),
+        wants_reasoning_content=api == Api.CHAT and "deepseek" in name,
+    )
