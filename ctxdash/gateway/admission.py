@@ -95,7 +95,9 @@ def admit(request: HttpRequest, protocol: Protocol) -> Admitted:
     call = _new_call(request, live_request, config)
     model = live_request.model[:MAX_MODEL_NAME]
     active = call.project.active
-    adds_cache_fields = active.cache != "off" and upstream.can_be_sent_cache_fields
+    adds_cache_fields = active.cache != "off" and upstream.can_be_sent_cache_fields(
+        live_request.api
+    )
     if adds_cache_fields and not lately_refused(endpoint, model):
         call.cache_rules = config.cache_book.rules(model)
     if strategies.BY_NAME[active.strategy].times_its_cuts:

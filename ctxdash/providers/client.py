@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from ctxdash.lib.json_depth import parse_json
+from ctxdash.providers.apis import Api
 
 _SHORTEST_SECRET = 8  # Characters. A shorter value may be an ordinary word.
 _ERROR_CODE = re.compile(r"[a-z_]{1,60}")
@@ -19,14 +20,26 @@ _ADVICE = {
 }
 
 
+def is_anthropics(url: str) -> bool:
+    """Tells whether the address is Anthropic's own."""
+    return re.match(r"https://api\.anthropic\.com(:443)?(/|$)", url, re.IGNORECASE) is not None
+
+
 @dataclass(frozen=True)
 class Endpoint:
     url: str = field(repr=False)  # It can hold a key too.
     key: str = field(default="", repr=False)
 
-    def url_of(self, path: str) -> str:
+    def url_of(self, path: str, api: Api = Api.CHAT) -> str:
+        """Gives the address of a route, such as "chat/completions", "messages" or "models".
+
+        OpenAI's base URLs end in the version. Anthropic's don't, though people add it.
+        """
         base, mark, query = self.url.partition("?")
-        return f"{base.rstrip('/')}/{path}{mark}{query}"
+        base = base.rstrip("/")
+        if (api == Api.MESSAGES or is_anthropics(base)) and not base.endswith("/v1"):
+            base += "/v1"
+        return f"{base}/{path}{mark}{query}"
 
     def masked(self, data: bytes) -> bytes:
         """Hides the key and the URL's query values, which providers quote in their errors."""

@@ -4,8 +4,10 @@ import os
 
 from django.db.models import Q
 
+from ctxdash.providers.apis import Api
 from ctxdash.providers.client import Endpoint
 from ctxdash.store.models import Project, Upstream
+from ctxdash.store.models.upstreams import API_NAMES
 
 
 class NoUpstream(Exception):
@@ -16,7 +18,7 @@ class Upstreams:
     """A snapshot of the upstreams open to a project, in the order in which they are tried.
 
     Those that name their models come first, and among equals the project's own. The one that the
-    environment sets comes last.
+    environment sets comes last, and is taken to speak every API.
     """
 
     def __init__(self, project: Project) -> None:
@@ -27,22 +29,34 @@ class Upstreams:
         if url := os.environ.get("CTXDASH_UPSTREAM_URL", "").strip():
             variable = "CTXDASH_UPSTREAM_API_KEY"
             key_variable = variable if os.environ.get(variable) else ""
-            self.all.append(Upstream(name="default", base_url=url, key_variable=key_variable))
+            default = Upstream(name="default", base_url=url, key_variable=key_variable)
+            default.apis = set(Api)
+            self.all.append(default)
 
     def endpoint(self, model: str) -> Endpoint:
         """Gives the address and key to call for the model. Raises NoUpstream."""
         return endpoint_of(self.serving(model))
 
-    def take_cache_fields(self, model: str) -> bool:
+    def take_cache_fields(self, model: str, api: Api) -> bool:
         """Tells whether the model's upstream may be sent cache marks and a key; true if it has none."""
-        upstream = next((each for each in self.all if each.serves(model)), None)
-        return upstream is None or upstream.can_be_sent_cache_fields
+        upstream = next((each for each in self.speaking(api) if each.serves(model)), None)
+        return upstream is None or upstream.can_be_sent_cache_fields(api)
 
-    def serving(self, model: str) -> Upstream:
-        """Gives the first upstream that serves the model. Raises NoUpstream."""
-        for upstream in self.all:
+    def speaking(self, api: Api) -> list[Upstream]:
+        return [upstream for upstream in self.all if upstream.speaks(api)]
+
+    def serving(self, model: str, api: Api = Api.CHAT) -> Upstream:
+        """Gives the first upstream that serves the model in this API. Raises NoUpstream."""
+        for upstream in self.speaking(api):
             if upstream.serves(model):
                 return upstream
+        for upstream in self.all:
+            if upstream.serves(model):
+                raise NoUpstream(
+                    f"No upstream serves {model[:100]!r} in the {API_NAMES[api]} API. If "
+                    f"{upstream.name!r} speaks it, tick {API_NAMES[api]!r} on that upstream in "
+                    "the admin; if not, add one that does."
+                )
         raise NoUpstream(
             f"No upstream serves {model[:100]!r}. Add one in the admin, or set CTXDASH_UPSTREAM_URL."
         )

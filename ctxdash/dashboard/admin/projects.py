@@ -24,6 +24,7 @@ class ProjectAdmin(admin.ModelAdmin):
         "detail_days",
         "redaction_patterns",
         "long_system_prompt",
+        "own_summary_model",
     ]
 
     def save_model(self, request: HttpRequest, obj: Project, form: Any, change: bool) -> None:

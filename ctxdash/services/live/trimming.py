@@ -5,8 +5,6 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from django.conf import settings
-
 from ctxdash.embeddings import Embed, configured_embedder
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.privacy.placeholders import Placeholders
@@ -76,7 +74,7 @@ class LiveTrim:
     def __post_init__(self) -> None:
         self.policy = self.project.active.policy
         self.summarises = self.is_applied and self.policy.spec.summarises
-        self.summary_model: str = settings.SUMMARY_MODEL if self.summarises else ""
+        self.summary_model = self.project.summary_model if self.summarises else ""
         self.thresholds = thresholds_digest(
             self.project, self.policy, is_applied=self.is_applied, summary_model=self.summary_model
         )

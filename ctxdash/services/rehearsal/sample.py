@@ -75,7 +75,7 @@ def _with_text(project: Project) -> Iterator[Conversation]:
 def _cut_calls(
     loader: ConversationLoader, conversation: Conversation, policy: Policy
 ) -> list[Drawn]:
-    calls = list(billed_calls(conversation).defer("raw_usage", "tags"))
+    calls = list(billed_calls(conversation).defer("tags"))
     prepared = loader.load_with_calls(conversation, calls)
     cut = []
     for call, replayed in zip(calls, replay(prepared, policy), strict=True):

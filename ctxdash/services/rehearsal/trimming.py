@@ -32,7 +32,7 @@ def trim_sampled(
     Every earlier call is trimmed too, since a strategy's state decides where later cuts fall.
     """
     by_key = {rehearsed.call_key: rehearsed for rehearsed in sampled}
-    calls = list(billed_calls(conversation).defer("raw_usage", "tags"))
+    calls = list(billed_calls(conversation).defer("tags"))
     prepared = ConversationLoader().load_with_calls(conversation, calls)
     kept = KeptConversation(conversation.project, conversation.pk)
     embed = configured_embedder() if policy.spec.needs_text else None

@@ -14,6 +14,7 @@ from ctxdash.prompts.cache_marks import CacheMarks
 from ctxdash.prompts.copied_lines import CopiedLine
 from ctxdash.prompts.input_limit import InputLimit
 from ctxdash.prompts.messages import Kind
+from ctxdash.providers.apis import Api
 from ctxdash.providers.cache_rules import CacheRules
 from ctxdash.replay import PreparedConversation, StoredCall, StoredMessage
 from ctxdash.replay.stored import ToolSize
@@ -56,7 +57,7 @@ class ConversationLoader:
             batch = conversations[at : at + _CONVERSATIONS_A_QUERY]
             calls = defaultdict(list)
             billed = Call.objects.filter(BILLED, purpose=Call.Purpose.CHAT, conversation__in=batch)
-            for call in billed.defer("raw_usage", "tags"):
+            for call in billed.defer("tags"):
                 calls[call.conversation_id].append(call)
             rows = _message_rows(batch, self._with_text)
             for each in batch:
@@ -123,12 +124,10 @@ class ConversationLoader:
     def _rules_of(self, call: Call) -> CacheRules | None:
         """Gives the model's cache rules, as far as the gateway could use them on this call."""
         rules = self._cache_rules(call.model, call.provider)
-        if (
-            rules
-            and call.side
-            and not self._upstreams(call.project_id).take_cache_fields(call.model)
-        ):
-            return rules.without_additions()
+        if rules and call.side:
+            upstreams = self._upstreams(call.project_id)
+            if not upstreams.take_cache_fields(call.model, _api_of(call)):
+                return rules.without_additions()
         return rules
 
 
@@ -146,6 +145,16 @@ def latest_within(conversations: QuerySet[Conversation]) -> list[Conversation]:
 
 def billed_calls(conversation: Conversation) -> QuerySet[Call]:
     return conversation.calls.filter(BILLED, purpose=Call.Purpose.CHAT)
+
+
+def _api_of(call: Call) -> Api:
+    """Tells the API that a call was made in, by the names in its usage. Without usage, Chat."""
+    usage = call.raw_usage
+    if not isinstance(usage, dict) or "prompt_tokens" in usage:
+        return Api.CHAT
+    if "input_tokens_details" in usage or "total_tokens" in usage:
+        return Api.RESPONSES
+    return Api.MESSAGES
 
 
 def _upstreams_of(project: int) -> Upstreams:

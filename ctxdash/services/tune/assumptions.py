@@ -6,10 +6,10 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from django.conf import settings
 from django.db.models import Model
 
 from ctxdash.providers import cache_rules
+from ctxdash.providers.apis import Api
 from ctxdash.services.upstreams import Upstreams
 from ctxdash.store.models import CacheRule, Currency, ModelAlias, ModelPrice, MoneySettings, Project
 
@@ -28,7 +28,7 @@ def current_assumptions(project: Project) -> str:
         "aliases": _rows(ModelAlias),
         "cache_rules": _rows(CacheRule),
         "upstreams": _who_takes_cache_fields(project),
-        "summary_model": settings.SUMMARY_MODEL,
+        "summary_model": project.summary_model,
     }
     return hashlib.sha256(json.dumps(assumptions, default=str).encode()).hexdigest()
 
@@ -44,9 +44,14 @@ def _rows(table: type[Model]) -> list[dict[str, object]]:
     return list(table._default_manager.order_by("pk").values())
 
 
-def _who_takes_cache_fields(project: Project) -> list[tuple[str, bool]]:
-    """Lists the upstreams' models in the order of routing; nothing if none refuses the fields."""
-    upstreams = Upstreams(project).all
-    if all(upstream.can_be_sent_cache_fields for upstream in upstreams):
+def _who_takes_cache_fields(project: Project) -> list[tuple[Api, str, bool]]:
+    """Lists each API's upstreams in the order of routing; nothing if none refuses the fields."""
+    upstreams = Upstreams(project)
+    routes = [
+        (api, upstream.model_patterns, upstream.can_be_sent_cache_fields(api))
+        for api in (Api.CHAT, Api.MESSAGES, Api.RESPONSES)
+        for upstream in upstreams.speaking(api)
+    ]
+    if all(takes_fields for _api, _models, takes_fields in routes):
         return []
-    return [(upstream.model_patterns, upstream.can_be_sent_cache_fields) for upstream in upstreams]
+    return routes

@@ -5,6 +5,7 @@ import re
 import secrets
 from functools import cached_property
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -12,6 +13,7 @@ from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext_lazy as _
 
 KEY_PREFIX_LENGTH = 12
+_BUILT_IN_SUMMARISER = "built-in"
 _DAYS = [MinValueValidator(1), MaxValueValidator(36_500)]
 
 
@@ -53,6 +55,15 @@ class Project(models.Model):
         blank=True,
         help_text=_("The tokens past which an uncached system prompt is a finding."),
         verbose_name=_("long system prompt"),
+    )
+    own_summary_model = models.CharField(
+        _("summary model"),
+        max_length=200,
+        blank=True,
+        help_text=_(
+            "The model that writes this project's summaries, or built-in for the free built-in "
+            "summariser. Empty means CTXDASH_SUMMARY_MODEL, or built-in if that isn't set."
+        ),
     )
     text_days = models.PositiveIntegerField(
         _("days to keep text"),
@@ -97,6 +108,13 @@ class Project(models.Model):
             raise ValidationError(
                 {"text_days": _("Text can't outlast the detail that it belongs to.")}
             )
+
+    @property
+    def summary_model(self) -> str:
+        """The model that writes its summaries; empty for the built-in summariser."""
+        if self.own_summary_model.lower() == _BUILT_IN_SUMMARISER:
+            return ""
+        return self.own_summary_model or str(settings.SUMMARY_MODEL)
 
     @property
     def private_patterns(self) -> list[str]:

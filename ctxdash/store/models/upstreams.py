@@ -1,6 +1,7 @@
 """The providers that the gateway forwards to."""
 
 from fnmatch import fnmatchcase
+from typing import Any
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
@@ -8,7 +9,24 @@ from django.core.validators import RegexValidator
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from ctxdash.providers.apis import Api
+from ctxdash.providers.client import is_anthropics
 from ctxdash.store.models.projects import Project
+
+API_NAMES = {
+    Api.CHAT: "Chat Completions",
+    Api.RESPONSES: "Responses",
+    Api.MESSAGES: "Anthropic Messages",
+    Api.EMBEDDINGS: "Embeddings",
+}
+_ROUTES = (
+    "/chat/completions",
+    "/completions",
+    "/responses",
+    "/messages/count_tokens",
+    "/messages",
+    "/embeddings",
+)
 
 
 def _is_http_address(url: str) -> bool:
@@ -27,19 +45,29 @@ def validate_base_url(url: str) -> None:
     parts = urlsplit(url)
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise ValidationError(_("No login or query here: keys belong in the environment."))
-    if parts.path.rstrip("/").endswith("/chat/completions"):
-        raise ValidationError(_("Leave out /chat/completions."))
+    for route in _ROUTES:
+        if parts.path.rstrip("/").endswith(route):
+            raise ValidationError(_("Leave out {0}.").format(route))
+
+
+def usual_apis(url: str) -> set[Api]:
+    """Guesses the APIs that a provider speaks from its base URL."""
+    if is_anthropics(url):
+        return {Api.CHAT, Api.MESSAGES}
+    if "anthropic" in urlsplit(url).path.split("/"):  # As at DeepSeek, Moonshot and Azure.
+        return {Api.MESSAGES}
+    return {Api.CHAT, Api.RESPONSES, Api.EMBEDDINGS}
 
 
 class Upstream(models.Model):
-    """An OpenAI-compatible provider. Its key stays in the environment."""
+    """A provider, and the APIs that it speaks. Its key stays in the environment."""
 
     name = models.CharField(max_length=100, unique=True, verbose_name=_("name"))
     base_url = models.CharField(
         _("base URL"),
         max_length=500,
         validators=[validate_base_url],
-        help_text=_("Such as https://api.openai.com/v1."),
+        help_text=_("Such as https://api.openai.com/v1 or https://api.anthropic.com."),
     )
     key_variable = models.CharField(
         max_length=100,
@@ -63,6 +91,10 @@ class Upstream(models.Model):
             "The models that it serves, one a line; * stands for anything. Empty means all."
         ),
     )
+    speaks_chat = models.BooleanField(API_NAMES[Api.CHAT], default=False)
+    speaks_responses = models.BooleanField(API_NAMES[Api.RESPONSES], default=False)
+    speaks_messages = models.BooleanField(API_NAMES[Api.MESSAGES], default=False)
+    speaks_embeddings = models.BooleanField(API_NAMES[Api.EMBEDDINGS], default=False)
     asks_for_usage = models.BooleanField(
         _("ask for usage in streams"),
         default=True,
@@ -90,12 +122,29 @@ class Upstream(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Saves it; if it has no API ticked, with the usual ones for its address."""
+        if not self.apis:
+            self.apis = usual_apis(self.base_url)
+        super().save(*args, **kwargs)
+
     @property
-    def can_be_sent_cache_fields(self) -> bool:
+    def apis(self) -> set[Api]:
+        return {api for api in Api if self.speaks(api)}
+
+    @apis.setter
+    def apis(self, apis: set[Api]) -> None:
+        for api in Api:
+            setattr(self, f"speaks_{api}", api in apis)
+
+    def speaks(self, api: Api) -> bool:
+        return bool(getattr(self, f"speaks_{api}"))
+
+    def can_be_sent_cache_fields(self, api: Api) -> bool:
         """Whether a policy may add to its requests. Anthropic's own Chat endpoint has no cache."""
-        return self.takes_cache_fields and not self.base_url.startswith(
-            "https://api.anthropic.com/"
-        )
+        if api == Api.CHAT and is_anthropics(self.base_url):
+            return False
+        return self.takes_cache_fields
 
     def serves(self, model: str) -> bool:
         patterns = self.model_patterns.lower().replace(",", " ").split() or ["*"]
