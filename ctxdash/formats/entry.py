@@ -75,6 +75,7 @@ class LoggedCall:
     lost_messages: bool = False  # An attribute limit cut them off.
     cache_marks: CacheMarks = NO_MARKS  # The app's own.
     task_finished: bool = False  # The app said that this turn begins a new task.
+    max_output_tokens: int | None = None  # As `reply_tokens_of` reads it from the request.
 
 
 @dataclass

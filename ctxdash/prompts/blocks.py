@@ -46,6 +46,13 @@ def is_signed_block(block: Any) -> bool:
     return fields.get("type") == "thinking" and bool(fields.get("signature"))
 
 
+def is_compaction_block(block: Block) -> bool:
+    """Tells whether a block replaces all before it. One with no content failed, and doesn't."""
+    if block.get("type") != "compaction":
+        return False
+    return block.get("content") is not None or block.get("encrypted_content") is not None
+
+
 def without_cache_mark(block: Block) -> Block:
     return {key: value for key, value in block.items() if key not in MARK_FIELDS}
 

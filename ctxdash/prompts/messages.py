@@ -81,6 +81,7 @@ class Message:
     # Those of its texts that the user wrote beside tool results, by their indexes.
     texts_beside_results: list[int] = field(default_factory=list)
     is_signed: bool = False  # Holds thinking whose signature covers the prompt before it.
+    is_compaction: bool = False  # Holds the provider's own summary, which replaces all before it.
     # Not cached_property, whose lock costs more than the work on a short message.
     _content_tokens: int | None = field(default=None, repr=False, compare=False)
     _fingerprint: bytes = field(default=b"", repr=False, compare=False)
@@ -246,6 +247,8 @@ def _raw_tool_calls(raw: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 def _add_block(message: Message, block: Block, names_by_call_id: dict[str, str]) -> None:
     block_type = str(block.get("type"))
     source = block.get("source")
+    if blocks.is_compaction_block(block):
+        message.is_compaction = True
     if block_type == "tool_use":
         _add_tool_call(message, block, block.get("id"))
         names_by_call_id[str(block.get("id"))] = message.tool_calls[-1].name

@@ -1,6 +1,7 @@
 """List prices and input limits, from genai-prices' bundled data. Nothing is fetched."""
 
 import re
+import sys
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -22,6 +23,7 @@ _RATE_KEYS = (
 _LOCAL_SERVERS = {"ollama", "ollama_chat", "vllm", "llama.cpp", "llamacpp", "lmstudio", "local"}
 _BEDROCK_ID = re.compile(r"(?:[a-z-]+\.)?[a-z]+\.[a-z]")
 _INPUT_LIMITS = load_toml(__file__)
+_ANY_REPLY = sys.maxsize
 
 
 @dataclass
@@ -45,6 +47,14 @@ class Listing:
             if model.startswith(family["prefix"]) and window == family["context_window"]:
                 return family["input_limit"]
         return _INPUT_LIMITS["models"].get(model, window)
+
+    @property
+    def reply_allowance(self) -> int:
+        """The tokens of a reply that take nothing from the input limit."""
+        model = self.model.id.rpartition("/")[2]
+        if model.startswith(tuple(_INPUT_LIMITS["replies_apart"])):
+            return _ANY_REPLY
+        return max(0, (self.model.context_window or 0) - (self.input_limit or 0))
 
     def tariff(self, at: datetime, service_tier: str = "") -> Tariff | None:
         """Returns the prices in force at a moment, or None if the model has none by the token."""

@@ -16,10 +16,11 @@ from ctxdash.replay.prepared_call import PreparedCall
 from ctxdash.replay.reused_facts import ReusedFact, lost_facts
 from ctxdash.trim.caching.placing import adds_marks, may_be_long_lived
 from ctxdash.trim.extractive import allowance
+from ctxdash.trim.limits import caps_of
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
 from ctxdash.trim.plan import Plan
-from ctxdash.trim.planner import caps_of, make_plan
+from ctxdash.trim.planner import make_plan
 from ctxdash.trim.policy import Policy
 from ctxdash.trim.state import State, Summary
 

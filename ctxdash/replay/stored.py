@@ -30,6 +30,7 @@ class StoredMessage(NamedTuple):
     pieces: Mapping[str, Any] | None = (
         None  # As Pieces.dump wrote them. None if they weren't noted.
     )
+    is_compaction: bool = False
 
 
 class ToolSize(NamedTuple):

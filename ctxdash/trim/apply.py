@@ -15,10 +15,11 @@ from ctxdash.providers.message_rules import ANY_MODEL, MessageRules
 from ctxdash.trim.agent.timing import USUAL_PRICES, CachePrices
 from ctxdash.trim.caching.marking import CacheMarker, Marked
 from ctxdash.trim.history import History
+from ctxdash.trim.limits import caps_of
 from ctxdash.trim.outline import Outline
 from ctxdash.trim.pins import Pins
 from ctxdash.trim.plan import Plan, Request
-from ctxdash.trim.planner import caps_of, make_plan
+from ctxdash.trim.planner import make_plan
 from ctxdash.trim.policy import Policy
 from ctxdash.trim.rendering import messages_to_send, reasons_for
 from ctxdash.trim.saved_state import SavedState, seconds_of

@@ -1,12 +1,13 @@
 """Messages as the caller gave them, beside what we read from them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from ctxdash.facts import Facts
 from ctxdash.prompts.messages import Message, read_messages
+from ctxdash.prompts.tool_schemas import count_tools
 from ctxdash.trim.agent.pieces import Pieces
 from ctxdash.trim.cached_reader import CachedReader
 from ctxdash.trim.outline import history_digests
@@ -20,7 +21,13 @@ class History:
     pieces_at: Callable[[int], Pieces]
 
     @classmethod
-    def read(cls, messages: Sequence[Any], pin_patterns: Iterable[str] = ()) -> "History":
+    def read(
+        cls,
+        messages: Sequence[Any],
+        pin_patterns: Iterable[str] = (),
+        model: str = "",
+        request_fields: Mapping[str, Any] | None = None,
+    ) -> "History":
         raw = list(messages)
         parsed = read_messages(raw)
         reader = CachedReader(parsed, pin_patterns)
@@ -29,6 +36,10 @@ class History:
     @cached_property
     def digests(self) -> list[str]:
         return history_digests(self.parsed)
+
+    def tool_tokens(self, tools: Sequence[Any] | None) -> int:
+        """Counts the tools that are in the prompt after this history."""
+        return count_tools(tools)
 
     def parsed_as(self, sent: Iterable[Any]) -> list[Message]:
         """Parses a trimmed copy of this history, reading only the messages that are new."""

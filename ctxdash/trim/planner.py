@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from ctxdash.lib.i18n import gettext_noop
-from ctxdash.prompts.input_limit import InputLimit
-from ctxdash.trim.caps import NO_CAP, Caps
+from ctxdash.trim.caps import Caps
 from ctxdash.trim.outline import between
-from ctxdash.trim.plan import Plan, Reason, Request
+from ctxdash.trim.plan import Plan, Request
 from ctxdash.trim.policy import Policy
 from ctxdash.trim.state import Fold, State
 from ctxdash.trim.strategies import budget
@@ -14,19 +13,6 @@ from ctxdash.trim.strategies import budget
 _HOLDS_THINKING = gettext_noop(
     "This turn holds signed thinking, so nothing more is cut until it ends."
 )
-
-
-def caps_of(policy: Policy, limit: InputLimit) -> Caps:
-    """Works out a policy's caps in our own tokens. The correction never loosens a stated cap."""
-    messages = policy.max_messages or NO_CAP
-    tokens = NO_CAP
-    if policy.max_input_tokens:
-        tokens = int(policy.max_input_tokens / max(1, limit.correction))
-    if limit.tokens and policy.reads("budget_pct"):
-        budget_tokens = int(limit.tokens * policy.budget_pct // 100 / limit.correction)
-        if budget_tokens < tokens:
-            return Caps(budget_tokens, messages, Reason.BUDGET)
-    return Caps(tokens, messages, Reason.MAX_INPUT_TOKENS)
 
 
 def make_plan(request: Request, policy: Policy, caps: Caps, state: State, fold: Fold) -> Plan:

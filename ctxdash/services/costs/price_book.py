@@ -48,6 +48,11 @@ class PriceBook:
         listing = self._listing(model, provider)
         return listing.input_limit if listing else None
 
+    def reply_allowance(self, model: str, provider: str = "") -> int:
+        """Gives the tokens of a reply that take nothing from the model's input limit."""
+        listing = self._listing(model, provider)
+        return listing.reply_allowance if listing else 0
+
     def names(self, model: str, provider: str = "") -> list[str]:
         """Lists what a model goes by, most particular first: gpt-4o also covers its dated names."""
         name = model.lower()

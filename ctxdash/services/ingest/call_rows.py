@@ -59,6 +59,7 @@ class CallBuilder:
             cache_marks=logged.cache_marks.dump() or None,
             was_marked=bool(logged.trimming and logged.trimming.was_marked),
             task_finished=logged.task_finished,
+            max_output_tokens=logged.max_output_tokens,
             response_key=response_chains.link_key(self._project, logged.response_id),
             previous_key=response_chains.link_key(self._project, entry.previous_response_id),
             **asdict(usage),

@@ -54,6 +54,7 @@ def place_messages(
             tokens=place.tokens,
             tool_names=storable(", ".join(dict.fromkeys(message.tool_names)))[:MAX_LABEL],
             is_signed=message.is_signed,
+            is_compaction=message.is_compaction,
             facts=facts_at(at).dump(project.fact_digest),
             chunks=place.chunks or None,
             pieces=read_pieces(message, facts_at(at)).dump(project.fact_digest),

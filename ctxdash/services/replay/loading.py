@@ -103,7 +103,8 @@ class ConversationLoader:
             limit=InputLimit(
                 self._book.input_limit(call.model, call.provider),
                 self._corrections(call.project_id).get(call.model, 1),
-            ),
+                self._book.reply_allowance(call.model, call.provider),
+            ).leaving_room(call.max_output_tokens),
             toolset=self._toolset(call.toolset_id),
             model=call.model,
             name=str(call),
@@ -170,6 +171,7 @@ def _tool_sizes(toolset: int | None) -> list[ToolSize]:
 def _message_rows(conversations: Sequence[Conversation], with_text: bool) -> dict[int, list[Any]]:
     """Reads each conversation's messages in order, as named rows."""
     columns = ["kind", "tokens", "digest", "facts", "is_signed", "tool_names", "chunks", "pieces"]
+    columns += ["is_compaction"]
     if with_text:
         columns += ["text", "embedding", "embedding_model"]
     messages = Message.objects.filter(conversation__in=conversations).order_by(
@@ -193,6 +195,7 @@ def _messages(rows: list[Any], with_text: bool) -> list[StoredMessage]:
             tool_names=row.tool_names,
             chunks=row.chunks or (),
             pieces=row.pieces,
+            is_compaction=bool(row.is_compaction),
         )
         if with_text:
             is_embedded = row.embedding and row.embedding_model == configured_model()

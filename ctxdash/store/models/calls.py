@@ -94,6 +94,9 @@ class Call(models.Model):
     turn = models.PositiveIntegerField()
     ranges = models.JSONField(default=list, db_column="runs")  # See prompts.ranges.
     reply_position = models.PositiveIntegerField(null=True)
+    # How many of its messages precede the first whose reasoning was billed. Null if none's was.
+    reasoning_from = models.PositiveIntegerField(null=True)
+    max_output_tokens = models.PositiveIntegerField(null=True)  # Null if the log doesn't say.
     estimates = models.JSONField(default=list)  # Read and set through `breakdown`.
     scale = models.FloatField(default=1)
     resent_tokens = models.PositiveIntegerField(null=True)  # Unknown without the request.

@@ -106,6 +106,9 @@ class Message(models.Model):
     tokens = models.PositiveIntegerField()  # Our estimate.
     tool_names = models.TextField(blank=True)
     is_signed = models.BooleanField(default=False)
+    is_compaction = models.BooleanField(null=True)  # Null if stored before that was noted.
+    # Of the reasoning that a request sent back with it, on top of `tokens`. Null if none did.
+    reasoning_tokens = models.PositiveIntegerField(null=True)
     facts = models.JSONField(default=dict)  # Kinds, sizes and keyed hashes: see Facts.dump.
     chunks = models.JSONField(null=True)  # The tokens of each retrieved chunk.
     pieces = models.JSONField(null=True)  # See Pieces.dump. Null if stored before they were noted.
