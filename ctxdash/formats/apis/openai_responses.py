@@ -1,14 +1,14 @@
 """OpenAI's Responses API, and those that imitate it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import mapping, objects
 from ctxdash.lib.db_text import label
+from ctxdash.prompts.responses_items import as_messages
 from ctxdash.providers.usage import Status
 
-_TOOL_CALLS = ("function_call", "custom_tool_call")
 _UNFINISHED = ("queued", "in_progress", "cancelled")
 
 
@@ -30,41 +30,11 @@ def as_chat(request: Mapping[str, Any]) -> Mapping[str, Any]:
     items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
     # A role of its own, as a chained call doesn't inherit it.
     opening = [{"role": "instructions", "content": instructions}] if instructions else []
-    return {**request, "messages": opening + messages_of(items)}
-
-
-def messages_of(items: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Restates items as chat messages.
-
-    The items of one reply become one assistant message, so that its resent copy is the same.
-    """
-    messages: list[dict[str, Any]] = []
-    for item in items:
-        kind = str(item.get("type") or "message")
-        if kind.endswith("_output"):
-            result = item.get("output", item.get("tools"))
-            messages.append(
-                {"role": "tool", "tool_call_id": item.get("call_id"), "content": result}
-            )
-        elif kind in _TOOL_CALLS or (kind == "message" and item.get("role") == "assistant"):
-            if not messages or messages[-1].get("role") != "assistant":
-                messages.append({"role": "assistant", "content": [], "tool_calls": []})
-            _add_to_reply(messages[-1], item, is_tool_call=kind in _TOOL_CALLS)
-        elif kind == "message":
-            messages.append(dict(item))
-    return messages
-
-
-def _add_to_reply(reply: dict[str, Any], item: Mapping[str, Any], *, is_tool_call: bool) -> None:
-    content = item.get("content") or []
-    reply["content"] += content if isinstance(content, list) else [content]
-    if is_tool_call:
-        reply["tool_calls"].append({**item, "id": item.get("call_id")})
-    reply["tool_calls"] += objects(item.get("tool_calls"))
+    return {**request, "messages": opening + as_messages(items)}
 
 
 def read_body(body: Mapping[str, Any]) -> ParsedResponse:
-    messages = messages_of(objects(body.get("output")))
+    messages = as_messages(objects(body.get("output")))
     replies = (message for message in messages if message.get("role") == "assistant")
     response = ParsedResponse(
         reply=next(replies, None),

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ctxdash.formats import apis
-from ctxdash.formats.apis import gemini, openai_responses
+from ctxdash.formats.apis import gemini
 from ctxdash.formats.fields import decoded, json_text, listed, mapping, objects
+from ctxdash.prompts.responses_items import as_messages
 
 _ROLE_PREFIX = re.compile(r"^(system|developer|user|assistant|tool): ", re.MULTILINE)
 _MEDIA = ("blob", "uri", "file")
@@ -59,7 +60,7 @@ def _request_of_items(given: list[dict[str, Any]]) -> dict[str, Any]:
         else:
             items.append(item)
     if any(str(item.get("type")).startswith("function_call") for item in items):
-        return {"messages": openai_responses.messages_of(items), "tools": tools}
+        return {"messages": as_messages(items), "tools": tools}
     return {"messages": [message_of(item) for item in items if "role" in item], "tools": tools}
 
 

@@ -21,7 +21,7 @@ _MARKABLE_BLOCKS = {
     CACHE_CONTROL: {
         "text", "image", "image_url", "document", "file", "search_result", "tool_use", "tool_result",
     },
-    BREAKPOINT: {"text", "image_url", "input_audio", "file"},
+    BREAKPOINT: {"text", "image_url", "input_audio", "file", "input_text", "input_image", "input_file"},
 }  # fmt: skip
 
 
@@ -82,7 +82,7 @@ def _with_mark(message: Any, field: str, is_long: bool) -> Any:
     """Marks a message's last block. One that can't take a mark, such as an empty one, goes without."""
     copy = as_dict(message)
     content = copy.get("content")
-    if copy.get("role") == "function":  # Its content can only be a string.
+    if copy.get("role") in ("function", "instructions"):  # Their content can only be a string.
         return message
     if isinstance(content, str):
         content = [{"type": "text", "text": content}]
@@ -91,7 +91,7 @@ def _with_mark(message: Any, field: str, is_long: bool) -> Any:
     last = as_dict(content[-1]) if hasattr(content[-1], "model_dump") else content[-1]
     if not isinstance(last, Mapping) or last.get("type") not in _MARKABLE_BLOCKS[field]:
         return message
-    if last["type"] == "text" and not str(last.get("text") or "").strip():
+    if last["type"] in ("text", "input_text") and not str(last.get("text") or "").strip():
         return message
     return copy | {"content": [*content[:-1], {**last, field: mark_value(field, is_long)}]}
 
