@@ -16,7 +16,6 @@ class MessageRules(NamedTuple):
     # A later system message must follow a user's, and be last or precede an assistant's.
     places_system_messages: bool = False
     binds_thinking: bool = True  # Signed thinking is refused once anything before it changes.
-    wants_reasoning_content: bool = False  # On every assistant message, in a request with tools.
 
 
 ANY_MODEL = MessageRules()
@@ -28,5 +27,4 @@ def message_rules(model: str, api: Api = Api.CHAT) -> MessageRules:
     return MessageRules(
         places_system_messages=api == Api.MESSAGES or bool(_CLAUDE.search(name)),
         binds_thinking=not _CLAUDE_BEFORE_BINDING.search(name),
-        wants_reasoning_content=api == Api.CHAT and "deepseek" in name,
     )

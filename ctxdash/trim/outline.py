@@ -2,7 +2,7 @@
 
 import hashlib
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from itertools import accumulate
 from typing import Protocol
@@ -27,6 +27,8 @@ class Outlined(Protocol):
     @property
     def is_signed(self) -> bool: ...
     @property
+    def is_compaction(self) -> bool: ...
+    @property
     def text(self) -> str: ...  # Read only by a strategy that needs text.
 
 
@@ -35,7 +37,8 @@ class Outline:
 
     Every question takes positions, so that one outline serves each call whose request
     is a prefix of the list. History is every message but the system's, which are sent
-    even from a stretch that is dropped.
+    even from a stretch that is dropped. The provider's own compaction, and all before it,
+    count as the system's too. No turn or step starts at a position that is `inside_pairs`.
     """
 
     def __init__(
@@ -44,21 +47,25 @@ class Outline:
         facts_at: Callable[[int], Facts],
         vectors_of: Callable[[list[int]], list[Vector] | None] = lambda positions: None,
         pieces_at: Callable[[int], Pieces] = lambda position: NO_PIECES,
+        inside_pairs: Collection[int] = (),
     ) -> None:
         self.messages = list(messages)
         self.facts_at = facts_at
         self.vectors_of = vectors_of
         self.pieces_at = pieces_at
-        kinds = [message.kind for message in self.messages]
+        self._compacted = _end_of_compaction(self.messages, inside_pairs)
+        kinds = [Kind.SYSTEM] * self._compacted
+        kinds += [message.kind for message in self.messages[self._compacted :]]
         sizes = [message.tokens for message in self.messages]
         is_history = [kind != Kind.SYSTEM for kind in kinds]
         history_sizes = [
-            0 if m.kind == Kind.SYSTEM else size
-            for m, size in zip(self.messages, sizes, strict=True)
+            0 if kind == Kind.SYSTEM else size for kind, size in zip(kinds, sizes, strict=True)
         ]
-        self.turn_starts = [at for at, kind in enumerate(kinds) if kind == Kind.USER]
-        self.step_starts = [at for at, kind in enumerate(kinds) if kind == Kind.ASSISTANT]
-        self.signed = [at for at in self.step_starts if self.messages[at].is_signed]
+        self.inside_pairs = {*inside_pairs, *_later_replies_before_results(kinds)}
+        starts = [at for at in range(len(kinds)) if at not in self.inside_pairs]
+        self.turn_starts = [at for at in starts if kinds[at] == Kind.USER]
+        self.step_starts = [at for at in starts if kinds[at] == Kind.ASSISTANT]
+        self.signed = [at for at, message in enumerate(self.messages) if message.is_signed]
         self.history_start = is_history.index(True) if any(is_history) else len(kinds)
         self.tokens_before = [0, *accumulate(sizes)]
         self.history_tokens_before = [0, *accumulate(history_sizes)]
@@ -112,7 +119,10 @@ class Outline:
 
     @cached_property
     def digests(self) -> list[str]:
-        return history_digests(self.messages)
+        compacted = b"".join(
+            m.fingerprint for m in self.messages[: self._compacted] if m.is_compaction
+        )
+        return history_digests(self.messages[self._compacted :], compacted)
 
     @cached_property
     def index(self) -> Index:
@@ -124,9 +134,37 @@ class Outline:
         return Index(turns, lambda at: self.messages[at].text, self.vectors_of)
 
 
-def history_digests(messages: Iterable[Outlined]) -> list[str]:
+def _end_of_compaction(messages: list[Outlined], inside_pairs: Collection[int]) -> int:
+    """Finds the position after the last compaction, and any results that its message awaits."""
+    compactions = [at for at, message in enumerate(messages) if message.is_compaction]
+    if not compactions:
+        return 0
+    end = compactions[-1] + 1
+    while end < len(messages) and (end in inside_pairs or messages[end].kind == Kind.TOOL):
+        end += 1
+    return end
+
+
+def _later_replies_before_results(kinds: list[Kind]) -> list[int]:
+    """Finds all but the first of each run of assistant messages that results follow.
+
+    The results may answer any of them. This needs no ids, which a stored message lacks.
+    """
+    later = []
+    run: list[int] = []
+    for at, kind in enumerate(kinds):
+        if kind == Kind.ASSISTANT:
+            run.append(at)
+        elif run and kind != Kind.SYSTEM:
+            if kind == Kind.TOOL:
+                later += run[1:]
+            run = []
+    return later
+
+
+def history_digests(messages: Iterable[Outlined], seed: bytes = b"") -> list[str]:
     """Hashes each prefix of the history, from the empty one. A new system prompt changes none."""
-    links = [b""]
+    links = [seed]
     for message in messages:
         if message.kind != Kind.SYSTEM:
             links.append(hashlib.blake2b(links[-1] + message.fingerprint, digest_size=12).digest())

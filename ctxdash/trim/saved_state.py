@@ -2,13 +2,15 @@
 
 import base64
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from ctxdash.embeddings import Embed, embed_compactly, unit_vector
-from ctxdash.prompts.messages import Kind, Message
+from ctxdash.prompts.messages import Message
+from ctxdash.trim.edit import Edit
+from ctxdash.trim.edit_log import EditLog
 from ctxdash.trim.outline import never_later_than_the_next
 from ctxdash.trim.policy import Policy
 from ctxdash.trim.relevance import Vector
@@ -16,7 +18,7 @@ from ctxdash.trim.state import State
 
 
 class SavedState:
-    """The planner's state, when each turn was first seen, and each message's embedding."""
+    """The planner's state, when each turn was first seen, embeddings, and the last edits."""
 
     def __init__(
         self, saved: Mapping[str, Any] | None, policy: Policy, messages: list[Message]
@@ -31,24 +33,28 @@ class SavedState:
             self._seen: list[tuple[str, float]] = [(k, t) for k, t in saved.get("seen", ())]
             self._vectors: dict[str, str] = dict(saved.get("vectors", {}))
             self.cache: dict[str, Any] = dict(saved.get("cache", {}))  # See CacheMarker.
+            self.edits = EditLog(saved.get("edits", _edits_of_old_state(saved)), messages)
         except (KeyError, TypeError, ValueError):
             raise ValueError("state must be the state of an earlier result, or None") from None
 
-    def dump(self, state: State) -> dict[str, Any]:
+    def dump(self, state: State, edit: Edit) -> dict[str, Any]:
         present = set(map(_key, self._messages)) if self._vectors else set()
         vectors = {key: vector for key, vector in self._vectors.items() if key in present}
         seen = [list(pair) for pair in self._seen]
         dumped = {"strategy": self._strategy, **state.dump(), "seen": seen, "vectors": vectors}
+        dumped["edits"] = self.edits.dump_with(edit)
         if self.cache:
             dumped["cache"] = self.cache
         return dumped
 
-    def turn_times(self, raw_messages: Sequence[Any], now: datetime | None) -> list[float]:
+    def turn_times(
+        self, raw_messages: Sequence[Any], turn_starts: Collection[int], now: datetime | None
+    ) -> list[float]:
         """Dates each turn by its first `timestamp`, or else by when it was first seen here."""
         stamps: list[float | None] = []
         keys = []
-        for raw, message in zip(raw_messages, self._messages, strict=True):
-            if message.kind == Kind.USER:
+        for at, (raw, message) in enumerate(zip(raw_messages, self._messages, strict=True)):
+            if at in turn_starts:
                 stamps.append(None)
                 keys.append(_key(message))
             if stamps and stamps[-1] is None and isinstance(raw, Mapping):
@@ -85,6 +91,11 @@ class SavedState:
             self._vectors = {}
             return None
         return vectors
+
+
+def _edits_of_old_state(saved: Mapping[str, Any]) -> list[Any] | None:
+    """Stands in for the edits where a state has no list of them. `full` made none."""
+    return [] if saved.get("strategy") == "full" else None
 
 
 def _key(message: Message) -> str:

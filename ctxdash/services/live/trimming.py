@@ -149,7 +149,7 @@ class LiveTrim:
         """Gives the keyed digest of the messages in the first `turns` turns."""
         outline = self.trimmer.request.outline
         count = outline.history_count_before[outline.turn_start(turns)]
-        return self.project.digest(self.history.digests[count].encode())
+        return self.project.digest(outline.digests[count].encode())
 
     def starts_with_turns_of(self, version: SummaryVersion) -> bool:
         """Whether this history begins with the very turns that the summary stands for."""
@@ -157,7 +157,9 @@ class LiveTrim:
         return is_within and version.digest == self.digest_of_turns(version.turns)
 
     def _envelope(self) -> _Envelope:
-        state = {name: value for name, value in self.result.state.items() if name != "cache"}
+        state = dict(self.result.state)
+        for kept_apart in ("cache", "edits"):
+            state.pop(kept_apart, None)
         return _Envelope(self.thresholds, self.summary_number, state)
 
     def _open_cache_memory(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from ctxdash.trim.caching.habits import Habits, Unchanged, checkpoints
 from ctxdash.trim.caching.moving import is_dropped, moved_marks, same_place
 from ctxdash.trim.caching.placing import adds_marks, choose_marks, may_be_long_lived
 from ctxdash.trim.caching.writing import marked_fields, marked_messages
+from ctxdash.trim.edit import Sent
 from ctxdash.trim.history import History
 from ctxdash.trim.plan import Plan, Request
 from ctxdash.trim.policy import Policy
@@ -40,7 +41,7 @@ class CacheMarker:
     memory: dict[str, Any] = field(default_factory=dict)
     sees_whole_request: bool = True
 
-    def mark(self, plan: Plan, sent: list[Any]) -> Marked:
+    def mark(self, plan: Plan, sent: Sent) -> Marked:
         """Keeps the app's marks through the plan's cuts, and adds what the policy asks for."""
         rules = self.rules
         if rules is None or self.policy.cache == "off":
@@ -60,10 +61,10 @@ class CacheMarker:
             marked.fields[KEY_FIELD] = key
         return marked
 
-    def keep_own_marks(self, plan: Plan, sent: list[Any]) -> Marked:
+    def keep_own_marks(self, plan: Plan, sent: Sent) -> Marked:
         """Moves the app's marks out of what the plan drops, and adds nothing."""
         if not plan.is_trimmed:
-            return Marked(sent, {}, [])
+            return Marked(sent.messages, {}, [])
         app = read_marks(self.history.raw, self.request)
         return self._written(plan, sent, app, moved_marks(plan, app))
 
@@ -81,10 +82,10 @@ class CacheMarker:
         if not is_side_call:
             self.memory = self.memory | {"time": self.now}
 
-    def _written(self, plan: Plan, sent: list[Any], app: CacheMarks, chosen: CacheMarks) -> Marked:
+    def _written(self, plan: Plan, sent: Sent, app: CacheMarks, chosen: CacheMarks) -> Marked:
         own = moved_marks(plan, app)
         return Marked(
-            messages=marked_messages(sent, plan, app, chosen),
+            messages=marked_messages(sent, app, chosen),
             fields=marked_fields(self.request.get("tools"), app, chosen),
             reasons=_reasons(plan, app, own, chosen),
             adds_marks=chosen._replace(field=own.field) != own,

@@ -13,9 +13,9 @@ from ctxdash.prompts.cache_marks import (
     mark_value,
     read_marks,
 )
-from ctxdash.trim.caching.moving import is_dropped, same_place
-from ctxdash.trim.plan import Plan
-from ctxdash.trim.rendering import as_dict
+from ctxdash.trim.caching.moving import same_place
+from ctxdash.trim.copies import as_dict
+from ctxdash.trim.edit import Part, Sent
 
 _MARKABLE_BLOCKS = {
     CACHE_CONTROL: {
@@ -25,13 +25,13 @@ _MARKABLE_BLOCKS = {
 }  # fmt: skip
 
 
-def marked_messages(sent: list[Any], plan: Plan, app: CacheMarks, chosen: CacheMarks) -> list[Any]:
+def marked_messages(sent: Sent, app: CacheMarks, chosen: CacheMarks) -> list[Any]:
     """Gives the messages to send with the chosen marks. Those that need no change stay as they are."""
-    messages = list(sent)
+    messages = list(sent.messages)
     for mark in chosen.marks:
         if mark.at == TOOLS and not mark.on_notes:
             continue
-        index = _index_in_sent(plan, mark)
+        index = _index_in_sent(sent.parts, mark)
         is_the_apps = any(same_place(mark, own) for own in app.marks)
         # Clearing a tool result removes a mark that was inside it.
         if not is_the_apps or not read_marks([messages[index]], {}).marks:
@@ -68,14 +68,10 @@ def _with_last_tool_marked(tools: Sequence[Any], is_long: bool) -> list[Any]:
     return marked
 
 
-def _index_in_sent(plan: Plan, mark: Mark) -> int:
-    index = sum(1 for at in range(mark.at + 1) if not is_dropped(plan, at)) - 1
-    if plan.notes and (mark.on_notes or plan.notes.at <= mark.at):
-        index += plan.notes.message_count
-    for cut in plan.cuts:
-        if cut.recap and cut.stop <= mark.at:
-            index += cut.recap.message_count
-    return index
+def _index_in_sent(parts: Sequence[Part], mark: Mark) -> int:
+    if mark.on_notes:
+        return max(index for index, part in enumerate(parts) if part.is_notes)
+    return next(index for index, part in enumerate(parts) if part.at == mark.at)
 
 
 def _with_mark(message: Any, field: str, is_long: bool) -> Any:

@@ -45,7 +45,7 @@ def _start_of_recent_steps(request: Request, state: State, count: int) -> int | 
     first_kept = max(outline.turn_starts[0], outline.position_after(state.steps_dropped))
     steps = outline.steps_between(first_kept, request.end)
     for start in reversed(steps[1 : max(1, len(steps) - count + 1)]):
-        # Results may answer both of two assistant messages in a row.
+        # A recap stands for an assistant's messages, and must not end among them.
         if outline.messages[start - 1].kind != Kind.ASSISTANT:
             return start
     return None
