@@ -4,6 +4,8 @@ from ctxdash.embeddings import configured_embedder, configured_model, embed_comp
 from ctxdash.prompts.messages import Kind
 from ctxdash.store.models import Conversation, Message
 
+_TEXTS_AT_A_TIME = 80
+
 
 class Embedder:
     """Embeds kept text, which is redacted. It gives up at the first failure, and says so in `fault`."""
@@ -19,8 +21,9 @@ class Embedder:
         rows = list(
             missing.exclude(embedding_model=configured_model()).only("conversation", "text")
         )
+        texts = [row.text or "" for row in rows]
         try:
-            vectors = embed_compactly(self._embed, [row.text or "" for row in rows])
+            vectors = embed_compactly(self._embed, texts, _TEXTS_AT_A_TIME)
         except Exception as error:
             self.fault = (
                 f"Embedding failed ({type(error).__name__}), so selective ranks by words alone."
