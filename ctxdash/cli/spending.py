@@ -27,7 +27,7 @@ def dollars(text: str) -> Decimal:
 def require_upstreams(project: Project, *models: str) -> None:
     try:
         for model in filter(None, models):
-            Upstreams(project).endpoint(model)
+            Upstreams(project).route(model)
     except NoUpstream as error:
         raise CommandError(str(error), returncode=2) from None
 

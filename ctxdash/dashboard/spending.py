@@ -42,7 +42,7 @@ class PaidJobForm(forms.Form):
         for name in self.model_fields:
             try:
                 if model := self.cleaned_data.get(name):
-                    Upstreams(self.project).endpoint(model)
+                    Upstreams(self.project).route(model)
             except NoUpstream as error:
                 self.add_error(name, str(error))
 

@@ -1,14 +1,17 @@
-"""Our own calls to a model, at any OpenAI-compatible endpoint."""
+"""Our own calls to a model, in Chat Completions, Anthropic's Messages or Responses."""
 
+import json
 import re
-import time
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
+import httpx2
+
 from ctxdash.lib.json_depth import parse_json
 from ctxdash.providers.apis import Api
+from ctxdash.providers.request_bodies import request_body
 
 _SHORTEST_SECRET = 8  # Characters. A shorter value may be an ordinary word.
 _ERROR_CODE = re.compile(r"[a-z_]{1,60}")
@@ -17,6 +20,18 @@ _ADVICE = {
     403: "the key was refused",
     404: "no such model or address",
     429: "rate limit or quota reached",
+    529: "the provider is overloaded",
+}
+_CODES_BY_WORDING = {  # Anthropic's errors have no codes.
+    b"prompt is too long": "context_length_exceeded",
+    b"credit balance is too low": "insufficient_quota",
+}
+_PATHS = {Api.CHAT: "chat/completions", Api.MESSAGES: "messages", Api.RESPONSES: "responses"}
+_REPLY_FIELDS = {Api.CHAT: "choices", Api.MESSAGES: "content", Api.RESPONSES: "output"}
+_REPLY_NAMES = {
+    Api.CHAT: "a chat completion",
+    Api.MESSAGES: "a message",
+    Api.RESPONSES: "a response",
 }
 
 
@@ -50,7 +65,15 @@ class Endpoint:
         return data
 
 
+class Route(NamedTuple):
+    """Where our own calls to a model go."""
+
+    endpoint: Endpoint
+    apis: tuple[Api, ...]  # The next is tried if the endpoint answers 404 to one.
+
+
 class Answer(NamedTuple):
+    request: dict[str, Any]  # As it was sent.
     body: dict[str, Any]
     latency_ms: int
 
@@ -75,57 +98,87 @@ class CallFailed(Exception):
         return self.status in (429, 502, 503, 529) and self.code != "insufficient_quota"
 
 
-def ask(
-    endpoint: Endpoint, request: dict[str, Any], max_tokens: int, timeout_seconds: float
-) -> Answer:
-    """Requests a chat completion, without retrying a failure. Raises CallFailed."""
-    import openai  # Takes a second to import, and most runs never need it.
+def ask(route: Route, request: dict[str, Any], max_tokens: int, timeout_seconds: float) -> Answer:
+    """Sends a request of Chat's form in the route's API, without retrying. Raises CallFailed."""
+    for api in route.apis:
+        body = request_body(api, request, max_tokens)
+        response = _post(route.endpoint, api, body, timeout_seconds)
+        if response.status_code != 404:
+            break
+    if api == Api.CHAT and response.status_code == 400 and "max_completion_tokens" in response.text:
+        # OpenAI's reasoning models take only this name, which other servers ignore.
+        body["max_completion_tokens"] = body.pop("max_tokens")
+        response = _post(route.endpoint, api, body, timeout_seconds)
+    if not response.is_success:
+        raise _http_failure(response)
+    answer = _json_object(response)
+    if not (answer.get(_REPLY_FIELDS[api]) or answer.get("usage")):
+        raise CallFailed(f"the endpoint's answer is not {_REPLY_NAMES[api]}")
+    return Answer(body, answer, round(1000 * response.elapsed.total_seconds()))
 
-    create = _client(endpoint, timeout_seconds).chat.completions.with_raw_response.create
-    start = time.monotonic()
+
+def _post(
+    endpoint: Endpoint, api: Api, body: dict[str, Any], timeout_seconds: float
+) -> httpx2.Response:
     try:
-        try:
-            response = create(**request, max_tokens=max_tokens)
-        except openai.BadRequestError as error:
-            if "max_completion_tokens" not in error.message:
-                raise
-            # OpenAI's reasoning models take only this name, which other servers ignore.
-            start = time.monotonic()
-            response = create(**request, max_completion_tokens=max_tokens)
-        body = parse_json(response.content)
-    except openai.APIStatusError as error:
-        raise _http_failure(error.status_code, error.code, error.response.headers) from None
-    except openai.APITimeoutError:
+        # Not built by the client, which would add the cookies of other projects' calls.
+        request = httpx2.Request(
+            "POST",
+            endpoint.url_of(_PATHS[api], api),
+            headers=_headers(endpoint, api),
+            content=json.dumps(body).encode(),
+            extensions={"timeout": httpx2.Timeout(timeout_seconds).as_dict()},
+        )
+        # A redirect to another host would lose Authorization, but carry x-api-key along.
+        return _client().send(request, follow_redirects=api != Api.MESSAGES)
+    except httpx2.TimeoutException:
         reason = f"no answer in {timeout_seconds:g} seconds (CTXDASH_MODEL_TIMEOUT)"
         raise CallFailed(reason) from None
-    except openai.APIConnectionError:
+    except (httpx2.HTTPError, httpx2.InvalidURL):
         raise CallFailed("the endpoint can't be reached") from None
+
+
+def _headers(endpoint: Endpoint, api: Api) -> dict[str, str]:
+    headers = {"content-type": "application/json", "user-agent": "ctxdash"}
+    if endpoint.key:
+        headers["authorization"] = f"Bearer {endpoint.key}"
+    if api == Api.MESSAGES:
+        headers["anthropic-version"] = "2023-06-01"
+        if endpoint.key:  # Servers that imitate Anthropic read one or the other.
+            headers["x-api-key"] = endpoint.key
+    return headers
+
+
+def _json_object(response: httpx2.Response) -> dict[str, Any]:
+    try:
+        value = parse_json(response.content)
     except ValueError:
-        body = None
-    if not isinstance(body, dict) or not (body.get("choices") or body.get("usage")):
-        raise CallFailed("the endpoint's answer is not a chat completion")
-    return Answer(body, round(1000 * (time.monotonic() - start)))
+        return {}
+    return value if isinstance(value, dict) else {}
 
 
-def _http_failure(status: int, code: object, headers: Any) -> CallFailed:
-    code = code if isinstance(code, str) and _ERROR_CODE.fullmatch(code) else ""
+def _http_failure(response: httpx2.Response) -> CallFailed:
+    status = response.status_code
+    code = _error_code(response)
     reason = f"HTTP {status}"
     if detail := code or _ADVICE.get(status):
         reason += f" ({detail})"
-    wait = headers.get("retry-after", "")
+    wait = response.headers.get("retry-after", "")
     seconds = float(wait) if re.fullmatch(r"\d{1,6}(\.\d+)?", wait) else 0
     return CallFailed(reason, status=status, code=code, retry_after=seconds)
 
 
-@lru_cache(maxsize=8)
-def _client(endpoint: Endpoint, timeout_seconds: float) -> Any:
-    from openai import OpenAI
-
-    base, _mark, query = endpoint.url.partition("?")
-    return OpenAI(
-        base_url=base,
-        default_query=dict(parse_qsl(query)),
-        api_key=endpoint.key or "none",
-        timeout=timeout_seconds,
-        max_retries=0,
+def _error_code(response: httpx2.Response) -> str:
+    body = _json_object(response)
+    error = body.get("error", body)
+    code = error.get("code") if isinstance(error, dict) else None
+    if isinstance(code, str) and _ERROR_CODE.fullmatch(code):
+        return code
+    return next(
+        (code for words, code in _CODES_BY_WORDING.items() if words in response.content), ""
     )
+
+
+@cache
+def _client() -> httpx2.Client:
+    return httpx2.Client()

@@ -11,7 +11,7 @@ from ctxdash.formats import Entry, Identities, read_entry
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.formats.fields import objects
 from ctxdash.lib.db_text import storable
-from ctxdash.providers.client import CallFailed, Endpoint, ask
+from ctxdash.providers.client import CallFailed, Route, ask
 from ctxdash.providers.usage import Status
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest.recording import Recorder
@@ -19,6 +19,7 @@ from ctxdash.store.models import Call, Conversation
 
 # A reasoning model spends its output on thinking first.
 THINKING_TOKENS = 1500
+_CUT_SHORT = ("length", "content_filter", "max_tokens", "model_context_window_exceeded", "refusal")
 
 
 @dataclass
@@ -36,17 +37,17 @@ class OwnCall:
         return Recorder(conversation.project).record_aside(conversation, self.entry, purpose)
 
 
-def make_call(endpoint: Endpoint, request: dict[str, Any], max_tokens: int) -> OwnCall:
+def make_call(route: Route, request: dict[str, Any], max_tokens: int) -> OwnCall:
     """Calls the model once. A failure is given in the result, so that it can be logged too."""
     record = {
         "id": f"ctxdash-{uuid.uuid4().hex}",
         "timestamp": timezone.now().isoformat(),
-        "url": endpoint.url,
+        "url": route.endpoint.url,
         "request": request,
     }
     try:
-        body, latency_ms = ask(endpoint, request, max_tokens, settings.MODEL_TIMEOUT_SECONDS)
-        entry = _read_record(record | {"response": body, "latency_ms": latency_ms})
+        sent, body, latency_ms = ask(route, request, max_tokens, settings.MODEL_TIMEOUT_SECONDS)
+        entry = _read_record(record | {"request": sent, "response": body, "latency_ms": latency_ms})
     except CallFailed as failure:
         return _failed_call(record, failure)
     [call] = entry.calls
@@ -81,8 +82,9 @@ def _reply_text(call: LoggedCall) -> str:
 
 
 def _was_cut_short(body: dict[str, Any]) -> bool:
-    choices = objects(body.get("choices"))
-    return any(choice.get("finish_reason") in ("length", "content_filter") for choice in choices)
+    reasons = [choice.get("finish_reason") for choice in objects(body.get("choices"))]
+    reasons.append(body.get("stop_reason"))
+    return body.get("status") == "incomplete" or any(reason in _CUT_SHORT for reason in reasons)
 
 
 def _read_record(record: dict[str, Any]) -> Entry:

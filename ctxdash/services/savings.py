@@ -103,7 +103,10 @@ class SavingsSides:
         """Replays the control side under both policies. Returns None if that can't be done."""
         old = self.control_policy
         new = self.version.policy
-        loader = ConversationLoader(with_text=old.spec.needs_text or new.spec.needs_text)
+        loader = ConversationLoader(
+            with_text=old.spec.needs_text or new.spec.needs_text,
+            summary_model=self.version.project.summary_model,
+        )
         loaded = list(loader.load_many(latest_within(self.control)))
         before = Report(old, loader.summary_model).add_all(loaded)
         after = Report(new, loader.summary_model).add_all(loaded)

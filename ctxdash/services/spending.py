@@ -11,7 +11,8 @@ from django.utils import timezone
 
 from ctxdash.formats.request import read_request
 from ctxdash.lib.numbers import money
-from ctxdash.providers.client import CallFailed
+from ctxdash.providers.apis import Api
+from ctxdash.providers.client import CallFailed, Route
 from ctxdash.providers.pricing import Tariff
 from ctxdash.providers.usage import Usage
 from ctxdash.services import jobs
@@ -28,6 +29,7 @@ WAITS = (1, 2, 4, 8, 16, 32)  # Seconds, unless the provider asks for longer.
 _LONGEST_WAIT = 120
 _FAILURES_IN_A_ROW = 6
 _TOKENIZER_MARGIN = 1.5  # Other vendors count more tokens than we do.
+_TOOL_PROMPT_TOKENS = 800  # Anthropic adds instructions to a request with tools, and bills them.
 
 
 def spent_on(job: PaidJob) -> Decimal:
@@ -101,23 +103,26 @@ class CappedCaller:
         # A prompt that is refused, as too long, says nothing of the next one.
         if not (is_repeat and failure.status == 400):
             self._failures += 1
-        is_hopeless = failure.may_pass or failure.status in (401, 404)
+        is_hopeless = failure.may_pass or failure.status in (401, 402, 404)
         if is_hopeless or self._failures >= _FAILURES_IN_A_ROW:
             raise GaveUp(f"Calls to {model} keep failing: {failure}.")
 
     def _call_once(self, request: dict[str, Any], max_tokens: int) -> OwnCall:
         self._lease.write()
-        self._check_cap(request, max_tokens)
         try:
-            return make_call(self._upstreams.endpoint(request["model"]), request, max_tokens)
+            route = self._upstreams.route(request["model"])
         except NoUpstream as error:
             raise GaveUp(str(error)) from None
+        self._check_cap(route, request, max_tokens)
+        return make_call(route, request, max_tokens)
 
-    def _check_cap(self, request: dict[str, Any], max_tokens: int) -> None:
+    def _check_cap(self, route: Route, request: dict[str, Any], max_tokens: int) -> None:
         if (cap := self._job.cap_usd) is None or not (tariff := tariff_of(request["model"])):
             return
         messages, tools = read_request(request)
         tokens = (tools.tokens + sum(message.tokens for message in messages)) * _TOKENIZER_MARGIN
+        if Api.MESSAGES in route.apis:
+            tokens += _TOOL_PROMPT_TOKENS
         most = tariff.cost(Usage(int(tokens), max_tokens))
         if spent_on(self._job) + most > cap:
             raise SpendingCapReached(

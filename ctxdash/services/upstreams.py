@@ -5,9 +5,9 @@ import os
 from django.db.models import Q
 
 from ctxdash.providers.apis import Api
-from ctxdash.providers.client import Endpoint
+from ctxdash.providers.client import Endpoint, Route
 from ctxdash.store.models import Project, Upstream
-from ctxdash.store.models.upstreams import API_NAMES
+from ctxdash.store.models.upstreams import API_NAMES, usual_apis
 
 
 class NoUpstream(Exception):
@@ -33,9 +33,12 @@ class Upstreams:
             default.apis = set(Api)
             self.all.append(default)
 
-    def endpoint(self, model: str) -> Endpoint:
-        """Gives the address and key to call for the model. Raises NoUpstream."""
-        return endpoint_of(self.serving(model))
+    def route(self, model: str) -> Route:
+        """Gives the address, key and API for our own calls to the model. Raises NoUpstream."""
+        chatting = (each for each in self.all if each.apis != {Api.EMBEDDINGS})
+        upstream = next((each for each in chatting if each.serves(model)), None)
+        upstream = upstream or self.serving(model)  # Which raises, and says what to set.
+        return Route(endpoint_of(upstream), _apis_to_call(upstream, model))
 
     def take_cache_fields(self, model: str, api: Api) -> bool:
         """Tells whether the model's upstream may be sent cache marks and a key; true if it has none."""
@@ -60,6 +63,17 @@ class Upstreams:
         raise NoUpstream(
             f"No upstream serves {model[:100]!r}. Add one in the admin, or set CTXDASH_UPSTREAM_URL."
         )
+
+
+def _apis_to_call(upstream: Upstream, model: str) -> tuple[Api, ...]:
+    """Chooses Chat where it is spoken, except at an address that is made for Messages."""
+    if not upstream.speaks(Api.MESSAGES):
+        return (Api.CHAT,) if upstream.speaks(Api.CHAT) else (Api.RESPONSES,)
+    if not upstream.speaks(Api.CHAT) or Api.MESSAGES in usual_apis(upstream.base_url):
+        return (Api.MESSAGES,)
+    if "claude" in model.lower():  # Nothing says whether CTXDASH_UPSTREAM_URL really speaks Chat.
+        return (Api.CHAT, Api.MESSAGES)
+    return (Api.CHAT,)
 
 
 def endpoint_of(upstream: Upstream) -> Endpoint:

@@ -6,7 +6,15 @@ from django.utils import timezone
 
 from ctxdash.services.erasure import erase
 from ctxdash.services.live.summary_worker import run_summary
-from ctxdash.store.models import Call, Conversation, Message, SummaryJob, SummaryVersion, TrimState
+from ctxdash.store.models import (
+    Call,
+    Conversation,
+    Message,
+    Project,
+    SummaryJob,
+    SummaryVersion,
+    TrimState,
+)
 from ctxdash.trim import Policy, trim
 from tests.builders import user
 from tests.gateway.conftest import turns
@@ -201,3 +209,13 @@ def test_a_summary_being_written_cannot_bring_an_erased_conversation_back(
     assert provider.requests[-1]["model"] == "gpt-4o-mini"
     for model in (Conversation, Call, SummaryJob, SummaryVersion, TrimState):
         assert not model.objects.exists()
+
+
+def test_the_projects_own_summary_model_is_asked(gateway, provider, writer):
+    project = Project.objects.get()
+    project.own_summary_model = "gpt-4.1-nano"
+    project.save()
+    gateway.talk(*turns(1, 6))
+    work()
+    assert (provider.requests[-1]["model"], writer) == ("gpt-4.1-nano", [])
+    assert SummaryVersion.objects.get().model == "gpt-4.1-nano"

@@ -34,7 +34,9 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
     calls = list(billed_calls(conversation))
     tried = tried_policy(request.GET, active.policy)
     policy = tried or active.policy
-    loader = ConversationLoader(with_text=policy.spec.needs_text)
+    loader = ConversationLoader(
+        with_text=policy.spec.needs_text, summary_model=conversation.project.summary_model
+    )
     prepared = loader.load_with_calls(conversation, calls)
     report = Report(policy, loader.summary_model)
     results = report.add(prepared)

@@ -21,7 +21,7 @@ _RETRY_SECONDS = (5, 30, 120)  # Between tries, unless the provider asks for lon
 _MAX_RETRY_SECONDS = 600
 _EXPIRY = timedelta(hours=6)
 _MAX_ATTEMPTS = 10  # Counting those whose worker was killed.
-_PERMANENT_STATUSES = (400, 401, 403, 404, 413, 422)
+_PERMANENT_STATUSES = (400, 401, 402, 403, 404, 413, 422)
 _SAVE_TRIES = 5
 _ERASED_TEXT = {"previous": "", "transcript": ""}  # A job that has ended keeps no user's text.
 
@@ -55,12 +55,12 @@ def _write_summary(lease: jobs.Lease[SummaryJob]) -> None:
 
 def _ask_model(project: Project, job: SummaryJob) -> OwnCall:
     try:
-        endpoint = Upstreams(project).endpoint(job.model)
+        route = Upstreams(project).route(job.model)
     except NoUpstream as error:
         raise jobs.GaveUp(f"The summary failed. {error}") from None
     messages = summary_request(job.previous, job.transcript, job.max_tokens)
     request = {"model": job.model, "messages": messages}
-    call = make_call(endpoint, request, job.max_tokens + THINKING_TOKENS)
+    call = make_call(route, request, job.max_tokens + THINKING_TOKENS)
     if call.was_cut_short and not call.failure:
         call.failure = CallFailed("the model's answer was cut off or filtered")
     return call

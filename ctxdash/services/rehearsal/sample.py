@@ -44,7 +44,9 @@ def draw_sample(project: Project, policy: Policy, size: int, longest: int | None
     finds the calls; `longest` is the most tokens that a prompt may have.
     """
     sample = Sample()
-    loader = ConversationLoader(with_text=policy.spec.needs_text)
+    loader = ConversationLoader(
+        with_text=policy.spec.needs_text, summary_model=project.summary_model
+    )
     by_conversation: list[list[Drawn]] = []
     replayed_calls = 0
     for conversation in _with_text(project):

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from django.conf import settings
-
 from ctxdash.lib.i18n import _, gettext_noop, ngettext
 from ctxdash.lib.numbers import percent, points
 from ctxdash.rehearsal.agreement import FEWEST_CONVERSATIONS, Estimate, Verdict
@@ -141,8 +139,9 @@ def caveats(results: Results) -> Iterator[str]:
             results.answers_cut_short,
             f"{rehearsal.max_answer_tokens:,}",
         )
-    if rehearsal.policy.spec.summarises and settings.SUMMARY_MODEL:
-        yield _("Its summaries are the built-in summariser's, not {0}'s.", settings.SUMMARY_MODEL)
+    summary_model = rehearsal.project.summary_model
+    if rehearsal.policy.spec.summarises and summary_model:
+        yield _("Its summaries are the built-in summariser's, not {0}'s.", summary_model)
 
 
 def _about_calls(count: int, remark: str) -> str:

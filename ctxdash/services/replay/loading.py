@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from django.conf import settings
 from django.db.models import QuerySet
 
 from ctxdash.embeddings import configured_model, unit_vector
@@ -32,9 +31,13 @@ _CONVERSATIONS_A_QUERY = 20
 
 
 class ConversationLoader:
-    def __init__(self, *, with_text: bool = False, summary_model: str | None = None) -> None:
-        """Takes a snapshot of the prices. `with_text` is for a strategy that needs the text."""
-        self.summary_model: str = settings.SUMMARY_MODEL if summary_model is None else summary_model
+    def __init__(self, *, with_text: bool = False, summary_model: str = "") -> None:
+        """Takes a snapshot of the prices.
+
+        `with_text` is for a strategy that needs the text. Summaries are charged at the price of
+        `summary_model`; without one, they are the built-in summariser's.
+        """
+        self.summary_model = summary_model
         self._with_text = with_text
         self._book = PriceBook()
         self._corrections = cache(corrections_of)

@@ -79,7 +79,7 @@ def load_sample(
     `may_embed` allows calls to the embedding model, which a page can't wait for.
     """
     fill_in_from_text(draw.conversation_ids)
-    loader = ConversationLoader(with_text=True)
+    loader = ConversationLoader(with_text=True, summary_model=selection.project.summary_model)
     embedder = Embedder() if may_embed else None
 
     def is_counted(call: Call) -> bool:

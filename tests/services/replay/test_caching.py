@@ -7,7 +7,7 @@ import pytest
 
 from ctxdash.replay import Report, replay
 from ctxdash.services.replay.loading import ConversationLoader
-from ctxdash.store.models import CacheRule, Call, Conversation, ModelPrice
+from ctxdash.store.models import CacheRule, Call, Conversation, ModelPrice, Upstream
 from ctxdash.trim import Policy
 from tests.builders import (
     START,
@@ -254,3 +254,17 @@ def test_a_system_prompt_near_the_minimum_gets_no_sure_credit(record, opening, i
     assert bool(reads(policy)[-1]) == is_read
     cost_range = figures(policy).cost_range
     assert (cost_range.doubts if cost_range else []) == doubts
+
+
+@pytest.mark.parametrize(
+    ("raw_usage", "takes_marks"),
+    [({"input_tokens": 2500, "output_tokens": 500}, True), (usage(2500), False)],
+)
+def test_at_anthropic_only_native_gateway_calls_can_be_marked(record, raw_usage, takes_marks):
+    Upstream.objects.create(name="anthropic", base_url="https://api.anthropic.com/v1")
+    record(*conversation(lambda turn: raw_usage, turns=1))
+    rules = loaded().calls[0].stored.cache_rules
+    Call.objects.update(side="shadow")
+    expected = rules if takes_marks else rules.without_additions()
+    assert rules != rules.without_additions()
+    assert loaded().calls[0].stored.cache_rules == expected

@@ -115,6 +115,19 @@ def test_summary_calls_are_charged_when_a_model_writes_them(record):
     assert paid.cost_after - free.cost_after == charge
 
 
+@pytest.mark.parametrize(
+    ("own", "model"), [("", "gpt-4o"), ("gpt-4o-mini", "gpt-4o-mini"), ("Built-in", None)]
+)
+def test_the_projects_summary_model_comes_before_the_environments(
+    record, command, settings, own, model
+):
+    settings.SUMMARY_MODEL = "gpt-4o"
+    record(textbook_chat(14))
+    Project.objects.update(own_summary_model=own)
+    figures = json.loads(command("replay", "--strategy", "layered", "--json").out)
+    assert figures["summaries"]["model"] == model
+
+
 def test_an_unpriced_summary_model_leaves_the_bill_unknown(record):
     record(textbook_chat(14))
     assert report(Policy(), summary_model="shop-bot").figures().after.cost_usd is None

@@ -32,7 +32,7 @@ class Command(base.Command):
         parser.add_argument(
             "--summary-model",
             metavar="MODEL",
-            help="charge for summaries at this model's price (default: CTXDASH_SUMMARY_MODEL)",
+            help="charge for summaries at this model's price (default: the project's)",
         )
         parser.add_argument("--model", default="", help="only the calls to this model")
         parser.add_argument("--json", action="store_true")
@@ -63,6 +63,8 @@ class Command(base.Command):
 def _replay_all(selection: Selection, policy: Policy, summary_model: str | None) -> Report:
     """Replays every conversation, holding only one in memory at a time."""
     needs_text = policy.spec.needs_text
+    if summary_model is None:
+        summary_model = selection.project.summary_model
     loader = ConversationLoader(with_text=needs_text, summary_model=summary_model)
     embedder = Embedder() if needs_text else None
     report = Report(policy, loader.summary_model, losses=_LOSSES_LISTED)
