@@ -2,8 +2,8 @@
 
 import hashlib
 import json
+import random
 import re
-import uuid
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -13,6 +13,8 @@ MARKS = ("cache_control", "prompt_cache_breakpoint")
 # Fields that hold no words for the model to read.
 UNREAD = {"type", "role", "id", "call_id", "tool_use_id", "tool_call_id", "status", "signature"}
 UNREAD |= {"encrypted_content", "data", "url", "image_url", *MARKS}
+
+random_ids = random.Random()  # Ids take tokens, so a test that must repeat itself seeds this.
 
 
 class Refused(Exception):
@@ -110,7 +112,7 @@ def digest(value):
 
 
 def new_id(prefix):
-    return f"{prefix}_{uuid.uuid4().hex[:24]}"
+    return f"{prefix}_{random_ids.randbytes(12).hex()}"
 
 
 def pieces(text):
