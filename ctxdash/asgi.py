@@ -16,7 +16,8 @@ _django = get_asgi_application()
 
 # These import models, so Django must be set up first.
 from ctxdash.gateway.log_queue import log_queue  # noqa: E402
-from ctxdash.gateway.urls import gateway_route  # noqa: E402
+from ctxdash.gateway.refusal import Refusal, no_websockets, too_large  # noqa: E402
+from ctxdash.gateway.urls import gateway_route, protocol_of  # noqa: E402
 
 gc.set_threshold(50_000)  # By default, a tenth of an ingest's time goes to collecting.
 
@@ -33,12 +34,15 @@ async def application(scope: Any, receive: Any, send: Any) -> None:
     if scope["type"] == "lifespan":
         await _run_lifespan(receive, send)
         return
+    if scope["type"] == "websocket":
+        await _refuse_websocket(scope, receive, send)
+        return
     limit = _body_limit(scope["path"])
     try:
         _check_content_length(scope, limit)
         await _call_django(scope, _limited(receive, limit), send)
     except _BodyTooLarge:
-        await _send_too_large(send, limit)
+        await _send_refusal(scope, send, too_large(limit))
 
 
 async def _call_django(scope: Any, receive: Any, send: Any) -> None:
@@ -76,13 +80,26 @@ def _limited(receive: Any, limit: int) -> Any:
     return receive_within_limit
 
 
-async def _send_too_large(send: Any, limit: int) -> None:
-    """Answers 413, in JSON that clients of both the API and the gateway can read."""
-    message = f"The body is over the limit of {limit >> 20} MiB."
-    body = {"detail": message, "error": {"message": message, "code": "request_too_large"}}
+async def _refuse_websocket(scope: Any, receive: Any, send: Any) -> None:
+    """Answers a server that has WebSockets on. `ctxdash serve` hands them over as HTTP requests."""
+    await receive()
+    if "websocket.http.response" in scope.get("extensions", {}):
+        await _send_refusal(scope, send, no_websockets(), kind="websocket.http.response")
+    else:
+        await send({"type": "websocket.close"})
+
+
+async def _send_refusal(
+    scope: Any, send: Any, refusal: Refusal, kind: str = "http.response"
+) -> None:
+    """Answers in JSON that clients of both the API and the route's protocol can read."""
+    body = {"detail": refusal.message, "error": {"message": refusal.message, "code": refusal.code}}
+    if route := gateway_route(scope["path"]):
+        header_names = {name.decode("latin-1") for name, _value in scope["headers"]}
+        body |= protocol_of(route, header_names).error_body(refusal)
     headers = [(b"content-type", b"application/json")]
-    await send({"type": "http.response.start", "status": 413, "headers": headers})
-    await send({"type": "http.response.body", "body": json.dumps(body).encode()})
+    await send({"type": f"{kind}.start", "status": refusal.status, "headers": headers})
+    await send({"type": f"{kind}.body", "body": json.dumps(body).encode()})
 
 
 async def _run_lifespan(receive: Any, send: Any) -> None:

@@ -1,4 +1,4 @@
-"""The URL table: pages, admin, API, gateway and OpenTelemetry."""
+"""The URL table: pages, admin, API and OpenTelemetry. The gateway has its own."""
 
 from django.contrib import admin
 from django.urls import include, path
@@ -10,7 +10,6 @@ urlpatterns = [
     path("", include("ctxdash.dashboard.urls")),
     path("admin/", admin.site.urls),
     path("api/v1/", api.urls),
-    path("", include("ctxdash.gateway.urls")),
     path("v1/traces", post_traces),
     path("healthz", healthz),
 ]

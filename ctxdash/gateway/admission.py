@@ -1,27 +1,32 @@
 """All that happens before a request goes upstream: its key, its upstream and its trimming."""
 
 import asyncio
-import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, TypeVar, TypeVarTuple
+from typing import TypeVar, TypeVarTuple
 
-from django.db import Error
 from django.http import HttpRequest
 
-from ctxdash.gateway.cache_refusals import lately_refused
+from ctxdash.gateway.additions import Addition, Recipient, lately_refused
+from ctxdash.gateway.app_request import authenticate, headers_of, read_json
+from ctxdash.gateway.coding_agents import read_caller
+from ctxdash.gateway.held_histories import refuse_another_projects
 from ctxdash.gateway.log_queue import log_queue
+from ctxdash.gateway.outgoing import Outgoing
 from ctxdash.gateway.own_headers import read_flag, read_header
 from ctxdash.gateway.protocols.protocol import Protocol
 from ctxdash.gateway.recent_replies import recent_replies
 from ctxdash.gateway.refusal import Refusal
+from ctxdash.gateway.upstream import forwarded_from
 from ctxdash.lib.db_text import MAX_LABEL, storable
-from ctxdash.providers.client import Endpoint
+from ctxdash.prompts.input_limit import reply_tokens_of
+from ctxdash.providers.apis import Api
 from ctxdash.services.live.calls import MAX_MODEL_NAME, ConversationRef, LiveCall
-from ctxdash.services.live.key_config import KeyConfig, config_of_key
+from ctxdash.services.live.conversation_names import find_conversation
+from ctxdash.services.live.key_config import KeyConfig
 from ctxdash.services.live.request import LiveRequest
 from ctxdash.services.upstreams import NoUpstream, endpoint_of
+from ctxdash.store.models import Call
 from ctxdash.trim import strategies
 
 T = TypeVar("T")
@@ -30,113 +35,92 @@ Arguments = TypeVarTuple("Arguments")
 _threads = ThreadPoolExecutor(max_workers=8, thread_name_prefix="admission")
 
 
-@dataclass
-class Admitted:
-    """A call that is ready to go upstream."""
-
-    call: LiveCall
-    endpoint: Endpoint
-    protocol: Protocol
-    received: bytes  # The app's body.
-    parsed: dict[str, Any]
-    usage_fields: dict[str, Any]  # That ask for a stream's usage, where the app didn't.
-
-    def __post_init__(self) -> None:
-        self.body = self._written()
-
-    @property
-    def hides_usage(self) -> bool:
-        return bool(self.usage_fields)
-
-    @property
-    def has_cache_fields(self) -> bool:
-        return bool(self.call.trim and self.call.trim.adds_cache_fields)
-
-    def withdraw_cache_fields(self) -> None:
-        """Writes `body` again, without what the policy's `cache` added."""
-        if self.call.trim:
-            self.call.trim.withdraw_cache_fields()
-        self.body = self._written()
-
-    def _written(self) -> bytes:
-        trim = self.call.trim
-        trimmed_fields = self.protocol.trimmed_fields(self.parsed, trim.result) if trim else {}
-        changes = trimmed_fields | self.usage_fields
-        return json.dumps(self.parsed | changes).encode() if changes else self.received
-
-
 async def run_in_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """Runs blocking code on a thread that keeps its database connection between requests."""
     return await asyncio.get_running_loop().run_in_executor(_threads, function, *arguments)
 
 
-def authenticate(request: HttpRequest) -> KeyConfig:
-    """Gives the config of the request's API key. Raises a Refusal."""
-    scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
-    try:
-        config = config_of_key(secret.strip()) if scheme.lower() == "bearer" else None
-    except Error:
-        raise Refusal(503, "database_unavailable", "The key can't be checked now.") from None
-    if config is None:
-        raise Refusal(401, "invalid_api_key", "Give a ctxdash API key: `ctxdash key create`.")
-    return config
+def admit(request: HttpRequest, protocol: Protocol, only_counts: bool = False) -> Outgoing:
+    """Checks a request, trims it, and writes the body to send upstream. Raises a Refusal.
 
-
-def admit(request: HttpRequest, protocol: Protocol) -> Admitted:
-    """Checks a request, trims it, and writes the body to send upstream. Raises a Refusal."""
+    A request that `only_counts` tokens is trimmed as its call would be, and gets no additions.
+    """
     config = authenticate(request)
-    body = _parse_body(request)
+    received, body = read_json(request)
     live_request = protocol.read_request(body)
     try:
-        upstream = config.upstreams.serving(live_request.model)
+        upstream = config.upstreams.serving(live_request.model, protocol.api)
         endpoint = endpoint_of(upstream)
     except NoUpstream as error:
         raise Refusal(404, "no_upstream", str(error)) from None
+    refuse_another_projects(config.project, live_request)
     call = _new_call(request, live_request, config)
     model = live_request.model[:MAX_MODEL_NAME]
-    active = call.project.active
-    adds_cache_fields = active.cache != "off" and upstream.can_be_sent_cache_fields(
-        live_request.api
+    recipient = Recipient(endpoint.url, protocol.api, model)
+
+    usage_fields = {}
+    if only_counts:
+        call.purpose = Call.Purpose.AUXILIARY
+    else:
+        if upstream.asks_for_usage and not lately_refused(recipient, Addition.USAGE):
+            usage_fields = protocol.usage_fields(body)
+        may_add = call.project.active.cache != "off" and not lately_refused(
+            recipient, Addition.CACHE
+        )
+        if may_add and upstream.can_be_sent_cache_fields(protocol.api):
+            rules = config.cache_book.rules(model)
+            call.cache_rules = protocol.usable_cache_rules(rules) if rules else None
+    if call.purpose != Call.Purpose.EMBEDDING:
+        _trim(call, config)
+    return Outgoing(
+        call=call,
+        protocol=protocol,
+        endpoint=endpoint,
+        recipient=recipient,
+        forwarded=forwarded_from(request, protocol),
+        received=received,
+        parsed=body,
+        usage_fields=usage_fields,
     )
-    if adds_cache_fields and not lately_refused(endpoint, model):
-        call.cache_rules = config.cache_book.rules(model)
-    if strategies.BY_NAME[active.strategy].times_its_cuts:
-        call.cache_prices = config.cache_prices(model)
-    _trim(call)
-    usage_fields = protocol.usage_fields(body) if upstream.asks_for_usage else {}
-    return Admitted(call, endpoint, protocol, request.body, body, usage_fields)
-
-
-def _parse_body(request: HttpRequest) -> Any:
-    try:
-        return json.loads(request.body)
-    except (ValueError, RecursionError):
-        message = "The body is not valid JSON, or is compressed."
-        raise Refusal(400, "invalid_json", message) from None
 
 
 def _new_call(request: HttpRequest, live_request: LiveRequest, config: KeyConfig) -> LiveCall:
-    name = read_header(request, "X-Conversation-Id")
     user = read_header(request, "X-Ctxdash-User") or storable(live_request.user)
     tags = read_header(request, "X-Ctxdash-Tags").split(",")
-    return LiveCall(
+    call = LiveCall(
         project=config.project,
         request=live_request,
-        conversation=ConversationRef(name) if name else None,
         user=user.strip()[:MAX_LABEL],
         tags=[tag.strip() for tag in tags if tag.strip()],
         skips_trimming=read_flag(request, "X-Ctxdash-Skip-Trim"),
         task_finished=read_flag(request, "X-Ctxdash-Task-Finished"),
-        limit=config.input_limit(live_request.model[:MAX_MODEL_NAME]),
     )
+    if live_request.api == Api.EMBEDDINGS:
+        call.purpose = Call.Purpose.EMBEDDING
+        return call
+    caller = read_caller(headers_of(request), live_request)
+    name = (
+        read_header(request, "X-Conversation-Id")
+        or caller.conversation_name
+        or live_request.held_conversation_id
+    )
+    call.conversation = ConversationRef(name) if name else None
+    call.may_be_auxiliary = caller.may_be_auxiliary
+    if caller.is_auxiliary or live_request.is_compaction:
+        call.purpose = Call.Purpose.AUXILIARY
+    return call
 
 
-def _trim(call: LiveCall) -> None:
+def _trim(call: LiveCall, config: KeyConfig) -> None:
     """Finds the call's conversation and applies the policy. No failure here fails the request."""
+    model = call.request.model[:MAX_MODEL_NAME]
     try:
+        call.limit = config.input_limit(model).leaving_room(reply_tokens_of(call.request.fields))
+        if strategies.BY_NAME[call.project.active.strategy].times_its_cuts:
+            call.cache_prices = config.cache_prices(model)
         history = call.read_history()
         if call.conversation is None:
-            call.conversation = recent_replies.take(call) or call.find_conversation()
+            call.conversation = recent_replies.conversation_of(call) or find_conversation(call)
         log_queue.wait_for_state(call)
         call.apply_policy(history, call.conversation.name)
     except Exception as error:

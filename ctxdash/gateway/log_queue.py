@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from django.db import IntegrityError, connection
 
-from ctxdash.services.live.calls import CallEnding, LiveCall
+from ctxdash.gateway.held_histories import wait_for_earlier_call
+from ctxdash.services.live.call_log import CallEnding, log_call
+from ctxdash.services.live.calls import LiveCall
 from ctxdash.services.live.faults import log_error, record_fault
 from ctxdash.store.models import Project
 from ctxdash.store.outages import UNAVAILABLE
@@ -75,19 +77,29 @@ class LogQueue:
             self._losses[_Loss(call.project, "the database was busy, full or away")] += 1
         except Exception as error:
             self._losses[_Loss(call.project, log_error(error))] += 1
-            call.history = None
-            call.trim = None
-            with suppress(Exception):  # The bill is worth having even without the messages.
-                self._log_with_retries(call, ending)
+            with suppress(Exception):
+                self._log_the_bill(call, ending)
         finally:
             self._free_slots.release()
         self._record_losses()
+
+    def _log_the_bill(self, call: LiveCall, ending: CallEnding) -> None:
+        """Logs a call without its messages, or else without the response that can't be read."""
+        history = call.history
+        call.history = None
+        call.trim = None
+        try:
+            self._log_with_retries(call, ending)
+        except ValueError:
+            call.history = history  # From which its input is estimated.
+            self._log_with_retries(call, ending.without_response())
 
     def _log_with_retries(self, call: LiveCall, ending: CallEnding) -> None:
         for seconds in SECONDS_BEFORE_TRIES:
             time.sleep(seconds)
             try:
-                if summary_job := call.log(ending):
+                wait_for_earlier_call(call)
+                if summary_job := log_call(call, ending):
                     self._job_sender.submit(send, summary_job)
                 return
             except UNAVAILABLE:

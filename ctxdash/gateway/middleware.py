@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.decorators import async_only_middleware
 
-from ctxdash.gateway.urls import gateway_route
+from ctxdash.gateway.urls import gateway_route, protocol_of
 
 Handler = Callable[[HttpRequest], Awaitable[HttpResponseBase]]
 
@@ -23,12 +23,13 @@ def answer_gateway_routes(get_response: Handler) -> Handler:
     own, and the relay would take that task's end for the client's hang-up.
     """
     logging.getLogger("django.request").addFilter(_is_not_about_gateway)
+    logging.getLogger("uvicorn.error").addFilter(_is_not_about_websockets)
 
     async def middleware(request: HttpRequest) -> HttpResponseBase:
         route = gateway_route(request.path_info)
         if route is None:
             return await get_response(request)
-        response: HttpResponseBase = await route.func(request, *route.args, **route.kwargs)
+        response: HttpResponseBase = await route.func(request, protocol_of(route, request.headers))
         return response
 
     return middleware
@@ -38,3 +39,8 @@ def _is_not_about_gateway(record: logging.LogRecord) -> bool:
     """Drops Django's line for each error status: an upstream's errors are no fault of this server."""
     request = getattr(record, "request", None)
     return not isinstance(request, HttpRequest) or gateway_route(request.path_info) is None
+
+
+def _is_not_about_websockets(record: logging.LogRecord) -> bool:
+    """Drops uvicorn's advice to install a WebSocket library. Codex tries one as it starts."""
+    return not str(record.msg).startswith(("Unsupported upgrade", "No supported WebSocket"))

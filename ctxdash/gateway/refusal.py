@@ -9,3 +9,12 @@ class Refusal(Exception):
         self.status = status
         self.code = code
         self.message = message
+
+
+def too_large(limit: int) -> Refusal:
+    return Refusal(413, "request_too_large", f"The body is over the limit of {limit >> 20} MiB.")
+
+
+def no_websockets() -> Refusal:
+    """Gives the only status on which Codex turns to HTTP at once."""
+    return Refusal(426, "websocket_unsupported", "The gateway has no WebSocket. Use HTTP.")

@@ -3,106 +3,112 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
 
 import httpx2
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 
-from ctxdash.formats.apis.streams import sse_events
+from ctxdash.formats.apis.streams import EventSplitter, sse_events
 from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import mapping
 from ctxdash.formats.overflow import read_overflow
-from ctxdash.gateway.admission import Admitted, run_in_thread
-from ctxdash.gateway.cache_refusals import note_refusal
+from ctxdash.gateway.additions import blamed_for, note_refusal
+from ctxdash.gateway.admission import run_in_thread
 from ctxdash.gateway.log_queue import log_queue
+from ctxdash.gateway.outgoing import Outgoing
 from ctxdash.gateway.own_headers import response_headers
-from ctxdash.gateway.protocols.protocol import EventKind, Protocol
+from ctxdash.gateway.protocols.protocol import EventKind
 from ctxdash.gateway.recent_replies import recent_replies
 from ctxdash.gateway.refusal import Refusal
-from ctxdash.gateway.upstream import close_in_background, headers_to_pass_back, open_response
+from ctxdash.gateway.upstream import (
+    Forwarded,
+    close_in_background,
+    headers_to_pass_back,
+    open_response,
+    refusal_for,
+)
 from ctxdash.lib.json_depth import parse_json
 from ctxdash.prompts.messages import read_messages
 from ctxdash.providers.usage import Status
-from ctxdash.services.live.calls import MAX_MODEL_NAME, CallEnding
+from ctxdash.services.live.call_log import CallEnding
 
-_EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\n\r\n)")
+_DONE = re.compile(rb"(?:^|[\r\n])data: ?\[DONE\]")
 _REFUSED_AS_WRONG = (400, 422)
+_PARSED_AT_ONCE = 200_000  # Bytes. A longer body would hold up other calls' streams.
 _UNBUFFERED = {"x-accel-buffering": "no", "cache-control": "no-cache"}
 
 
 class Relay:
     """One call's exchange with its upstream. The call is logged exactly once."""
 
-    def __init__(self, protocol: Protocol, admitted: Admitted, started: float) -> None:
+    def __init__(self, outgoing: Outgoing, started: float) -> None:
         """`started` is the `time.monotonic()` at which the request came in."""
-        self._protocol = protocol
-        self._admitted = admitted
-        self._call = admitted.call
-        self._endpoint = admitted.endpoint
+        self._protocol = outgoing.protocol
+        self._outgoing = outgoing
+        self._call = outgoing.call
+        self._endpoint = outgoing.endpoint
         self._started = started
         self._record: dict[str, Any] = {"url": self._endpoint.url}  # A call record, so far.
         self._events: list[dict[str, Any]] = []
         self._response: httpx2.Response | None = None
         self._is_logged = False
 
-    async def respond(self, request_headers: Mapping[str, str]) -> HttpResponseBase:
+    async def respond(self) -> HttpResponseBase:
         """Sends the call upstream, and gives the response for the client. Raises a Refusal."""
         # A hang-up cancels this task wherever it is, even before a stream's first read.
         if task := asyncio.current_task():
             task.add_done_callback(self._clean_up)
         try:
-            response = await self._open(request_headers)
-            if await self._may_refuse_cache_fields(response):
-                response = await self._open_without_cache_fields(request_headers)
+            response = await self._open(self._outgoing.forwarded)
+            if response.status_code in _REFUSED_AS_WRONG and self._outgoing.additions:
+                response = await self._without_refused_additions(response)
             self._record["status"] = response.status_code
             if response.is_success and "event-stream" in response.headers.get("content-type", ""):
                 return self._streamed_response(response)
-            return self._whole_response(response, await response.aread())
+            return await self._whole_response(response)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            refusal = _refusal_for(error)
+            refusal = refusal_for(error)
             self._record["status"] = refusal.status
             self._log(Status.ERROR, refusal.code)
             raise refusal from None
 
-    async def _open(self, request_headers: Mapping[str, str]) -> httpx2.Response:
+    async def _open(self, forwarded: Forwarded) -> httpx2.Response:
+        path = self._protocol.upstream_path
         self._response = await open_response(
-            self._endpoint,
-            self._protocol,
-            self._protocol.upstream_path,
-            request_headers,
-            self._admitted.body,
+            self._endpoint, self._protocol, path, forwarded, self._outgoing.body
         )
         return self._response
 
-    async def _may_refuse_cache_fields(self, response: httpx2.Response) -> bool:
-        """Tells whether what we added may be why the request was refused. Errors seldom name it."""
-        if response.status_code not in _REFUSED_AS_WRONG or not self._admitted.has_cache_fields:
-            return False
-        return read_overflow(_json_or_text(await response.aread())) is None
+    async def _without_refused_additions(self, refused: httpx2.Response) -> httpx2.Response:
+        """Sends the call once more, if what we added may be why it was refused.
 
-    async def _open_without_cache_fields(
-        self, request_headers: Mapping[str, str]
-    ) -> httpx2.Response:
-        """Sends the call once more. If that mends it, the next calls go without them too."""
-        await run_in_thread(self._admitted.withdraw_cache_fields)
-        # Under the same key, the upstream would repeat its refusal.
-        headers = {
-            k.lower(): v for k, v in request_headers.items() if k.lower() != "idempotency-key"
-        }
-        response = await self._open(headers)
+        If that mends it, the next calls go without them too.
+        """
+        outgoing = self._outgoing
+        error = _json_or_text(await refused.aread())
+        blamed = await run_in_thread(blamed_for, error, outgoing.additions, outgoing.parsed)
+        if not blamed:
+            return refused
+        await run_in_thread(outgoing.withdraw_additions)
+        response = await self._open(outgoing.forwarded.for_another_body())
         if response.is_success:
-            note_refusal(self._endpoint, self._call.request.model[:MAX_MODEL_NAME])
-            self._call.cache_fields_were_refused = True
+            for addition in blamed:
+                note_refusal(outgoing.recipient, addition)
+            self._call.refused_additions = sorted(blamed)
         return response
 
-    def _whole_response(self, response: httpx2.Response, content: bytes) -> HttpResponse:
+    async def _whole_response(self, response: httpx2.Response) -> HttpResponse:
         """Logs and passes on a response that isn't a stream."""
-        body = _json_or_text(content)
+        content = await response.aread()
+        if len(content) > _PARSED_AT_ONCE:
+            body = await run_in_thread(_json_or_text, content)
+        else:
+            body = _json_or_text(content)
         is_answer = response.is_success and self._protocol.is_answer(mapping(body))
         if is_answer or response.is_error or mapping(body).get("error"):
-            self._record["response"] = body
+            self._record["response"] = self._protocol.for_the_log(body) if is_answer else body
             self._log()
         else:
             self._log(Status.ERROR, "not_a_completion")
@@ -123,39 +129,44 @@ class Relay:
 
     async def _stream(self, response: httpx2.Response) -> AsyncIterator[bytes]:
         """Yields the upstream's events as each becomes whole, and then logs the call."""
-        unfinished = b""
+        splitter = EventSplitter()
         with suppress(httpx2.HTTPError):
             async for chunk in response.aiter_bytes():
-                *raw_events, unfinished = _EVENT_END.split(unfinished + chunk)
-                if shown := b"".join(map(self._filter_event, raw_events)):
+                if shown := b"".join(map(self._filter_event, splitter.feed(chunk))):
                     yield shown
-            if self._is_whole_event(unfinished):  # The last may lack its blank line.
-                yield self._filter_event(unfinished) + b"\n\n"
+            if _is_whole_event(last := splitter.unfinished):  # It may lack its blank line.
+                yield self._filter_event(last) + b"\n\n"
         # A client takes a stream that merely stops for a whole reply.
         if not self._is_logged and self._is_incomplete():
-            code = "upstream_broke_off"
-            self._log(Status.ERROR, code)
-            yield self._protocol.error_event(code, "The upstream's stream broke off.")
+            refusal = Refusal(502, "upstream_broke_off", "The upstream's stream broke off.")
+            self._log(Status.ERROR, refusal.code)
+            yield self._protocol.error_event(refusal, len(self._events))
         self._log()
-
-    def _is_whole_event(self, raw: bytes) -> bool:
-        return self._protocol.is_end_of_stream(raw) or any(sse_events(raw.decode(errors="replace")))
 
     def _filter_event(self, raw: bytes) -> bytes:
         """Keeps one event for the log, and gives what the client is to see of it."""
+        shown = raw
         for event in sse_events(raw.decode(errors="replace")):
             self._events.append(event)
             kind = self._protocol.event_kind(event)
             if kind is EventKind.ERROR:
-                return self._endpoint.masked(raw)
-            if kind is EventKind.USAGE_ONLY and self._admitted.hides_usage:
-                return b""
-            if kind is EventKind.OUTPUT and "ttft_ms" not in self._record:
+                shown = self._endpoint.masked(raw)
+            elif kind is EventKind.USAGE_ONLY and self._outgoing.usage_fields:
+                shown = b""
+            elif kind is EventKind.OUTPUT and "ttft_ms" not in self._record:
                 self._record["ttft_ms"] = self._elapsed_ms()
-        if self._protocol.is_end_of_stream(raw):
-            # Clients hang up here. Some servers never say before it that the reply is whole.
-            self._log(Status.OK if self._is_incomplete() else None)
-        return raw
+            elif kind is EventKind.LAST:
+                self._log_at_the_end()
+        if _says_done(raw):
+            if self._protocol.ends_with_done:
+                self._log_at_the_end()
+            elif self._is_incomplete():
+                return b""  # A client would stop here, short of the error that is to follow.
+        return shown
+
+    def _log_at_the_end(self) -> None:
+        """Logs the call where clients hang up. Some servers never say before that it is whole."""
+        self._log(Status.OK if self._is_incomplete() else None)
 
     def _parsed_response(self) -> ParsedResponse:
         """Reads as much of the response as has come."""
@@ -181,18 +192,24 @@ class Relay:
         if self._is_logged:
             return
         self._is_logged = True
+        response_id = ""
         with suppress(ValueError, RecursionError):
-            self._remember_reply(status)
+            parsed = self._parsed_response()
+            response_id = parsed.response_id if self._call.request.is_chainable else ""
+            self._remember_reply(parsed, status, response_id)
         record = self._record | {"latency_ms": self._elapsed_ms()}
         if self._events:
             record["response_events"] = self._events
         elif "response" not in record:
             record["response"] = {"error": error_code or "empty"}
-        log_queue.submit(self._call, CallEnding(record, status, error_code))
+        log_queue.submit(self._call, CallEnding(record, status, error_code, response_id))
 
-    def _remember_reply(self, status: Status | None) -> None:
+    def _remember_reply(
+        self, parsed: ParsedResponse, status: Status | None, response_id: str
+    ) -> None:
         """Lets the conversation's next call find it, even before this one is logged."""
-        parsed = self._parsed_response()
+        if response_id:
+            recent_replies.add_response(self._call, response_id)
         reply = None
         if (status or parsed.status) == Status.OK and parsed.reply:
             reply = read_messages([parsed.reply])[0]
@@ -202,10 +219,12 @@ class Relay:
         return 1000 * (time.monotonic() - self._started)
 
 
-def _refusal_for(error: Exception) -> Refusal:
-    if isinstance(error, httpx2.TimeoutException):
-        return Refusal(504, "upstream_timeout", "The upstream didn't answer in time.")
-    return Refusal(502, "upstream_unreachable", "The upstream can't be reached, or hung up.")
+def _says_done(raw: bytes) -> bool:
+    return b"[DONE]" in raw and _DONE.search(raw) is not None
+
+
+def _is_whole_event(raw: bytes) -> bool:
+    return _says_done(raw) or any(sse_events(raw.decode(errors="replace")))
 
 
 def _json_or_text(content: bytes) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from itertools import islice
+from typing import Any
 
 from django.db import OperationalError, connection, transaction
 from django.db.models import QuerySet
@@ -58,16 +59,19 @@ class ErasureGuard:
 
 
 def conversations_of_user(project: Project, user: str) -> QuerySet[Conversation]:
-    return project.conversations.filter(
-        pk__in=project.calls.filter(user=user).values("conversation")
-    )
+    return project.conversations.filter(pk__in=_conversation_ids_of(project, user))
+
+
+def _conversation_ids_of(project: Project, user: str) -> QuerySet[Call, Any]:
+    return project.calls.filter(user=user).values("conversation")
 
 
 def erase_user(project: Project, user: str) -> int:
     with transaction.atomic():
         locked(project)
         Erasure.objects.create(project=project, digest=_digest(project, "user", user))
-        return erase(project, conversations_of_user(project, user))
+        ids = _conversation_ids_of(project, user)
+        return erase(project, Conversation.with_tests.filter(pk__in=ids, is_test=False))
 
 
 @transaction.atomic
@@ -86,7 +90,7 @@ def erase(project: Project, conversations: QuerySet[Conversation]) -> int:
     remove_schemas(project, in_use=project.calls.all())
     note_revision(project)
     transaction.on_commit(scrub)
-    return len(found)
+    return sum(not conversation.is_pool for conversation in found)
 
 
 def _note_erasure(project: Project, conversation: Conversation) -> None:

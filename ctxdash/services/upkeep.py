@@ -90,15 +90,14 @@ def _remove_old_text(conversation: Conversation, cutoff: datetime) -> int:
 def _prune_detail(project: Project, cutoff: datetime) -> int:
     """Deletes a batch of conversations that ended before `cutoff`, and returns their number."""
     until = locked(project).pruned_until
-    found = list(
-        project.conversations.filter(last_call_at__lt=cutoff).order_by("last_call_at")[:_AT_ONCE]
-    )
+    with_pools = Conversation.with_tests.filter(project=project, is_test=False)
+    found = list(with_pools.filter(last_call_at__lt=cutoff).order_by("last_call_at")[:_AT_ONCE])
     if found:
         latest = max(filter(None, (until, found[-1].last_call_at)))
         Project.objects.filter(pk=project.pk).update(pruned_until=latest)
         ids = [conversation.pk for conversation in found]
         erasure.remove_scenarios(ids)
-        project.conversations.filter(pk__in=ids).delete()
+        with_pools.filter(pk__in=ids).delete()
         _note_pruning(project)
     return len(found)
 

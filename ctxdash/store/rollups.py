@@ -48,7 +48,7 @@ def _sums_by_rollup(calls: Iterable[Call]) -> dict[tuple[Any, ...], Sums]:
             continue
         slot = slot_of(call.timestamp)
         sums = Sums.of(call)
-        is_summary = call.purpose == Call.Purpose.SUMMARY
+        is_summary = call.purpose != Call.Purpose.CHAT
         for quarters in (QUARTER, HOUR, DAY):
             first_slot = slot - slot % quarters
             parts[call.project_id, quarters, first_slot, call.model, is_summary].append(sums)

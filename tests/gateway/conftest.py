@@ -7,6 +7,7 @@ import uvicorn
 from openai import OpenAI
 
 from ctxdash.asgi import application
+from ctxdash.gateway import additions
 from ctxdash.gateway.log_queue import log_queue
 from ctxdash.services.policies import activate
 from ctxdash.services.projects import ensure_project, issue_key
@@ -59,7 +60,8 @@ class Gateway:
 
 
 @pytest.fixture
-def gateway(transactional_db, provider, server_url):
+def gateway(transactional_db, provider, server_url, monkeypatch):
+    monkeypatch.setattr(additions, "_refused_until", {})  # A provider's port can come up again.
     yield Gateway(server_url)
     log_queue.flush()
 

@@ -3,7 +3,6 @@ import json
 import openai
 import pytest
 
-from ctxdash.gateway import cache_refusals
 from ctxdash.replay import replay
 from ctxdash.services.replay.loading import ConversationLoader
 from ctxdash.store.models import CacheRule, Conversation, Fault, Upstream
@@ -14,11 +13,6 @@ from tests.upstream import refusal
 
 CLAUDE = "claude-sonnet-4-5"
 MARK = {"type": "ephemeral"}
-
-
-@pytest.fixture(autouse=True)
-def no_earlier_refusals(monkeypatch):
-    monkeypatch.setattr(cache_refusals, "_refused_until", {})
 
 
 def marked_positions(request, field="cache_control"):
@@ -100,8 +94,8 @@ def test_a_refused_request_goes_again_unmarked_and_later_ones_go_once(gateway, p
 
 def test_a_request_that_is_wrong_anyway_does_not_turn_marks_off(gateway, provider):
     gateway.use("full", cache="auto")
-    provider.script = [refusal(400, "temperature is too high")] * 2
-    with pytest.raises(openai.BadRequestError, match="temperature"):
+    provider.script = [refusal(400, "Extra inputs are not permitted")] * 2
+    with pytest.raises(openai.BadRequestError, match="Extra inputs"):
         gateway.ask(long_chat(3), "c", model=CLAUDE)
     gateway.ask(long_chat(3), "c", model=CLAUDE)
     assert marked_positions(provider.requests[2]) == [0, 5]

@@ -9,7 +9,7 @@ import openai
 import pytest
 from django.db import OperationalError
 
-from ctxdash.gateway import admission, log_queue
+from ctxdash.gateway import app_request, log_queue
 from ctxdash.services.live import calls
 from ctxdash.services.savings import savings_sides_of
 from ctxdash.store.models import ApiKey, Call, Conversation, Fault, Upstream
@@ -200,7 +200,7 @@ def test_the_reply_survives_a_fault_in_logging(gateway, monkeypatch, admin_clien
         raise OperationalError
 
     monkeypatch.setattr(log_queue, "SECONDS_BEFORE_TRIES", (0,))
-    monkeypatch.setattr(calls.LiveCall, "log", fail)
+    monkeypatch.setattr(log_queue, "log_call", fail)
     assert gateway.talk("Hi")[-1] == assistant("You never told me.")
     assert "couldn't fully log 1 call" in admin_client.get("/").text
 
@@ -209,7 +209,7 @@ def test_a_key_that_cannot_be_checked_gets_a_503_to_retry(gateway, provider, mon
     def fail(secret):
         raise OperationalError
 
-    monkeypatch.setattr(admission, "config_of_key", fail)
+    monkeypatch.setattr(app_request, "config_of_key", fail)
     with pytest.raises(openai.InternalServerError) as refusal:
         gateway.ask(chat(1))
     assert (refusal.value.status_code, refusal.value.response.headers["Retry-After"]) == (503, "5")

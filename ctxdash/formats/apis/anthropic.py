@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ctxdash.formats.apis.streams import latest_usage
 from ctxdash.formats.entry import ParsedResponse
-from ctxdash.formats.fields import mapping
+from ctxdash.formats.fields import mapping, objects
 from ctxdash.lib.db_text import label
 from ctxdash.lib.json_depth import parse_json
 from ctxdash.providers.usage import Status
@@ -35,7 +35,7 @@ def read_body(body: Mapping[str, Any]) -> ParsedResponse:
 
 
 def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
-    start = next(event for event in events if event.get("type") == "message_start")
+    start = next((event for event in events if event.get("type") == "message_start"), {})
     response = read_body(mapping(start.get("message")))
     response.status = Status.ABORTED
     blocks: dict[str, _StreamedBlock] = {}
@@ -62,8 +62,16 @@ def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
 
 def _join_block(start: Mapping[str, Any], deltas: list[Mapping[str, Any]]) -> dict[str, Any]:
     block = dict(start)
-    if "text" in block:
-        block["text"] = "".join(str(part.get("text") or "") for part in [start, *deltas])
+    for name in ("text", "thinking"):
+        if name in block:
+            block[name] = "".join(str(part.get(name) or "") for part in [start, *deltas])
+    for delta in deltas:  # These deltas hold whole values.
+        if delta.get("type") == "signature_delta":
+            block["signature"] = delta.get("signature")
+        elif delta.get("type") == "compaction_delta":
+            block |= {name: value for name, value in delta.items() if name != "type"}
+        elif delta.get("type") == "citations_delta":
+            block["citations"] = [*objects(block.get("citations")), delta.get("citation")]
     if arguments := "".join(str(delta.get("partial_json") or "") for delta in deltas):
         try:
             block["input"] = parse_json(arguments)

@@ -1,7 +1,6 @@
 """OpenAI's Chat Completions, and the APIs that imitate it."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,14 +9,14 @@ from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import mapping, objects
 from ctxdash.gateway.protocols.protocol import EventKind, Protocol
 from ctxdash.gateway.refusal import Refusal
+from ctxdash.providers.apis import Api
 from ctxdash.services.live.request import LiveRequest
-from ctxdash.trim import Result
-
-_DONE = re.compile(rb"^data: ?\[DONE\]", re.MULTILINE)
 
 
 class ChatCompletions(Protocol):
+    api = Api.CHAT
     upstream_path = "chat/completions"
+    ends_with_done = True
 
     def read_request(self, body: Any) -> LiveRequest:
         if not isinstance(body, dict) or not isinstance(body.get("messages"), list):
@@ -30,18 +29,11 @@ class ChatCompletions(Protocol):
             fields={"tools": None, **body},  # The older `functions` take no mark.
         )
 
-    def trimmed_fields(self, body: Mapping[str, Any], result: Result) -> dict[str, Any]:
-        fields = {"messages": result.messages, **result.request}
-        return {name: value for name, value in fields.items() if value != body.get(name)}
-
     def usage_fields(self, body: Mapping[str, Any]) -> dict[str, Any]:
         options = body.get("stream_options") or {}
         if not body.get("stream") or not isinstance(options, dict) or options.get("include_usage"):
             return {}
         return {"stream_options": options | {"include_usage": True}}
-
-    def auth_headers(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"}
 
     def is_answer(self, body: Mapping[str, Any]) -> bool:
         return bool(body.get("choices"))
@@ -62,21 +54,8 @@ class ChatCompletions(Protocol):
             return EventKind.OUTPUT
         return EventKind.OTHER
 
-    def is_end_of_stream(self, raw_event: bytes) -> bool:
-        return _DONE.search(raw_event) is not None
-
-    def error_body(self, refusal: Refusal) -> dict[str, Any]:
-        return {
-            "error": {
-                "message": refusal.message,
-                "type": "ctxdash_error",
-                "param": None,
-                "code": refusal.code,
-            }
-        }
-
-    def error_event(self, code: str, message: str) -> bytes:
-        event = {"error": {"message": message, "code": code}}
+    def error_event(self, refusal: Refusal, events_before: int) -> bytes:
+        event = {"error": {"message": refusal.message, "code": refusal.code}}
         return f"data: {json.dumps(event)}\n\n".encode()
 
 

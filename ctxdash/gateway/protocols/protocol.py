@@ -7,8 +7,9 @@ from typing import Any
 
 from ctxdash.formats.entry import ParsedResponse
 from ctxdash.gateway.refusal import Refusal
+from ctxdash.providers.apis import Api
+from ctxdash.providers.cache_rules import CacheRules
 from ctxdash.services.live.request import LiveRequest
-from ctxdash.trim import Result
 
 
 class EventKind(Enum):
@@ -17,6 +18,7 @@ class EventKind(Enum):
     OUTPUT = auto()  # A piece of the reply. The first one sets the time to first token.
     USAGE_ONLY = auto()  # Hidden from the client if only the gateway asked for it.
     ERROR = auto()  # It may quote the upstream's key, which is masked.
+    LAST = auto()  # The reply is whole, and the client may hang up.
     OTHER = auto()
 
 
@@ -24,30 +26,46 @@ class Protocol(ABC):
     """Says how to read a request, write it back, read the answer and refuse. It holds no state.
 
     A request is written back by setting top-level fields on the app's own body. With none to
-    set, its bytes go upstream as they came.
+    set, its bytes go upstream as they came. What isn't abstract here is as OpenAI has it.
     """
 
+    api: Api
     upstream_path: str  # After the upstream's base URL.
+    counting_path = ""  # Of the route that counts a request's tokens, if there is one.
+    forwards_query = False
+    ends_with_done = False  # A stream's last event is `data: [DONE]`.
 
     @abstractmethod
     def read_request(self, body: Any) -> LiveRequest:
         """Reads a request's JSON. Raises a Refusal unless it is an object of this protocol."""
 
-    @abstractmethod
-    def trimmed_fields(self, body: Mapping[str, Any], result: Result) -> dict[str, Any]:
-        """Gives the fields to set on the request to apply a trim, leaving out unchanged ones."""
+    def message_fields(self, body: Mapping[str, Any], messages: list[Any]) -> dict[str, Any]:
+        """Gives the fields that carry these messages, which are in the form of a LiveRequest's."""
+        return {"messages": messages}
 
-    @abstractmethod
     def usage_fields(self, body: Mapping[str, Any]) -> dict[str, Any]:
         """Gives the fields to set so that a stream reports its usage, if it wouldn't already."""
+        return {}
 
-    @abstractmethod
+    def usable_cache_rules(self, rules: CacheRules) -> CacheRules:
+        """Gives a model's rules without the cache fields that this API has no place for."""
+        return rules
+
     def auth_headers(self, key: str) -> dict[str, str]:
         """Gives the headers that carry an upstream's key."""
+        return {"authorization": f"Bearer {key}"}
+
+    def default_headers(self) -> dict[str, str]:
+        """Gives the headers that the upstream needs, for an app that doesn't send them."""
+        return {}
 
     @abstractmethod
     def is_answer(self, body: Mapping[str, Any]) -> bool:
         """Whether a response that wasn't streamed holds a reply."""
+
+    def for_the_log(self, answer: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Gives as much of an answer as the log reads."""
+        return answer
 
     @abstractmethod
     def read_body(self, body: Mapping[str, Any]) -> ParsedResponse:
@@ -60,14 +78,17 @@ class Protocol(ABC):
     @abstractmethod
     def event_kind(self, event: Mapping[str, Any]) -> EventKind: ...
 
-    @abstractmethod
-    def is_end_of_stream(self, raw_event: bytes) -> bool:
-        """Whether this is the event after which a client hangs up."""
-
-    @abstractmethod
     def error_body(self, refusal: Refusal) -> dict[str, Any]:
         """Gives the JSON of an error, in the shape that this protocol's clients read."""
+        return {
+            "error": {
+                "message": refusal.message,
+                "type": "ctxdash_error",
+                "param": None,
+                "code": refusal.code,
+            }
+        }
 
     @abstractmethod
-    def error_event(self, code: str, message: str) -> bytes:
-        """Gives the event that ends a stream with an error."""
+    def error_event(self, refusal: Refusal, events_before: int) -> bytes:
+        """Gives the event that ends a stream with an error, on which a client raises."""

@@ -9,6 +9,7 @@ from django.db.models import BooleanField, ExpressionWrapper
 from ctxdash.services.costs.measures import measure
 from ctxdash.store import bulk, named_json
 from ctxdash.store.models import BILLED, Call, Conversation, PolicyVersion
+from ctxdash.store.models.calls import BESIDE_THE_CHAT
 
 _SPARKLINE_POINTS = 32
 _COLUMNS = (
@@ -49,7 +50,7 @@ def _add_up(conversation: Conversation, calls: list[Any]) -> None:
     conversation.estimated_calls = sum(
         call.usage_source == Call.UsageSource.ESTIMATED for call in billed
     )
-    _set_sizes(conversation, [call for call in billed if call.purpose != Call.Purpose.SUMMARY])
+    _set_sizes(conversation, [call for call in billed if call.purpose not in BESIDE_THE_CHAT])
     _set_costs(conversation, billed or calls)
     _set_sides_and_measures(conversation, calls)
 

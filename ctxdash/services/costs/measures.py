@@ -5,13 +5,13 @@ from typing import Any
 from ctxdash.providers.usage import Status
 from ctxdash.savings.measures import Measures
 from ctxdash.store.models import Call
-from ctxdash.store.models.calls import full_input
+from ctxdash.store.models.calls import BESIDE_THE_CHAT, full_input
 
 
 def measure(calls: list[Any]) -> Measures:
     """Sums the billed calls. Each is a named row of a call's columns, with `is_billed`."""
     billed = [call for call in calls if call.is_billed]
-    chats = [call for call in billed if call.purpose != Call.Purpose.SUMMARY]
+    chats = [call for call in billed if call.purpose not in BESIDE_THE_CHAT]
     summaries = [call for call in billed if call.purpose == Call.Purpose.SUMMARY]
     reported = [call for call in chats if call.usage_source != Call.UsageSource.ESTIMATED]
     streams = _having(chats, "ttft_ms")

@@ -80,10 +80,16 @@ class Recorder:
             return self._record_summary(entry)
         return self._record_alone(entry, digests, logged)
 
-    def record_aside(self, conversation: Conversation, entry: Entry, purpose: str) -> Call:
-        """Charges a conversation for a call that isn't part of it. Its messages aren't kept."""
+    def record_aside(
+        self, conversation: Conversation, entry: Entry, purpose: str, sizes: Breakdown | None = None
+    ) -> Call:
+        """Charges a conversation for a call that isn't part of it. Its messages aren't kept.
+
+        `sizes` estimates a prompt that isn't made of messages.
+        """
         [logged] = entry.calls
-        sizes = breakdown_of(entry.messages[: logged.sent], entry.tools.tokens)
+        if sizes is None:
+            sizes = breakdown_of(entry.messages[: logged.sent], entry.tools.tokens)
         without_tools = replace(entry, tools=NO_TOOLS)  # Their schemas are text too.
         call = self._builder.build(logged, without_tools, sizes, timezone.now())
         call.key = self.project.call_key(logged.identity)
@@ -94,7 +100,7 @@ class Recorder:
         cost_new_calls(prefetch([conversation])[0], [call], self._book)
         call.save()
         rollups.add([call])
-        if not conversation.is_test:
+        if not (conversation.is_test or conversation.is_pool):
             refresh_totals([conversation])
         return call
 

@@ -12,6 +12,13 @@ def link_key(project: Project, response_id: str) -> str:
     return project.call_key(response_id.encode()) if response_id else ""
 
 
+def call_with_response(project: Project, response_id: str) -> Call | None:
+    """Finds the project's latest call whose response had this id."""
+    key = link_key(project, response_id)
+    calls = Call.objects.filter(project=project, response_key=key, response_key__gt="")
+    return calls.order_by("-pk").first()
+
+
 def earlier_call(project: Project, entry: Entry) -> Call | None:
     """Finds the stored call whose history and reply the entry continues."""
     if not entry.is_chained:

@@ -26,7 +26,11 @@ class KeyConfig(NamedTuple):
     corrections: dict[str, float]  # To our token counts, by model.
 
     def input_limit(self, model: str) -> InputLimit:
-        return InputLimit(self.price_book.input_limit(model), self.corrections.get(model, 1))
+        return InputLimit(
+            tokens=self.price_book.input_limit(model),
+            correction=self.corrections.get(model, 1),
+            reply_allowance=self.price_book.reply_allowance(model),
+        )
 
     def cache_prices(self, model: str) -> CachePrices:
         tariff = self.price_book.quote(model, "", timezone.now()).tariff

@@ -21,6 +21,7 @@ USAGE_FIELDS = [field.name for field in fields(Usage)]
 # curve, and would make unpriced traffic look free.
 BILLED = ~models.Q(input_tokens=0, output_tokens=0, cost_usd=0)
 TEST_PURPOSES = ("recall", "rehearsal")
+BESIDE_THE_CHAT = ("summary", "auxiliary", "embedding")  # Billed, but on no curve.
 PRODUCTION = ~models.Q(purpose__in=TEST_PURPOSES)
 
 
@@ -58,6 +59,8 @@ class Call(models.Model):
         SUMMARY = "summary"
         RECALL = "recall"
         REHEARSAL = "rehearsal"
+        AUXILIARY = "auxiliary"  # An app's call beside its conversation, such as for a title.
+        EMBEDDING = "embedding"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="calls", db_index=False)
     conversation = models.ForeignKey(

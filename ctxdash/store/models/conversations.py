@@ -17,9 +17,9 @@ def dollars_field() -> Any:
     return models.DecimalField(max_digits=20, decimal_places=10, null=True)
 
 
-class _WithoutTests(models.Manager["Conversation"]):
+class _Listed(models.Manager["Conversation"]):
     def get_queryset(self) -> models.QuerySet["Conversation"]:
-        return super().get_queryset().filter(is_test=False)
+        return super().get_queryset().filter(is_test=False, is_pool=False)
 
 
 class Conversation(models.Model):
@@ -30,6 +30,8 @@ class Conversation(models.Model):
     is_test = models.BooleanField(
         default=False
     )  # It holds the calls of a recall run or a rehearsal.
+    # It holds one day's embedding calls of one user. Like a test, it is on no list.
+    is_pool = models.BooleanField(default=False)
 
     # The rest is derived from the calls whenever they change.
     user = models.CharField(max_length=MAX_LABEL, blank=True)
@@ -54,7 +56,7 @@ class Conversation(models.Model):
     series = models.PositiveIntegerField(null=True)  # Of the policy that it began under.
     measures = models.JSONField(default=list)  # Read and set through `measured`.
 
-    objects = _WithoutTests()
+    objects = _Listed()
     with_tests = models.Manager["Conversation"]()
 
     class Meta:

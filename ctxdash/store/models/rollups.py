@@ -30,7 +30,7 @@ class Rollup(models.Model):
     quarters = models.PositiveSmallIntegerField(db_column="span")  # Its length.
     slot = models.IntegerField()  # Its first quarter, counted from 1970.
     model = models.CharField(max_length=500)
-    is_summary = models.BooleanField()
+    is_summary = models.BooleanField()  # Or any other call that is no part of a chat.
 
     # A column for each field of store.sums.Sums, which explains them.
     calls = models.BigIntegerField(default=0)

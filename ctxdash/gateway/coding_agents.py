@@ -1,0 +1,89 @@
+"""Reads from Claude Code's and Codex's requests which conversation a call is in, and its part."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ctxdash.formats.fields import decoded, mapping, objects
+from ctxdash.lib.data_files import any_of, load_toml
+from ctxdash.lib.db_text import clipped
+from ctxdash.prompts.blocks import blocks_of
+from ctxdash.providers.apis import Api
+from ctxdash.services.live.request import LiveRequest
+
+_PHRASES = load_toml(__file__)
+_AUXILIARY_SYSTEM = re.compile(any_of(_PHRASES["auxiliary_systems"]), re.IGNORECASE)
+_AUXILIARY_REQUEST = re.compile(any_of(_PHRASES["auxiliary_requests"]), re.IGNORECASE | re.DOTALL)
+_SEARCHED_CHARACTERS = 2000
+
+
+class Caller(NamedTuple):
+    conversation_name: str = ""
+    is_auxiliary: bool = False
+    may_be_auxiliary: bool = False  # It could as well be the first call of a chat with no tools.
+
+
+def read_caller(headers: Mapping[str, str], request: LiveRequest) -> Caller:
+    """Gives what an agent's own headers and request say of the call; nothing for another app's."""
+    if headers.get("x-claude-code-session-id"):
+        return _claude_code(headers, request)
+    if request.api == Api.RESPONSES:
+        return _codex(headers)
+    return Caller()
+
+
+def _codex(headers: Mapping[str, str]) -> Caller:
+    subagent = headers.get("x-openai-subagent", "")
+    kind = mapping(decoded(headers.get("x-codex-turn-metadata"))).get("request_kind")
+    is_auxiliary = subagent == "compact" or kind in ("compaction", "prewarm", "memory")
+    if thread := headers.get("thread-id"):
+        return Caller(clipped(thread), is_auxiliary)
+    # A session spans its subagents.
+    session = headers.get("session-id") or headers.get("session_id", "")
+    return Caller(_name(session, "" if is_auxiliary else subagent), is_auxiliary)
+
+
+def _claude_code(headers: Mapping[str, str], request: LiveRequest) -> Caller:
+    name = _name(headers["x-claude-code-session-id"], headers.get("x-claude-code-agent-id", ""))
+    if request_class := headers.get("x-claude-code-request-class"):
+        return Caller(name, request_class in ("auxiliary", "compaction"))
+    body = request.fields
+    messages = objects(body.get("messages"))
+    if body.get("max_tokens") in (0, 1) or _asks_beside_the_chat(messages):  # The first: a probe.
+        return Caller(name, is_auxiliary=True)
+    has_reply = any(message.get("role") == "assistant" for message in messages[:-1])
+    if has_reply or request.is_chained or _offers_own_tools(body):
+        return Caller(name)
+    is_auxiliary = _wants_a_set_form(body, messages) or any(
+        map(_AUXILIARY_SYSTEM.search, _openings(body.get("system")))
+    )
+    return Caller(name, is_auxiliary, may_be_auxiliary=not is_auxiliary)
+
+
+def _name(session: str, agent: str) -> str:
+    return clipped(f"{session}/{agent}" if session and agent else session)
+
+
+def _asks_beside_the_chat(messages: list[dict[str, Any]]) -> bool:
+    from_user = [message for message in messages if message.get("role") == "user"]
+    texts = _openings(from_user[-1].get("content")) if from_user else []
+    return any(map(_AUXILIARY_REQUEST.match, texts))
+
+
+def _offers_own_tools(body: Mapping[str, Any]) -> bool:
+    """Whether the model may choose among the app's tools, as it does all through an agent's loop."""
+    if mapping(body.get("tool_choice")).get("type") == "tool":
+        return False
+    return any("input_schema" in tool or "function" in tool for tool in objects(body.get("tools")))
+
+
+def _wants_a_set_form(body: Mapping[str, Any], messages: list[dict[str, Any]]) -> bool:
+    """Whether the reply is for a program: by a schema, a forced or server's tool, or a prefill."""
+    has_schema = body.get("output_format") or mapping(body.get("output_config")).get("format")
+    is_prefilled = messages and messages[-1].get("role") == "assistant"
+    return bool(has_schema or is_prefilled or body.get("tools"))
+
+
+def _openings(content: object) -> list[str]:
+    texts = (block.get("text") for block in blocks_of(content))
+    return [text[:_SEARCHED_CHARACTERS].lstrip() for text in texts if isinstance(text, str)]

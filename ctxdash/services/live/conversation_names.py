@@ -1,0 +1,42 @@
+"""Finds in the log the conversation of a live call that names none."""
+
+from ctxdash.formats import Entry
+from ctxdash.formats.entry import LoggedCall
+from ctxdash.services.ingest import conversation_lookup, response_chains
+from ctxdash.services.live.calls import ConversationRef, LiveCall
+from ctxdash.store.models import Conversation
+
+
+def find_conversation(call: LiveCall) -> ConversationRef:
+    """Gives the logged conversation that the call continues, or else a new name."""
+    if found := _continued(call):
+        return ConversationRef(found.name)
+    return ConversationRef(_new_name(call), is_guess=True)
+
+
+def settle_name(call: LiveCall, entry: Entry) -> str:
+    """Gives the name to log under, after checking a guessed one against the log once more."""
+    conversation = call.conversation or ConversationRef(_new_name(call), is_guess=True)
+    if conversation.is_guess:
+        found = _continued(call) or response_chains.conversation_of_later_call(call.project, entry)
+        if found:
+            conversation.name = found.name
+    conversation.is_guess = False
+    return conversation.name
+
+
+def _new_name(call: LiveCall) -> str:
+    return f"thread-{call.id[-12:]}"
+
+
+def _continued(call: LiveCall) -> Conversation | None:
+    if previous := call.request.previous_response_id:
+        earlier = response_chains.call_with_response(call.project, previous)
+        return earlier.conversation if earlier else None
+    if call.history is None:
+        return None
+    messages = call.history.parsed
+    logged = LoggedCall(identity=b"", sent=len(messages), reply=None)
+    entry = Entry(messages, [logged], user=call.user)
+    digests = [call.project.digest(message.fingerprint) for message in messages]
+    return conversation_lookup.find_conversation(call.project, entry, digests, call.started_at)
