@@ -7,7 +7,6 @@ import json
 from typing import Any
 
 from ctxdash.providers.apis import Api
-from ctxdash.providers.message_rules import message_rules
 
 Json = dict[str, Any]
 
@@ -25,8 +24,9 @@ def request_body(api: Api, request: Json, max_tokens: int) -> Json:
 
 
 def _chat_body(request: Json) -> Json:
+    """Adds the `reasoning_content` that DeepSeek demands beside tools, and others refuse."""
     uses_tools = request.get("tools") or _called_tools(request)
-    if not (uses_tools and message_rules(request["model"]).wants_reasoning_content):
+    if not (uses_tools and "deepseek" in request["model"].lower()):
         return request
     messages = [
         {"reasoning_content": ""} | message if message["role"] == "assistant" else message
