@@ -10,6 +10,7 @@ from django.views.decorators.cache import never_cache
 from django_htmx.http import HttpResponseClientRefresh
 
 from ctxdash.dashboard.access import action, is_fragment, private_page, redirect_back
+from ctxdash.dashboard.connect_snippets import snippets_for
 from ctxdash.dashboard.filters import named_project, read_filters
 from ctxdash.formats.tables.columns import MAPPABLE, NEEDED
 from ctxdash.lib.db_text import storable
@@ -44,14 +45,15 @@ def _render_page(request: HttpRequest, key: str = "") -> HttpResponse:
     filters = read_filters(request)
     real = [project for project in filters.projects if not project.synthetic]
     project = filters.project if filters.project in real else next(iter(real), None)
+    address = request.build_absolute_uri("/").rstrip("/")
+    client = request.POST.get("client") or request.GET.get("client", "")
     context = {
         "project": project,
         "projects": real,
         "key": key,
-        "address": request.build_absolute_uri("/").rstrip("/"),
+        "snippets": snippets_for(Upstreams(project or Project(pk=0)), address, key, client),
         "since": Call.objects.aggregate(last=Max("pk", default=0))["last"],
         "has_calls": project and project.conversations.exists(),
-        "has_upstream": project and bool(Upstreams(project).all),
         "uploads": project.uploads.all()[:_UPLOADS_LISTED] if project else [],
     }
     return render(request, "connect/page.html", context)

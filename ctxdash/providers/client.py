@@ -102,13 +102,13 @@ def ask(route: Route, request: dict[str, Any], max_tokens: int, timeout_seconds:
     """Sends a request of Chat's form in the route's API, without retrying. Raises CallFailed."""
     for api in route.apis:
         body = request_body(api, request, max_tokens)
-        response = _post(route.endpoint, api, body, timeout_seconds)
+        response = _send(route.endpoint, api, _PATHS[api], body, timeout_seconds)
         if response.status_code != 404:
             break
     if api == Api.CHAT and response.status_code == 400 and "max_completion_tokens" in response.text:
         # OpenAI's reasoning models take only this name, which other servers ignore.
         body["max_completion_tokens"] = body.pop("max_tokens")
-        response = _post(route.endpoint, api, body, timeout_seconds)
+        response = _send(route.endpoint, api, _PATHS[api], body, timeout_seconds)
     if not response.is_success:
         raise _http_failure(response)
     answer = _json_object(response)
@@ -117,16 +117,24 @@ def ask(route: Route, request: dict[str, Any], max_tokens: int, timeout_seconds:
     return Answer(body, answer, round(1000 * response.elapsed.total_seconds()))
 
 
-def _post(
-    endpoint: Endpoint, api: Api, body: dict[str, Any], timeout_seconds: float
+def list_models(endpoint: Endpoint, api: Api, timeout_seconds: float) -> list[str]:
+    """Gives the names of the endpoint's models; none if it has no list. Raises CallFailed."""
+    rows = _json_object(_send(endpoint, api, "models", None, timeout_seconds)).get("data")
+    if not isinstance(rows, list):
+        return []
+    return [row["id"] for row in rows if isinstance(row, dict) and isinstance(row.get("id"), str)]
+
+
+def _send(
+    endpoint: Endpoint, api: Api, path: str, body: dict[str, Any] | None, timeout_seconds: float
 ) -> httpx2.Response:
     try:
         # Not built by the client, which would add the cookies of other projects' calls.
         request = httpx2.Request(
-            "POST",
-            endpoint.url_of(_PATHS[api], api),
+            "POST" if body else "GET",
+            endpoint.url_of(path, api),
             headers=_headers(endpoint, api),
-            content=json.dumps(body).encode(),
+            content=json.dumps(body).encode() if body else None,
             extensions={"timeout": httpx2.Timeout(timeout_seconds).as_dict()},
         )
         # A redirect to another host would lose Authorization, but carry x-api-key along.

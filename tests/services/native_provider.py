@@ -6,6 +6,8 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.protocols.stand_in import Messages, Refused, Responses
+
 KEY = "sk-FAKE-native"
 
 
@@ -39,6 +41,7 @@ def responses_reply(*items, status="completed"):
 
 
 def _check_messages(body, headers):
+    Messages().check(body)
     assert headers["x-api-key"] == KEY
     assert headers["anthropic-version"]
     assert body.keys() <= {"model", "messages", "system", "tools", "tool_choice", "max_tokens"}
@@ -65,6 +68,7 @@ def _check_messages(body, headers):
 
 
 def _check_responses(body, headers):
+    Responses().check(body)
     assert headers["authorization"] == f"Bearer {KEY}"
     assert body.keys() <= {"model", "input", "tools", "store", "max_output_tokens"}
     assert body["store"] is False
@@ -119,7 +123,7 @@ class _Handler(BaseHTTPRequestHandler):
         check = _check_messages if self.path == "/v1/messages" else _check_responses
         try:
             check(body, self.headers)
-        except (AssertionError, KeyError) as error:
+        except (AssertionError, KeyError, Refused) as error:
             server.refused.append(error)
             return anthropic_error(400, "invalid_request_error", "Refused")
         return server.script.pop(0) if server.script else _answer(self.path, body)

@@ -1,4 +1,7 @@
+from importlib import import_module
+
 import pytest
+from django.apps import apps
 from django.core.exceptions import ValidationError
 
 from ctxdash.providers.apis import Api
@@ -67,3 +70,18 @@ def test_anthropic_caches_in_its_own_api_only(url):
     upstream = Upstream(base_url=url)
     assert upstream.can_be_sent_cache_fields(Api.MESSAGES)
     assert not upstream.can_be_sent_cache_fields(Api.CHAT)
+
+
+@pytest.mark.parametrize(
+    ("url", "apis"),
+    [
+        (OPENAI, {Api.CHAT, Api.RESPONSES, Api.EMBEDDINGS}),
+        (f"{ANTHROPIC}/v1/", {Api.CHAT, Api.MESSAGES}),
+        ("https://proxy.example/anthropic/v1", {Api.CHAT, Api.MESSAGES}),
+    ],
+)
+def test_an_upstream_from_before_the_ticks_still_speaks_chat(db, url, apis):
+    Upstream.objects.bulk_create([Upstream(name="old", base_url=url)])
+    migration = import_module("ctxdash.store.migrations.0011_upstream_apis_and_summary_model")
+    migration.tick_apis(apps, None)
+    assert Upstream.objects.get().apis == apis

@@ -126,3 +126,14 @@ def test_a_recall_run_from_its_estimate_to_a_cell(page, provider):
     page.get_by_role("link", name="lost at turn 18").click()
     expect(page.locator("h1")).to_have_text("window dropped the fact at turn 18.")
     expect(page.locator(".answer").first).to_contain_text("You never told me.")
+
+
+def test_connect_shows_one_snippet_and_keeps_the_choice_and_a_new_key(page):
+    page.get_by_role("link", name="Connect", exact=True).click()
+    snippet = page.locator("[data-client] pre:visible")
+    page.get_by_label("Connect an app").select_option("claude_code")
+    page.get_by_role("button", name="Make a key").click()
+    expect(snippet).to_contain_text('ANTHROPIC_AUTH_TOKEN="ctx_')
+    page.get_by_label("Connect an app").select_option("curl")
+    expect(snippet).to_contain_text("Bearer ctx_")
+    expect(page).to_have_url(re.compile("client=curl"))

@@ -146,6 +146,9 @@ class Upstream(models.Model):
             return False
         return self.takes_cache_fields
 
+    @property
+    def patterns(self) -> list[str]:
+        return self.model_patterns.replace(",", " ").split() or ["*"]
+
     def serves(self, model: str) -> bool:
-        patterns = self.model_patterns.lower().replace(",", " ").split() or ["*"]
-        return any(fnmatchcase(model.lower(), pattern) for pattern in patterns)
+        return any(fnmatchcase(model.lower(), pattern.lower()) for pattern in self.patterns)
