@@ -5,12 +5,25 @@ from typing import Any
 
 from ctxdash.prompts.cache_marks import CacheMarks, read_marks
 from ctxdash.prompts.messages import Message, read_messages
+from ctxdash.prompts.sizing import Sizer
 from ctxdash.prompts.tool_schemas import Tools, read_tools
 
 MAX_MESSAGES = 50_000
 
 
 def read_request(body: Mapping[str, Any]) -> tuple[list[Message], Tools]:
+    """Returns a request's messages, sized for the model that it names, and its tool schemas.
+
+    If it names none, they are left to be sized once the model is known.
+    """
+    messages, tools = read_prompt(body)
+    model = body.get("model")
+    if model and isinstance(model, str):
+        messages = Sizer(model, body, tools).sized(messages)
+    return messages, tools
+
+
+def read_prompt(body: Mapping[str, Any]) -> tuple[list[Message], Tools]:
     """Returns a body's messages, a top-level system prompt first, and its tool schemas."""
     raw_messages = body.get("messages") or []
     tools = body.get("tools") or body.get("functions") or []

@@ -7,7 +7,7 @@ from pydantic import Field
 from ctxdash.formats.entry import Entry, Identities, LoggedCall, identity_of
 from ctxdash.formats.fields import Fields, Label, Tags, Timestamp, cause_of, objects
 from ctxdash.formats.provider_usage import read_usage
-from ctxdash.formats.request import read_request, read_request_marks
+from ctxdash.formats.request import read_prompt, read_request_marks
 from ctxdash.formats.transcript_marks import share_out_marks
 from ctxdash.prompts.cache_marks import NO_MARKS
 from ctxdash.prompts.messages import Kind
@@ -33,7 +33,7 @@ class _Reply(Fields):
 
 def read_transcript(value: dict[str, Any], identities: Identities) -> Entry:
     transcript = _Transcript.model_validate(value)
-    messages, tools = read_request(value)
+    messages, tools = read_prompt(value)
     conversation_id = transcript.id or transcript.conversation_id or _make_up_id(value, identities)
     first_listed = len(messages) - len(transcript.messages)  # After a top-level system prompt.
     # A call is known by all that led to it, so a transcript that has grown adds only its new calls.

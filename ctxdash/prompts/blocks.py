@@ -9,7 +9,7 @@ from ctxdash.prompts.cache_marks import MARK_FIELDS
 Block = Mapping[str, Any]
 
 REASONING_TYPES = {"thinking", "redacted_thinking", "reasoning"}
-IMAGE_TYPES = {"image", "image_url", "input_image"}
+IMAGE_TYPES = {"image", "image_url", "input_image", "computer_screenshot"}
 _FILE_TYPES = {
     "file",
     "input_file",
@@ -20,6 +20,14 @@ _FILE_TYPES = {
     "video_url",
 }
 ATTACHMENT_TYPES = IMAGE_TYPES | _FILE_TYPES
+
+# The types of block that a `tool_reference` stands in, and the field that leads to it.
+_HOLDERS_OF_REFERENCES = {
+    "tool_search_tool_result": "content",
+    "tool_search_tool_search_result": "tool_references",
+    "tool_addition": "tool",
+    "compaction": "tool_changes",
+}
 
 _OPAQUE_FIELDS = {*MARK_FIELDS, "data", "signature", "encrypted_content", "encrypted_index"}
 
@@ -51,6 +59,20 @@ def is_compaction_block(block: Block) -> bool:
     if block.get("type") != "compaction":
         return False
     return block.get("content") is not None or block.get("encrypted_content") is not None
+
+
+def tools_loaded_by(block: Block) -> tuple[str, ...]:
+    """Names the deferred tools that one of Anthropic's blocks brings into the prompt.
+
+    OpenAI's `tool_search_output` holds the tools themselves, and so is counted like any text.
+    """
+    block_type = block.get("type")
+    if block_type == "tool_reference":
+        return (str(block.get("tool_name") or block.get("name")),)
+    inner = block.get(_HOLDERS_OF_REFERENCES.get(str(block_type), ""))
+    if not inner:
+        return ()
+    return tuple(name for each in blocks_of(inner) for name in tools_loaded_by(each))
 
 
 def without_cache_mark(block: Block) -> Block:

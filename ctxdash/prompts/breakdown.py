@@ -50,6 +50,10 @@ class Breakdown(NamedTuple):
     def has_messages(self) -> bool:
         return self.resent + self.fresh > REQUEST_OVERHEAD
 
+    def with_reasoning(self, tokens: int) -> "Breakdown":
+        """Adds resent reasoning, which is part of the history."""
+        return self._replace(history=self.history + tokens, resent=self.resent + tokens)
+
 
 def breakdowns(messages: Iterable[Sized], tool_tokens: int) -> Iterator[Breakdown]:
     """Yields the breakdown of each prefix of `messages`, starting with the empty one."""

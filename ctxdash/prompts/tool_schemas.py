@@ -5,7 +5,7 @@ OpenAI shows the model its tools as TypeScript declarations, so that is what we 
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -17,12 +17,22 @@ _MAX_DEPTH = 20
 
 
 class Tools(NamedTuple):
-    """The size and identity of a request's tool schemas."""
+    """The size and identity of a request's tool schemas.
+
+    A deferred tool is in neither `tokens` nor `sizes`: it counts with the message that loads it.
+    """
 
     tokens: int = 0
     sizes: tuple[tuple[str, int], ...] = ()  # Each one's name and tokens.
     fingerprint: bytes = b""
     schemas: tuple[dict[str, Any], ...] = ()  # Each one's name, description and parameters.
+    deferred: tuple[tuple[str, int], ...] = ()  # Each one's name and tokens.
+
+
+class _Declared(NamedTuple):
+    name: str
+    text: str
+    is_deferred: bool
 
 
 NO_TOOLS = Tools()
@@ -32,12 +42,11 @@ def read_tools(tools: Sequence[Any] | None) -> Tools:
     """Measures a request's tools, in OpenAI's form or Anthropic's."""
     declarations = []
     schemas = []
-    for tool in tools or ():
-        if not isinstance(tool, Mapping):
-            continue
+    for tool in _with_namespaced(tools or ()):
         function = tool["function"] if isinstance(tool.get("function"), Mapping) else tool
         name = str(function.get("name") or function.get("type") or "")
-        declarations.append((name, _declaration(function)))
+        is_deferred = True in (tool.get("defer_loading"), function.get("defer_loading"))
+        declarations.append(_Declared(name, _declaration(function), is_deferred))
         schemas.append(
             {
                 "name": name,
@@ -54,13 +63,29 @@ def count_tools(tools: Sequence[Any] | None) -> int:
     return read_tools(tools).tokens
 
 
+def _with_namespaced(tools: Sequence[Any]) -> Iterator[Mapping[str, Any]]:
+    """Yields each tool, and after one of OpenAI's namespaces the tools that it groups."""
+    for tool in tools:
+        if not isinstance(tool, Mapping):
+            continue
+        yield tool
+        if tool.get("type") == "namespace" and isinstance(tool.get("tools"), list):
+            yield from (inner for inner in tool["tools"] if isinstance(inner, Mapping))
+
+
 @lru_cache(maxsize=32)  # An app sends the same tools on every call.
-def _measure(declarations: tuple[tuple[str, str], ...]) -> Tools:
-    body = "".join(text for _name, text in declarations)
+def _measure(declarations: tuple[_Declared, ...]) -> Tools:
+    shown = [tool for tool in declarations if not tool.is_deferred]
+    deferred = [tool for tool in declarations if tool.is_deferred]
+    body = "".join(tool.text for tool in shown)
     tokens = count_text(f"namespace functions {{\n\n{body}}} // namespace functions")
-    sizes = tuple((storable(name)[:100], count_text(text)) for name, text in declarations)
-    fingerprint = hashlib.blake2b(storable(body).encode()).digest()
-    return Tools(tokens=tokens + _PREAMBLE_TOKENS, sizes=sizes, fingerprint=fingerprint)
+    identity = body + "".join(f"deferred {tool.text}" for tool in deferred)
+    return Tools(
+        tokens=tokens + _PREAMBLE_TOKENS if shown else 0,
+        sizes=tuple((storable(tool.name)[:100], count_text(tool.text)) for tool in shown),
+        fingerprint=hashlib.blake2b(storable(identity).encode()).digest(),
+        deferred=tuple((tool.name, count_text(tool.text)) for tool in deferred),
+    )
 
 
 def _declaration(tool: Mapping[str, Any]) -> str:

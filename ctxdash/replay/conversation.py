@@ -68,13 +68,13 @@ class PreparedConversation:
         """
         first_sent = _times_first_sent(calls) if self.is_dated else defaultdict(float)
         requests = []
-        outlined: ranges.Ranges | None = None
+        outlined: StoredCall | None = None
         for call in reversed(calls):
             length = ranges.length_of(call.ranges)
-            if outlined is None or ranges.common_prefix(call.ranges, outlined) < length:
-                outlined = call.ranges
+            if outlined is None or not _opens(call, outlined):
+                outlined = call
                 positions = list(ranges.positions_of(call.ranges))
-                outline = self._outline([self.messages[position] for position in positions])
+                outline = self._outline(self._as_billed(positions, call.reasoning_from))
                 facts = fact_positions(outline)
                 turn_times = never_later_than_the_next(
                     [first_sent[positions[at]] for at in outline.turn_starts]
@@ -85,6 +85,17 @@ class PreparedConversation:
             request.cache_prices = CachePrices.of(call.tariff, call.cache_rules)
             requests.append((request, facts))
         return requests[::-1]
+
+    def _as_billed(self, positions: list[int], reasoning_from: int | None) -> list[StoredMessage]:
+        """Gives a request's messages, with the reasoning that it was billed for in their sizes."""
+        messages = [self.messages[position] for position in positions]
+        if reasoning_from is not None:
+            for at, message in enumerate(messages[reasoning_from:], reasoning_from):
+                if message.reasoning_tokens:
+                    messages[at] = message._replace(
+                        tokens=message.tokens + message.reasoning_tokens
+                    )
+        return messages
 
     def _outline(self, messages: list[StoredMessage]) -> Outline:
         def vectors_of(positions: list[int]) -> list[Vector] | None:
@@ -109,6 +120,16 @@ class PreparedConversation:
             candidates,
             key=lambda at: ranges.common_prefix(call.ranges, self.calls[at].stored.ranges),
         )
+
+
+def _opens(call: StoredCall, later: StoredCall) -> bool:
+    """Tells whether a call's messages are the first of a later call's, at the same sizes."""
+    length = ranges.length_of(call.ranges)
+    if ranges.common_prefix(call.ranges, later.ranges) < length:
+        return False
+    if later.reasoning_from is None or later.reasoning_from >= length:
+        return call.reasoning_from is None
+    return call.reasoning_from == later.reasoning_from
 
 
 def _compare_with_earlier(call: PreparedCall, earlier: PreparedCall) -> None:

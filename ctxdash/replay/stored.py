@@ -31,6 +31,7 @@ class StoredMessage(NamedTuple):
         None  # As Pieces.dump wrote them. None if they weren't noted.
     )
     is_compaction: bool = False
+    reasoning_tokens: int = 0  # On top of `tokens`, in the calls that bill it.
 
 
 class ToolSize(NamedTuple):
@@ -45,6 +46,7 @@ class StoredCall:
     cost: Decimal | None
     tariff: Tariff | None
     reply: int | None = None  # The position of its reply.
+    reasoning_from: int | None = None  # The index of its first message whose reasoning is billed.
     tool_tokens: int = 0
     scale: float = 1.0  # Billed tokens for each estimated one.
     limit: InputLimit = UNKNOWN_LIMIT

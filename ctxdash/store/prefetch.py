@@ -8,7 +8,10 @@ from django.db.models import BooleanField, ExpressionWrapper, OuterRef, Q, Subqu
 
 from ctxdash.store.models import Call, Conversation, Message
 
-_MESSAGE_COLUMNS = ("conversation_id", "digest", "tokens", "is_summary", "turn", "chunks", "words")
+_MESSAGE_COLUMNS = (
+    "id", "conversation_id", "digest", "tokens", "reasoning_tokens", "is_summary", "turn", "chunks",
+    "words",
+)  # fmt: skip
 _CALL_COLUMNS = ("conversation", "timestamp", "input_tokens", "ranges", "usage_source", "estimates")
 
 

@@ -1,13 +1,14 @@
 """Messages as the caller gave them, beside what we read from them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from ctxdash.facts import Facts
 from ctxdash.prompts.messages import Message, read_messages
-from ctxdash.prompts.tool_schemas import count_tools
+from ctxdash.prompts.sizing import Sizer, loaded_tool_tokens
+from ctxdash.prompts.tool_schemas import read_tools
 from ctxdash.trim.agent.pieces import Pieces
 from ctxdash.trim.cached_reader import CachedReader
 from ctxdash.trim.outline import history_digests
@@ -19,6 +20,7 @@ class History:
     parsed: list[Message]
     facts_at: Callable[[int], Facts]
     pieces_at: Callable[[int], Pieces]
+    sizer: Sizer = field(default_factory=Sizer)
 
     @classmethod
     def read(
@@ -28,26 +30,40 @@ class History:
         model: str = "",
         request_fields: Mapping[str, Any] | None = None,
     ) -> "History":
+        """Parses messages, and sizes them as `model` bills them in a request with those fields."""
         raw = list(messages)
-        parsed = read_messages(raw)
+        sizer = Sizer(model, request_fields or {})
+        parsed = sizer.sized(read_messages(raw))
         reader = CachedReader(parsed, pin_patterns)
-        return cls(raw, parsed, reader.facts_at, reader.pieces_at)
+        return cls(raw, parsed, reader.facts_at, reader.pieces_at, sizer)
 
     @cached_property
     def digests(self) -> list[str]:
         return history_digests(self.parsed)
 
     def tool_tokens(self, tools: Sequence[Any] | None) -> int:
-        """Counts the tools that are in the prompt after this history."""
-        return count_tools(tools)
+        """Counts the tools that the prompt holds beside its messages.
+
+        A deferred tool counts with the message that loads it, if `request_fields` had the tools.
+        If not, it counts here.
+        """
+        measured = read_tools(tools)
+        if self.sizer.request.get("tools"):
+            return measured.tokens
+        return measured.tokens + sum(loaded_tool_tokens(self.parsed, measured).values())
 
     def parsed_as(self, sent: Iterable[Any]) -> list[Message]:
-        """Parses a trimmed copy of this history, reading only the messages that are new."""
+        """Parses a trimmed copy of this history, reading and sizing only the messages that are new."""
         known = {id(raw): message for raw, message in zip(self.raw, self.parsed, strict=True)}
-        return [known.get(id(raw)) or read_messages([raw])[0] for raw in sent]
+        raws = list(sent)
+        parsed = [known.get(id(raw)) or read_messages([raw])[0] for raw in raws]
+        sized = self.sizer.sized(parsed)
+        return [known.get(id(raw), message) for raw, message in zip(raws, sized, strict=True)]
 
     def first(self, count: int) -> "History":
-        return History(self.raw[:count], self.parsed[:count], self.facts_at, self.pieces_at)
+        """Gives the history as it was when it had so many messages."""
+        parsed = self.sizer.sized(self.parsed[:count])
+        return History(self.raw[:count], parsed, self.facts_at, self.pieces_at, self.sizer)
 
     def followed_by_last_of(self, other: "History") -> "History":
         def facts_at(at: int) -> Facts:
@@ -57,4 +73,5 @@ class History:
             return self.pieces_at(at) if at < len(self.raw) else other.pieces_at(len(other.raw) - 1)
 
         raw = [*self.raw, other.raw[-1]]
-        return History(raw, [*self.parsed, other.parsed[-1]], facts_at, pieces_at)
+        parsed = self.sizer.sized([*self.parsed, other.parsed[-1]])
+        return History(raw, parsed, facts_at, pieces_at, self.sizer)

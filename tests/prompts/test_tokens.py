@@ -56,7 +56,7 @@ def image(width, height, **more):
         (image(2048, 4096), 1105),
         (image(200, 200), 255),
         ({"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}, 765),
-        ({"type": "image", "source": {"type": "base64", "data": png(750, 100)}}, 100),
+        ({"type": "image", "source": {"type": "base64", "data": png(750, 100)}}, 108),
         ({"type": "audio_url", "audio_url": {"url": png(1, 1)}}, 0),
         ({"type": "result", "encrypted_content": png(1, 1)}, 5),
         ({"type": "document", "source": {"type": "text", "data": "one two three"}}, 9),

@@ -146,7 +146,7 @@ def _rows(call: Call, plan: Plan, messages: dict[int, Any], sent_before: set[int
         row = Row(
             message,
             part=_part(message, is_after_last_reply=index > last_reply),
-            tokens=round(message.tokens * call.scale),
+            tokens=round(plan.request.outline.messages[index].tokens * call.scale),
             is_new=position not in sent_before,
             dropped=plan.fate(index) or "",
             lines_kept=sum(each.stop - each.first for each in plan.excerpts_of(index)),

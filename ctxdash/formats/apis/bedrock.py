@@ -122,11 +122,24 @@ def _block(block: object) -> object:
         }
     if media := mapping(block.get("image") or block.get("document") or block.get("video")):
         return _media_block("image" if "image" in block else "file", mapping(media.get("source")))
+    if reasoning := mapping(block.get("reasoningContent")):
+        return _thinking_block(reasoning)
     if cited := mapping(block.get("citationsContent")):
         return "".join(str(part.get("text") or "") for part in objects(cited.get("content")))
     if "json" in block:
         return json_text(block["json"])
     return block.get("text") or mapping(mapping(block.get("guardContent")).get("text")).get("text")
+
+
+def _thinking_block(reasoning: Mapping[str, Any]) -> dict[str, Any]:
+    if redacted := reasoning.get("redactedContent"):
+        return {"type": "redacted_thinking", "data": redacted}
+    thought = mapping(reasoning.get("reasoningText"))
+    return {
+        "type": "thinking",
+        "thinking": thought.get("text"),
+        "signature": thought.get("signature"),
+    }
 
 
 def _media_block(kind: str, source: Mapping[str, Any]) -> object:

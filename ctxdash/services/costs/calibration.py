@@ -21,6 +21,8 @@ class Calibrator:
         if any(message.attachments for message in entry.messages):
             return  # Their sizes are rough guesses.
         for call, logged in pairs:
+            if logged.reply and logged.reply.is_compaction:
+                continue  # Its reported input is what was left afterwards.
             if call.ranges and call.usage_source == Call.UsageSource.REPORTED:
                 for model in {call.model, logged.requested_model} - {""}:
                     self._samples[model].append([call.breakdown.total, call.input_tokens])

@@ -117,7 +117,7 @@ def usage_and_source(call: LoggedCall, sizes: Breakdown) -> tuple[Usage, str]:
     reported = call.reported
     if reported and reported.has_input and reported.has_output and call.status == Status.OK:
         return reported.usage, Call.UsageSource.REPORTED
-    written = call.reply.content_tokens if call.reply else 0
+    written = call.reply.content_tokens + call.reply.reasoning_tokens if call.reply else 0
     if not reported or not (reported.has_input or reported.has_output):
         was_refused = call.status == Status.ERROR and not written
         estimate = Usage() if was_refused else Usage(sizes.total, written)

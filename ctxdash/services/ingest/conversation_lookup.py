@@ -125,7 +125,9 @@ def _continued(entry: Entry, request: list[str]) -> int | None:
         reply = shared_replies[pk]
         is_waiting = reply.position == last_position  # Nobody has answered that reply yet.
         history = [digest for digest in overlaps[pk] if kinds[digest] != Kind.SYSTEM]
-        is_distinctive = len(history) > 1 or entry.messages[reply.at].tokens >= _DISTINCTIVE_TOKENS
+        is_distinctive = (
+            len(history) > 1 or entry.messages[reply.at].own_tokens >= _DISTINCTIVE_TOKENS
+        )
         if is_distinctive or (is_waiting and reply.at == replies[-1]):
             ranks.append(_Rank(len(overlaps[pk]), user == entry.user, reply.at, is_waiting, pk))
     return max(ranks).conversation_id if ranks else None
@@ -168,6 +170,6 @@ def _preceded(entry: Entry, digests: list[str]) -> int | None:
     found = _assistant_messages(entry, digests[-1:], is_reply=False, **later)
     for pk in found.values_list("conversation", flat=True):
         question = Message.objects.filter(conversation=pk, digest__in=digests[-2:-1])
-        if entry.messages[-1].tokens >= _DISTINCTIVE_TOKENS or question.exists():
+        if entry.messages[-1].own_tokens >= _DISTINCTIVE_TOKENS or question.exists():
             return pk
     return None

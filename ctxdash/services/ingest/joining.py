@@ -47,7 +47,14 @@ def _extends(earlier: Entry, entry: Entry) -> bool:
     if (earlier.tools, earlier.user, earlier.tags) != (entry.tools, entry.user, entry.tags):
         return False
     pairs = zip(earlier.messages, entry.messages, strict=False)
-    return all(one is other or one.fingerprint == other.fingerprint for one, other in pairs)
+    if not all(one is other or one.fingerprint == other.fingerprint for one, other in pairs):
+        return False
+    # The last entry's messages will stand for all, so each must have been billed alike in both.
+    sent = zip(earlier.messages[:-1], entry.messages, strict=False)
+    return all(
+        one.sizing == other.sizing and one.reasoning_tokens == other.reasoning_tokens
+        for one, other in sent
+    )
 
 
 def _is_plain(entry: Entry) -> bool:

@@ -41,6 +41,14 @@ def place_messages(
     facts_at = FactReader(entry.messages, project.active.pin_patterns)
     words_key = project.subkey(f"words {conversation.name}")
     words = _note_reasks(words_key, entry, placed, stored, facts_at)
+    resent_reasoning = {
+        position: message.reasoning_tokens
+        for position, message in zip(
+            positions, entry.messages[: entry.calls[-1].sent], strict=False
+        )
+        if message.reasoning_tokens
+    }
+    _note_resent_reasoning(stored, resent_reasoning)
     rows = [
         Message(
             conversation=conversation,
@@ -55,6 +63,7 @@ def place_messages(
             tool_names=storable(", ".join(dict.fromkeys(message.tool_names)))[:MAX_LABEL],
             is_signed=message.is_signed,
             is_compaction=message.is_compaction,
+            reasoning_tokens=resent_reasoning.get(place.position),
             facts=facts_at(at).dump(project.fact_digest),
             chunks=place.chunks or None,
             pieces=read_pieces(message, facts_at(at)).dump(project.fact_digest),
@@ -67,6 +76,17 @@ def place_messages(
     if known_replies := [positions[at] for at in replies if positions[at] < len(stored)]:
         conversation.messages.filter(position__in=known_replies).update(is_reply=True)
     return placed, rows
+
+
+def _note_resent_reasoning(stored: list[Any], tokens_by_position: dict[int, int]) -> None:
+    """Sizes the reasoning of stored replies once it comes back, as many apps never resend it."""
+    rows = [
+        Message(pk=stored[position].id, reasoning_tokens=tokens)
+        for position, tokens in tokens_by_position.items()
+        if position < len(stored) and stored[position].reasoning_tokens is None
+    ]
+    if rows:
+        bulk.update(rows, ["reasoning_tokens"])
 
 
 def _after_last_reply(request: list[LoggedMessage]) -> int:
@@ -94,10 +114,12 @@ def _place(
         else:
             # Asking for a summary, or replying with one, is ordinary conversation.
             is_question_or_reply = at + 1 in request_lengths or at in request_lengths
-            is_summary = message.is_summary and not is_question_or_reply
+            is_summary = message.is_compaction or (message.is_summary and not is_question_or_reply)
+            tokens = message.own_tokens
             place = Placed(
-                position, message.kind, message.tokens, is_summary, turn=0, chunks=message.chunks
+                position, message.kind, tokens, is_summary, turn=0, chunks=message.chunks
             )
+        place.is_compaction = message.is_compaction
         placed.append(place)
     return placed
 

@@ -8,8 +8,7 @@ from django.utils import timezone
 
 from ctxdash.formats import Entry
 from ctxdash.formats.entry import LoggedCall
-from ctxdash.prompts import ranges
-from ctxdash.prompts.breakdown import Breakdown, breakdown_of, breakdowns
+from ctxdash.prompts.breakdown import Breakdown, breakdown_of
 from ctxdash.prompts.tool_schemas import NO_TOOLS
 from ctxdash.services.costs.calibration import Calibrator
 from ctxdash.services.costs.conversation_totals import refresh_totals
@@ -20,6 +19,7 @@ from ctxdash.services.ingest.amendments import Amender
 from ctxdash.services.ingest.call_rows import CallBuilder
 from ctxdash.services.ingest.lines_and_pieces import note_copied_lines
 from ctxdash.services.ingest.message_rows import place_messages
+from ctxdash.services.ingest.sent_requests import SentRequest, SentRequests
 from ctxdash.services.ingest.turns import Placed, turn_of
 from ctxdash.services.projects import note_revision
 from ctxdash.store import bulk, rollups
@@ -34,6 +34,8 @@ class Recorder:
 
     def __init__(self, project: Project, default_model: str = "") -> None:
         self.project = project
+        self._default_model = default_model
+        self._now = timezone.now()  # The time of a call that has none.
         self._book = PriceBook()
         self.amender = Amender(project, self._book, default_model)
         self._builder = CallBuilder(project, self._book, default_model)
@@ -91,7 +93,7 @@ class Recorder:
         if sizes is None:
             sizes = breakdown_of(entry.messages[: logged.sent], entry.tools.tokens)
         without_tools = replace(entry, tools=NO_TOOLS)  # Their schemas are text too.
-        call = self._builder.build(logged, without_tools, sizes, timezone.now())
+        call = self._builder.build(logged, without_tools, sizes, self._now)
         call.key = self.project.call_key(logged.identity)
         call.conversation = conversation
         call.purpose = purpose
@@ -190,11 +192,19 @@ class Recorder:
         if earlier:
             entry, digests = response_chains.with_history(entry, digests, earlier)
             new = dict(zip(new, entry.calls, strict=True))
+        requests = SentRequests(entry, self._default_model)
+        entry = requests.entry
         placed, messages = place_messages(self.project, stored, entry, digests)
-        calls = self._placed_calls(entry, new, placed, stored.conversation)
+        calls = []
+        for stretch in requests.stretches(new, placed):
+            rows = [
+                self._placed_call(entry, new[request.key], request, placed, stored.conversation)
+                for request in stretch.requests
+            ]
+            if not entry.is_chained:  # Or else the provider held the history, and its text is away.
+                note_copied_lines(self.project, stretch.messages, rows)
+            calls += rows
         calls[-1].request_digest = request_digest
-        if not entry.is_chained:  # Or else the provider held the history, and its text isn't here.
-            note_copied_lines(self.project, entry.messages, calls)
         if earlier or not entry.is_chained:
             self._calibrator.note(entry, list(zip(calls, new.values(), strict=True)))
         cost_new_calls(stored, calls, self._book)
@@ -204,31 +214,28 @@ class Recorder:
         self._grown.add(stored.conversation.pk)
         return calls
 
-    def _placed_calls(
+    def _placed_call(
         self,
         entry: Entry,
-        new: dict[str, LoggedCall],
+        logged: LoggedCall,
+        request: SentRequest,
         placed: list[Placed],
         conversation: Conversation,
-    ) -> list[Call]:
-        """Makes a row for each call, pointing at the positions of its messages."""
-        now = timezone.now()
-        sizes = list(breakdowns(placed, entry.tools.tokens))
-        all_ranges = ranges.to_ranges(place.position for place in placed)
-        calls = []
-        for key, logged in new.items():
-            call = self._builder.build(logged, entry, sizes[logged.sent], now)
-            call.key = key
-            call.conversation = conversation
-            call.ranges = ranges.first(all_ranges, logged.sent)
-            call.turn = turn_of(placed, logged.sent, conversation)
-            call.is_reask = logged.sent > 0 and placed[logged.sent - 1].is_reask
-            if call.side and call.policy_version is None:
-                call.policy_version = self.project.active.version
-            if logged.sent < len(placed):
-                call.reply_position = placed[logged.sent].position
-            calls.append(call)
-        return calls
+    ) -> Call:
+        """Makes a call's row, pointing at the positions of its messages."""
+        call = self._builder.build(logged, entry, request.sizes, self._now)
+        call.key = request.key
+        call.conversation = conversation
+        call.ranges = request.ranges
+        call.reasoning_from = request.reasoning_from
+        call.cache_marks = request.cache_marks.dump() or None
+        call.turn = turn_of(placed, logged.sent, conversation)
+        call.is_reask = logged.sent > 0 and placed[logged.sent - 1].is_reask
+        if call.side and call.policy_version is None:
+            call.policy_version = self.project.active.version
+        if logged.sent < len(placed):
+            call.reply_position = placed[logged.sent].position
+        return call
 
     def _save(self) -> None:
         if not self._unsaved_calls:

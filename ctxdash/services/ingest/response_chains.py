@@ -45,14 +45,16 @@ def with_history(entry: Entry, digests: list[str], earlier: Call) -> tuple[Entry
     Stand-ins for the stored messages go before the new input, and after any instructions.
     """
     stored = earlier.conversation.messages.only(
-        "conversation", "position", "role", "kind", "digest"
+        "conversation", "position", "role", "kind", "digest", "is_compaction"
     )
     rows = {row.position: row for row in stored}
     positions = [*ranges.positions_of(earlier.ranges), earlier.reply_position]
     history = [rows[at] for at in positions if at is not None and rows[at].role != "instructions"]
     start = 1 if entry.messages and entry.messages[0].role == "instructions" else 0
 
-    stand_ins = [Message(row.role, Kind(row.kind)) for row in history]
+    stand_ins = [
+        Message(row.role, Kind(row.kind), is_compaction=bool(row.is_compaction)) for row in history
+    ]
     messages = [*entry.messages[:start], *stand_ins, *entry.messages[start:]]
     digests = [*digests[:start], *(row.digest for row in history), *digests[start:]]
     calls = [replace(call, sent=call.sent + len(history)) for call in entry.calls]

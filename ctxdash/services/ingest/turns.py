@@ -20,10 +20,11 @@ class Placed:
     turn: int
     chunks: list[int]
     is_reask: bool = False
+    is_compaction: bool = False  # A summary that is also one of the conversation's own messages.
 
     @property
     def is_history(self) -> bool:
-        return self.kind != Kind.SYSTEM and not self.is_summary
+        return self.kind != Kind.SYSTEM and (self.is_compaction or not self.is_summary)
 
     @property
     def starts_a_turn(self) -> bool:

@@ -101,6 +101,7 @@ class ConversationLoader:
             cost=call.cost_usd,
             tariff=self._book.quote_call(call).tariff,
             reply=call.reply_position,
+            reasoning_from=call.reasoning_from,
             tool_tokens=call.breakdown.tools,
             scale=call.scale,
             limit=InputLimit(
@@ -174,7 +175,7 @@ def _tool_sizes(toolset: int | None) -> list[ToolSize]:
 def _message_rows(conversations: Sequence[Conversation], with_text: bool) -> dict[int, list[Any]]:
     """Reads each conversation's messages in order, as named rows."""
     columns = ["kind", "tokens", "digest", "facts", "is_signed", "tool_names", "chunks", "pieces"]
-    columns += ["is_compaction"]
+    columns += ["is_compaction", "reasoning_tokens"]
     if with_text:
         columns += ["text", "embedding", "embedding_model"]
     messages = Message.objects.filter(conversation__in=conversations).order_by(
@@ -199,6 +200,7 @@ def _messages(rows: list[Any], with_text: bool) -> list[StoredMessage]:
             chunks=row.chunks or (),
             pieces=row.pieces,
             is_compaction=bool(row.is_compaction),
+            reasoning_tokens=row.reasoning_tokens or 0,
         )
         if with_text:
             is_embedded = row.embedding and row.embedding_model == configured_model()
