@@ -77,18 +77,21 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.headers = [], []
+        self.paths = []
         self.script = []  # Used up first; then `answer` is.
         self.answer = repeats_ids
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.server.paths.append(self.path)
         self._send(Raw({"object": "list", "data": [{"id": "gpt-4o", "object": "model"}]}))
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
         self.server.headers.append(self.headers)
+        self.server.paths.append(self.path)
         said = self.server.script.pop(0) if self.server.script else self.server.answer(request)
         if isinstance(said, str):
             said = Raw(

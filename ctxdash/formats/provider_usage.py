@@ -2,10 +2,10 @@
 
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxdash.formats.fields import mapping, objects
 from ctxdash.providers.usage import Usage
@@ -13,6 +13,7 @@ from ctxdash.providers.usage import Usage
 _MAX_TOKENS = 1_000_000_000
 _MAX_DOLLARS = 100_000
 _XAI_TICKS_PER_DOLLAR = 10**10
+_MODELS_OWN = ("message", "fallback_message")  # Types of Anthropic's iterations.
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class ReportedUsage:
     has_input: bool
     has_output: bool
     cost: Decimal | None
+
+
+class Iteration(NamedTuple):
+    """One run of a model within a call to Anthropic."""
+
+    usage: Usage
+    model: str = ""  # Empty for the call's own.
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,20 @@ def read_usage(raw: object) -> ReportedUsage | None:
     """Reads a usage object, so that input includes the cache and output includes reasoning.
 
     Returns None when nothing was reported. Raises ValueError for a count that is no count.
+    Input is the size of one prompt: where Anthropic's counters sum several, the last.
     """
+    reported = _read_counters(raw)
+    if reported and (prompts := _summed_prompts(raw, reported.usage)):
+        usage = replace(
+            prompts[-1],
+            output_tokens=reported.usage.output_tokens,
+            reasoning_tokens=reported.usage.reasoning_tokens,
+        )
+        return replace(reported, usage=usage)
+    return reported
+
+
+def _read_counters(raw: object) -> ReportedUsage | None:
     if raw is None:
         return None
     if not isinstance(raw, Mapping):
@@ -138,19 +159,39 @@ def _add_what_was_left_out(counts: _Counts, layout: _Layout) -> None:
             counts.reasoning = unexplained
 
 
-def billed_apart(raw: object) -> list[Usage]:
-    """Returns the usage of each compaction, which Anthropic leaves out of its main counters."""
-    usages = []
-    for iteration in objects(mapping(raw).get("iterations")):
-        if iteration.get("type") != "compaction":
+def billed_apart(raw: object, counted: Usage) -> list[Iteration]:
+    """Returns what Anthropic billed for a call beyond `counted`, the usage stored for it.
+
+    That is each compaction, each answer of an advisor, and each prompt before the last.
+    """
+    apart = _iterations(raw, ("compaction", "advisor_message"))
+    if _iterations(raw, _MODELS_OWN) and (counters := _read_counters(raw)):
+        prompts = _summed_prompts(raw, counters.usage)
+        if prompts and counted.input_tokens == prompts[-1].input_tokens:  # Not an older row's sum.
+            apart += [Iteration(prompt) for prompt in prompts[:-1]]
+    return apart
+
+
+def _summed_prompts(raw: object, counters: Usage) -> list[Usage]:
+    """Returns the input of each of the model's own iterations, if the counters add up several."""
+    usages = [iteration.usage for iteration in _iterations(raw, _MODELS_OWN)]
+    if len(usages) < 2 or sum(usage.input_tokens for usage in usages) != counters.input_tokens:
+        return []
+    return [replace(usage, output_tokens=0, reasoning_tokens=0) for usage in usages]
+
+
+def _iterations(raw: object, types: Sequence[str]) -> list[Iteration]:
+    iterations = []
+    for entry in objects(mapping(raw).get("iterations")):
+        if entry.get("type") not in types:
             continue
         try:
-            reported = read_usage(iteration)
+            reported = _read_counters(entry)
         except ValueError:
             return []
         if reported:
-            usages.append(reported.usage)
-    return usages
+            iterations.append(Iteration(reported.usage, str(entry.get("model") or "")))
+    return iterations
 
 
 def dollars(value: object) -> Decimal | None:

@@ -18,8 +18,8 @@ _CONTENT_IN_BLOCKS = re.compile(any_of(_PHRASES["content_in_blocks"]), re.IGNORE
 _VAGUE = re.compile(rf"\W*{any_of(_PHRASES['vague'])}\W*", re.IGNORECASE)
 # A name in quotes, in a path, or beside a colon; or a whole text, as in `param`.
 _FIELD_NAME = re.compile(r"""["'`.](\w+)|\b(\w+)[.:]\S|^(\w+)(?::|$)|: (\w+)$""", re.MULTILINE)
-# Validators quote the request back, with all that we added to it.
-_QUOTING_FIELDS = ("input", "body", "request")
+# Validators quote the request back, with all that we added to it. An id says nothing.
+_UNREAD_FIELDS = ("input", "body", "request", "request_id", "id", "object")
 _QUOTED_REQUEST = re.compile(r"""(?:["'](?:input|body)["']: ?|input_value=)[{\[].*""", re.DOTALL)
 
 
@@ -68,8 +68,7 @@ def blamed_for(error: Any, added: set[Addition], apps_body: Any) -> set[Addition
         return set()
     if _UNKNOWN_FIELD.search(whole):
         return added
-    sentences = [text for text in texts if " " in text or not text.isascii()]
-    says_nothing = all(map(_VAGUE.fullmatch, sentences))
+    says_nothing = all(_VAGUE.fullmatch(text) for text in texts if text.strip())
     if says_nothing or _CONTENT_IN_BLOCKS.search(whole):
         return added & {Addition.CACHE}
     return set()
@@ -83,7 +82,7 @@ def _texts_in(error: Any) -> Iterator[str]:
             yield from _texts_in(item)
     elif isinstance(error, dict):
         for name, value in error.items():
-            if name not in _QUOTING_FIELDS:
+            if name not in _UNREAD_FIELDS:
                 yield from _texts_in(value)
 
 

@@ -4,6 +4,7 @@ import time
 
 import pytest
 import uvicorn
+from anthropic import Anthropic
 from openai import OpenAI
 
 from ctxdash.asgi import application
@@ -14,6 +15,7 @@ from ctxdash.services.projects import ensure_project, issue_key
 from ctxdash.store.models import ApiKey, Call
 from ctxdash.trim import Policy
 from tests.builders import assistant, system, user
+from tests.protocols.stand_in import serving
 
 
 @pytest.fixture(scope="package")
@@ -32,6 +34,7 @@ class Gateway:
         self.url, self.project = url, ensure_project("default")
         self.key = issue_key(ApiKey(project=self.project))
         self.client = OpenAI(base_url=f"{url}/v1", api_key=self.key, max_retries=0)
+        self.anthropic = Anthropic(base_url=url, api_key=self.key, max_retries=0)
 
     def use(self, *thresholds, rollout=100, **more):
         activate(self.project, Policy(*thresholds, **more), rollout, "test")
@@ -64,6 +67,14 @@ def gateway(transactional_db, provider, server_url, monkeypatch):
     monkeypatch.setattr(additions, "_refused_until", {})  # A provider's port can come up again.
     yield Gateway(server_url)
     log_queue.flush()
+
+
+@pytest.fixture
+def strict(gateway, monkeypatch):
+    """Puts the strict stand-ins behind the gateway, in place of the scripted provider."""
+    with serving() as server:
+        monkeypatch.setenv("CTXDASH_UPSTREAM_URL", server.url)
+        yield server
 
 
 def turns(first, last):

@@ -88,7 +88,7 @@ def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
     tariff = quote.tariff
     is_all_we_have = call.cost_source == Call.CostSource.EXPORTED and not tariff
     if call.cost_source != Call.CostSource.REPORTED and not is_all_we_have:
-        call.cost_usd = _cost_at(call, tariff)
+        call.cost_usd = _cost_at(call, tariff, book)
         call.cost_source = quote.source
     call.cost_usd = _as_stored(call.cost_usd)
     call.resent_cost_usd = _as_stored(_resent_cost(call, sizes, tariff))
@@ -105,13 +105,20 @@ def _resent_tokens(call: Call, sizes: Breakdown) -> int | None:
     return min(call.input_tokens, round(sizes.resent * call.scale))
 
 
-def _cost_at(call: Call, tariff: Tariff | None) -> Decimal | None:
+def _cost_at(call: Call, tariff: Tariff | None, book: PriceBook) -> Decimal | None:
     if not call.input_tokens and not call.output_tokens:  # Refused, so nothing was billed.
         return Decimal(0)
     if not tariff:
         return None
-    usages = (call.usage, *billed_apart(call.raw_usage))
-    return sum(map(tariff.cost, usages), Decimal(0))
+    cost = tariff.cost(call.usage)
+    for usage, model in billed_apart(call.raw_usage, call.usage):
+        its_tariff: Tariff | None = tariff
+        if model and model != call.model:
+            its_tariff = book.quote(model, call.provider, call.timestamp, call.service_tier).tariff
+        if not its_tariff:
+            return None
+        cost += its_tariff.cost(usage)
+    return cost
 
 
 def _as_stored(dollars: Decimal | None) -> Decimal | None:
