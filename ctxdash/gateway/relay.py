@@ -175,7 +175,10 @@ class Relay:
         return self._protocol.read_events(self._events)
 
     def _is_incomplete(self) -> bool:
-        return self._parsed_response().status == Status.ABORTED
+        try:
+            return self._parsed_response().status == Status.ABORTED
+        except ValueError:
+            return False  # The log reports a response that can't be read.
 
     def _clean_up(self, task: object) -> None:
         """Logs the call if a hang-up came first, and closes the upstream's response."""

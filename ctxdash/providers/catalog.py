@@ -23,6 +23,8 @@ _RATE_KEYS = (
 _LOCAL_SERVERS = {"ollama", "ollama_chat", "vllm", "llama.cpp", "llamacpp", "lmstudio", "local"}
 _BEDROCK_ID = re.compile(r"(?:[a-z-]+\.)?[a-z]+\.[a-z]")
 _INPUT_LIMITS = load_toml(__file__)
+# By the start of a name. genai-prices finds these embedding models only under their vendor.
+_VENDORS = {"text-embedding-": "openai", "embed-": "cohere"}
 _ANY_REPLY = sys.maxsize
 
 
@@ -96,6 +98,9 @@ def find_listing(model: str, provider: str = "") -> Listing | None:
         attempts.append((model, "aws"))
     if ":" not in bare_name:  # A tag, as in deepseek-r1:8b, is Ollama's.
         attempts.append((bare_name, ""))
+    for start, vendor_id in _VENDORS.items():
+        if bare_name.startswith(start):
+            attempts.append((bare_name, vendor_id))
     for name, provider_id in attempts:
         try:
             vendor, info = get_snapshot().find_provider_model(name, None, provider_id or None, None)

@@ -32,7 +32,8 @@ def test_embeddings_are_in_the_totals_and_in_no_conversation(gateway, provider, 
     assert Selection(gateway.project, with_summaries=True).sums.spend == Decimal("0.0003")
     assert Selection(gateway.project).sums.calls == 0
     assert not Conversation.objects.exists()
-    for page in ("/", "/conversations/", "/tune/", "/savings/", "/findings/", "/models/"):
+    own_page = Conversation.with_tests.get().get_absolute_url()
+    for page in ("/", "/conversations/", "/tune/", "/savings/", "/findings/", "/models/", own_page):
         assert admin_client.get(page).status_code == 200
 
 

@@ -99,7 +99,7 @@ def test_only_the_providers_headers_and_query_go_on(gateway, provider):
         messages=history(1),
         betas=["a", "b"],
         extra_headers=wanted | private,
-        extra_query={"key": gateway.key},
+        extra_query={"beta": "true", "key": gateway.key},
     )
     [sent] = provider.headers
     assert (provider.paths, reply._request_id) == (["/v1/messages?beta=true"], "req_1")

@@ -127,6 +127,15 @@ def test_codexs_headers_name_the_conversation_and_go_both_ways(gateway, provider
     assert [call.conversation.name for call in gateway.calls(3)] == ["t", "s", "s/review"]
 
 
+def test_codexs_context_outlives_a_cut_and_begins_no_turn(gateway, strict):
+    gateway.use("window", 1)
+    texts = ["# AGENTS.md instructions for /app", "<environment_context></environment_context>"]
+    context = user([{"type": "input_text", "text": text} for text in texts])
+    ask(gateway, [context, *chat(5)[1:]])
+    assert strict.responses.exchanges[0].body["input"] == [context, *chat(5)[-3:]]
+    assert gateway.calls(1)[0].turn == 5
+
+
 def test_a_compaction_goes_whole_and_is_billed_beside_the_curve(gateway, provider):
     gateway.use("summary", 1, 2)
     output = [user("Hi"), {"type": "compaction", "encrypted_content": "e"}]

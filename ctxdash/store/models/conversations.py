@@ -1,6 +1,7 @@
 """Conversations and their messages."""
 
 from typing import Any
+from urllib.parse import urlencode
 
 from django.db import models
 from django.urls import reverse
@@ -75,6 +76,8 @@ class Conversation(models.Model):
         return self.name
 
     def get_absolute_url(self) -> str:
+        if self.is_pool:  # It has no page, and shows only in the totals.
+            return f"{reverse('overview')}?{urlencode({'project': self.project.name})}"
         return reverse("conversation", args=[self.pk])
 
     @property
