@@ -118,3 +118,13 @@ def test_replay_leaves_the_room_that_each_call_asked_for(record):
     assert not replay(prepared(), Policy("budget"))[0].is_changed
     Call.objects.update(max_output_tokens=4000)
     assert replay(prepared(), Policy("budget"))[0].input_tokens + 4000 < 8192
+
+
+def test_the_pages_show_a_compacted_conversation(record, admin_client):
+    record(*as_calls(agent(), "claude-sonnet-4-5", tools=TOOLS))
+    address = Conversation.objects.get().get_absolute_url()
+    for number in (3, 9, 10, 13):
+        page = admin_client.get(address, {"call": number})
+        assert page.status_code == 200
+    parts = [row.part for group in page.context["inspected"]["groups"] for row in group.rows]
+    assert parts[:2] == ["system", "summary"]
