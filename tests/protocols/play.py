@@ -46,14 +46,15 @@ class Checkpoint:
 
 
 class Play:
-    def __init__(self, api, name, thinks=None, marks=True, **stand_in_options):
+    def __init__(self, api, name, thinks=None, marks=True, system_words=None, **stand_in_options):
         self.name = name
         self.rng = random.Random(f"{api} {name}")
         random_ids.seed(f"{api} {name}")
         if thinks is None:
             thinks = self.chance(0.75)
-        # The longer system prompt passes every cache's minimum.
-        system = self._text("You mend code.", self.rng.choice([10, 1100]))
+        if system_words is None:
+            system_words = self.rng.choice([10, 1100])  # The longer one can be cached.
+        system = self._text("You mend code.", system_words)
         self.app = APPS[api](self.rng, system, thinks, marks)
         if api == "chat":
             stand_in_options["merges_replies"] = self.app.splits_replies

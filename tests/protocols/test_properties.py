@@ -81,8 +81,7 @@ def test_an_upstream_that_refuses_our_additions_fails_no_call(api, http, upstrea
     options = {"takes_marks": False}
     if api == "chat":
         options["takes_stream_options"] = False
-    play = Play(api, "picky", marks=False, **options)
-    play.app.system += " Be careful." * 1000
+    play = Play(api, "picky", marks=False, system_words=5000, **options)
     play.app.model = play.app.models[0]
     policy = Policy("window", max_turns=1, cache="5m")
     assert play_all([(play, Gateway(play, policy, http, upstream, calm=True))], calls=10)

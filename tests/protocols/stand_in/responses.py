@@ -19,7 +19,8 @@ from tests.protocols.stand_in.base import (
     takes_breakpoints,
 )
 
-REQUEST_FIELDS = set(ResponseCreateParamsStreaming.__annotations__)
+# The SDK lacks `client_metadata`, which Codex sends.
+REQUEST_FIELDS = {*ResponseCreateParamsStreaming.__annotations__, "client_metadata"}
 ITEM_FIELDS = fields_by("type", ResponseInputItemParam)
 INPUT_PARTS = {
     "input_text": {"text"},
