@@ -56,8 +56,9 @@ class MessagesApp(App):
         if self.marks:
             mark = HOUR if self.marks == "hour" else MARK
             body["system"] = [{"type": "text", "text": self.system} | mark]
-            users = [message for message in messages if message["role"] == "user"]
-            for message in users[:1] + users[-2:] if self.marks == "four" else users[-1:]:
+            # Claude Code marks a system message too, if that is the last.
+            ours = [message for message in messages if message["role"] != "assistant"]
+            for message in ours[:1] + ours[-2:] if self.marks == "four" else ours[-1:]:
                 if isinstance(message["content"], str):
                     message["content"] = [{"type": "text", "text": message["content"]}]
                 message["content"][-1].update(MARK)

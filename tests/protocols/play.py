@@ -75,6 +75,9 @@ class Play:
 
     def run(self, path, calls):
         """Raises Failed with the play's name and events."""
+        if self.chance(0.2):
+            self.note("a preamble")  # As Codex sends one, in a user's message of its own.
+            self.app.add_words(self._text("The project's rules.", 30))
         self._start_turn()
         try:
             while self.call < calls:

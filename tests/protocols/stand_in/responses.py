@@ -19,8 +19,10 @@ from tests.protocols.stand_in.base import (
     takes_breakpoints,
 )
 
-# The SDK lacks `client_metadata`, which Codex sends.
-REQUEST_FIELDS = {*ResponseCreateParamsStreaming.__annotations__, "client_metadata"}
+# Codex sends these to OpenAI, though the SDK lacks them.
+CODEX_REQUEST_FIELD = "client_metadata"
+CODEX_ITEM_FIELD = "internal_chat_message_metadata_passthrough"
+REQUEST_FIELDS = {*ResponseCreateParamsStreaming.__annotations__, CODEX_REQUEST_FIELD}
 ITEM_FIELDS = fields_by("type", ResponseInputItemParam)
 INPUT_PARTS = {
     "input_text": {"text"},
@@ -82,7 +84,7 @@ class Responses(StandIn):
     def _check_item(self, body, item, where):
         kind = kind_of(item)
         require(kind in ITEM_FIELDS, f"Invalid value for '{where}.type': '{kind}'.")
-        check_fields(item, ITEM_FIELDS[kind], UNKNOWN.format(where + ".{}"))
+        check_fields(item, {*ITEM_FIELDS[kind], CODEX_ITEM_FIELD}, UNKNOWN.format(where + ".{}"))
         if kind == "message":
             roles = ("user", "assistant", "system", "developer")
             require(item.get("role") in roles, f"Invalid value for '{where}.role'.")
