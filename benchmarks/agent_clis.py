@@ -5,10 +5,11 @@
 
 It moves itself into a network namespace with only loopback, so it needs Linux and root. Each CLI
 gets an empty home folder and a key of a throwaway project. Behind the gateway is the strict
-stand-in of tests/protocols, whose scripted model has the CLI run `echo` twice a turn, and in the
-last turn start a subagent. Each turn is a new process that resumes the session. The policy is
-`window` with one turn and cache marks, and is rolled back before the last turn. Exits with 1 on
-any refusal, failed turn, or conversation that is logged wrongly.
+stand-in of tests/protocols, whose scripted model has the CLI run `echo` twice in each of six turns.
+Each turn is a new process that resumes the session. The policy is `window` with one turn and cache
+marks, and is rolled back for the fourth turn. Before the last, the CLI compacts its history; in it,
+Claude Code starts a subagent. Exits with 1 on a refusal, a failed turn, or a wrong number of
+conversations.
 """
 
 import argparse
@@ -30,7 +31,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from tests.forecast.scratch import set_up_django
 from tests.protocols.stand_in import Reply, serving
 
-TURNS = 5
+TURNS = 6
+ROLLED_BACK_TURN = 4
 SUBTASK = "Say that the subtask is done."
 PROJECT_RULE = "Write every comment in French."
 USUAL_HEADERS = ("host", "accept", "content-", "connection", "x-stainless", "sec-websocket")
@@ -63,6 +65,10 @@ class Codex:
     def echo(self, text: str) -> tuple[str, dict[str, str]]:
         return "exec_command", {"cmd": f"echo {text}"}
 
+    def compaction(self) -> list[str]:
+        """It compacts before a turn that finds the history past this limit."""
+        return [*self.command(2, "Go on."), "-c", "model_auto_compact_token_limit=1000"]
+
     def subagent(self) -> None:
         return None
 
@@ -90,6 +96,9 @@ class ClaudeCode:
     def echo(self, text: str) -> tuple[str, dict[str, str]]:
         return "Bash", {"command": f"echo {text}"}
 
+    def compaction(self) -> list[str]:
+        return self.command(2, "/compact")
+
     def subagent(self) -> tuple[str, dict[str, Any]]:
         return "Agent", {"description": "A subtask", "prompt": SUBTASK, "run_in_background": False}
 
@@ -113,16 +122,16 @@ class Recorder:
         await self.application(scope, receive, note_status)
 
 
-def scripted_model(cli: Codex | ClaudeCode, replies: list[Reply]) -> Any:
+def scripted_model(turn: int, replies: list[Reply]) -> Any:
     def answer(body: dict[str, Any]) -> Reply:
-        is_side_call = not body.get("tools") or "Turn " not in json.dumps(body)
+        is_side_call = not body.get("tools") or f"Turn {turn}:" not in json.dumps(body)
         return replies.pop(0) if replies and not is_side_call else Reply("Done.")
 
     return answer
 
 
-def run_turns(cli: Any, project: Any, stand_in: Any, url: str, home: Path) -> int:
-    """Gives the number of turns that failed."""
+def run_turns(cli: Any, project: Any, stand_in: Any, url: str, home: Path) -> bool:
+    """Says whether every turn ended with the scripted answer."""
     from ctxdash.services.policies import activate
     from ctxdash.services.projects import issue_key
     from ctxdash.store.models import ApiKey
@@ -133,16 +142,10 @@ def run_turns(cli: Any, project: Any, stand_in: Any, url: str, home: Path) -> in
     (home / "work").mkdir()
     for name in ("AGENTS.md", "CLAUDE.md"):
         (home / "work" / name).write_text(PROJECT_RULE)
-    failed = 0
-    for turn in range(1, TURNS + 1):
-        rollout = None if turn == TURNS else 100
-        activate(project, Policy("window", max_turns=1, cache="auto"), rollout, "benchmark")
-        replies = [Reply("Looking.", [cli.echo(f"{turn}-{step}")]) for step in range(2)]
-        if turn == TURNS and cli.subagent():
-            replies.append(Reply("", [cli.subagent()]))
-        stand_in.model = scripted_model(cli, [*replies, Reply(f"Answer {turn}.")])
+
+    def run(command: list[str], expected: str = "") -> bool:
         process = subprocess.run(
-            cli.command(turn, f"Turn {turn}: look around."),
+            command,
             env=environment,
             cwd=home / "work",
             stdin=subprocess.DEVNULL,
@@ -150,10 +153,23 @@ def run_turns(cli: Any, project: Any, stand_in: Any, url: str, home: Path) -> in
             text=True,
             timeout=180,
         )
-        if process.returncode or f"Answer {turn}." not in process.stdout:
-            print(f"  turn {turn} failed: {process.stdout[-400:]} {process.stderr[-400:]}")
-            failed += 1
-    return failed
+        worked = process.returncode == 0 and expected in process.stdout
+        if not worked:
+            print(f"  failed: {process.stdout[-400:]} {process.stderr[-400:]}")
+        return worked
+
+    worked = []
+    for turn in range(1, TURNS + 1):
+        rollout = None if turn == ROLLED_BACK_TURN else 100
+        activate(project, Policy("window", max_turns=1, cache="auto"), rollout, "benchmark")
+        replies = [Reply("Looking.", [cli.echo(f"{turn}-{step}")]) for step in range(2)]
+        if turn == TURNS:
+            worked.append(run(cli.compaction()))
+            if cli.subagent():
+                replies.append(Reply("", [cli.subagent()]))
+        stand_in.model = scripted_model(turn, [*replies, Reply(f"Answer {turn}.")])
+        worked.append(run(cli.command(turn, f"Turn {turn}: look around."), f"Answer {turn}."))
+    return all(worked)
 
 
 def try_cli(cli: Codex | ClaudeCode, recorder: Recorder, url: str, dump: Path | None) -> bool:
@@ -167,7 +183,7 @@ def try_cli(cli: Codex | ClaudeCode, recorder: Recorder, url: str, dump: Path | 
     with serving() as upstream, tempfile.TemporaryDirectory() as home:
         os.environ.update(CTXDASH_UPSTREAM_URL=upstream.url, CTXDASH_UPSTREAM_API_KEY="sk-dummy")
         stand_in = getattr(upstream, cli.api)
-        failed = run_turns(cli, project, stand_in, url, Path(home))
+        worked = run_turns(cli, project, stand_in, url, Path(home))
     log_queue.flush()
     if dump:
         sent = [{"headers": sent.headers, "body": sent.body} for sent in stand_in.exchanges]
@@ -185,7 +201,7 @@ def try_cli(cli: Codex | ClaudeCode, recorder: Recorder, url: str, dump: Path | 
             tokens = f"{call.tokens_before} -> {call.tokens_after} tokens"
             print(f"    turn {call.turn} {call.purpose} {call.side} {call.status}: {tokens}")
     expected = 2 if cli.subagent() else 1
-    return not failed and not upstream.refusals and len(conversations) == expected
+    return worked and not upstream.refusals and len(conversations) == expected
 
 
 def enter_empty_network() -> None:

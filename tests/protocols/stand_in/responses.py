@@ -131,7 +131,10 @@ class Responses(StandIn):
             )
 
     def _respond(self, body, items, reply):
-        output = self._output(body, reply)
+        if kind_of(items[-1]) == "compaction_trigger":
+            output = [self._encrypted_item("compaction", "cmp")]
+        else:
+            output = self._output(body, reply)
         prompt = _prompt(body, items)
         input_tokens = count_tokens(prompt)
         output_tokens = count_tokens(output)
