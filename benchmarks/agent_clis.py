@@ -8,8 +8,8 @@ gets an empty home folder and a key of a throwaway project. Behind the gateway i
 stand-in of tests/protocols, whose scripted model has the CLI run `echo` twice in each of six turns.
 Each turn is a new process that resumes the session. The policy is `window` with one turn and cache
 marks, and is rolled back for the fourth turn. Before the last, the CLI compacts its history; in it,
-Claude Code starts a subagent. Exits with 1 on a refusal, a failed turn, or a wrong number of
-conversations.
+Claude Code starts a subagent. Exits with 1 on a failed turn, a wrong number of conversations, or
+more refusals than the CLI earns with nothing cut.
 """
 
 import argparse
@@ -40,6 +40,7 @@ USUAL_HEADERS = ("host", "accept", "content-", "connection", "x-stainless", "sec
 
 class Codex:
     api = "responses"
+    own_refusals = 0
 
     def __init__(self, program: str, is_custom: bool) -> None:
         self.program = program
@@ -76,6 +77,8 @@ class Codex:
 class ClaudeCode:
     api = "messages"
     name = "Claude Code"
+    # After /compact it keeps its last reply's thinking, is refused, and tries again without it.
+    own_refusals = 1
 
     def __init__(self, program: str) -> None:
         self.program = program
@@ -125,12 +128,12 @@ class Recorder:
 def scripted_model(turn: int, replies: list[Reply]) -> Any:
     def answer(body: dict[str, Any]) -> Reply:
         is_side_call = not body.get("tools") or f"Turn {turn}:" not in json.dumps(body)
-        return replies.pop(0) if replies and not is_side_call else Reply("Done.")
+        return replies.pop(0) if replies and not is_side_call else Reply("<summary>Done.</summary>")
 
     return answer
 
 
-def run_turns(cli: Any, project: Any, stand_in: Any, url: str, home: Path) -> bool:
+def run_turns(cli: Any, strategy: str, project: Any, stand_in: Any, url: str, home: Path) -> bool:
     """Says whether every turn ended with the scripted answer."""
     from ctxdash.services.policies import activate
     from ctxdash.services.projects import issue_key
@@ -161,7 +164,7 @@ def run_turns(cli: Any, project: Any, stand_in: Any, url: str, home: Path) -> bo
     worked = []
     for turn in range(1, TURNS + 1):
         rollout = None if turn == ROLLED_BACK_TURN else 100
-        activate(project, Policy("window", max_turns=1, cache="auto"), rollout, "benchmark")
+        activate(project, Policy(strategy, 1, 2, cache="auto"), rollout, "benchmark")
         replies = [Reply("Looking.", [cli.echo(f"{turn}-{step}")]) for step in range(2)]
         if turn == TURNS:
             worked.append(run(cli.compaction()))
@@ -172,7 +175,7 @@ def run_turns(cli: Any, project: Any, stand_in: Any, url: str, home: Path) -> bo
     return all(worked)
 
 
-def try_cli(cli: Codex | ClaudeCode, recorder: Recorder, url: str, dump: Path | None) -> bool:
+def try_cli(cli: Codex | ClaudeCode, recorder: Recorder, url: str, options: Any) -> bool:
     from ctxdash.gateway.log_queue import log_queue
     from ctxdash.services.projects import ensure_project
 
@@ -183,11 +186,11 @@ def try_cli(cli: Codex | ClaudeCode, recorder: Recorder, url: str, dump: Path | 
     with serving() as upstream, tempfile.TemporaryDirectory() as home:
         os.environ.update(CTXDASH_UPSTREAM_URL=upstream.url, CTXDASH_UPSTREAM_API_KEY="sk-dummy")
         stand_in = getattr(upstream, cli.api)
-        worked = run_turns(cli, project, stand_in, url, Path(home))
+        worked = run_turns(cli, options.strategy, project, stand_in, url, Path(home))
     log_queue.flush()
-    if dump:
+    if options.dump:
         sent = [{"headers": sent.headers, "body": sent.body} for sent in stand_in.exchanges]
-        (dump / f"{cli.name}.json").write_text(json.dumps(sent, indent=1))
+        (options.dump / f"{cli.name}.json").write_text(json.dumps(sent, indent=1))
     print(f"  requests: {dict(recorder.routes)}")
     print(f"  headers: {', '.join(sorted(recorder.headers))}")
     print(f"  refused upstream: {upstream.refusals}")
@@ -201,7 +204,7 @@ def try_cli(cli: Codex | ClaudeCode, recorder: Recorder, url: str, dump: Path | 
             tokens = f"{call.tokens_before} -> {call.tokens_after} tokens"
             print(f"    turn {call.turn} {call.purpose} {call.side} {call.status}: {tokens}")
     expected = 2 if cli.subagent() else 1
-    return worked and not upstream.refusals and len(conversations) == expected
+    return worked and len(upstream.refusals) <= cli.own_refusals and len(conversations) == expected
 
 
 def enter_empty_network() -> None:
@@ -217,6 +220,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--codex", help="the codex program")
     parser.add_argument("--claude", help="the claude program")
+    parser.add_argument("--strategy", default="window", help="`full` is the control")
     parser.add_argument("--dump", type=Path, help="a folder for the requests that went upstream")
     arguments = parser.parse_args()
     clis: list[Codex | ClaudeCode] = []
@@ -235,7 +239,7 @@ def main() -> int:
     server = uvicorn.Server(uvicorn.Config(recorder, log_config=None, ws="none"))
     threading.Thread(target=server.run, args=[[listener]], daemon=True).start()
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    passed = [try_cli(cli, recorder, url, arguments.dump) for cli in clis]
+    passed = [try_cli(cli, recorder, url, arguments) for cli in clis]
     return 0 if all(passed) else 1
 
 
