@@ -11,7 +11,6 @@ from ctxdash.embeddings import Embed
 from ctxdash.facts import NO_FACTS
 from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.prompts.messages import Message
-from ctxdash.prompts.tool_schemas import count_tools
 from ctxdash.providers.cache_rules import CacheRules
 from ctxdash.providers.message_rules import ANY_MODEL, MessageRules
 from ctxdash.trim.agent.timing import USUAL_PRICES, CachePrices
@@ -30,7 +29,7 @@ from ctxdash.trim.saved_state import SavedState, seconds_of
 from ctxdash.trim.state import State, Summary, SummaryPending
 from ctxdash.trim.summarizing import Summarize, Summarizer, capped_summary
 from ctxdash.trim.thinking import SafeEdit, WrittenUnder, keep_thinking_valid, thinking_reasons
-from ctxdash.trim.user_words import caps_with_room_for, words_beside_results, words_to_carry
+from ctxdash.trim.user_words import UserWords
 
 _Marking = Callable[[CacheMarker, Plan, Sent], Marked]
 
@@ -79,9 +78,9 @@ class Trimmer:
         outline = Outline(
             history.parsed, history.facts_at, vectors_of, history.pieces_at, inside_pairs
         )
-        self._words = words_beside_results(history.parsed, outline.history_start)
         self._written_under = written_under or self._saved.edits.written_under()
-        self.request = Request.of(outline, len(history.parsed), count_tools(tools))
+        self.request = Request.of(outline, len(history.parsed), history.tool_tokens(tools))
+        self._words = UserWords(history.parsed, self.request)
         self.request.task_finished = task_finished
         self.request.cache_prices = cache_prices
         if policy.reads("max_age_minutes") and policy.max_age_minutes is not None:
@@ -125,7 +124,7 @@ class Trimmer:
         fold = self._defer if defer else Summarizer(self.history, self.policy, summarize).fold
         if self.policy.spec.times_its_cuts:
             self.request.cache_has_expired = self.marker.has_expired(self.request.cache_prices)
-        caps = caps_with_room_for(self._words, self._caps, self.request)
+        caps = self._words.caps_with_room(self._caps, keeps_task=self.policy.spec.keeps_task)
         self._plan = make_plan(self.request, self.policy, caps, self.state, fold)
         self.state = self._plan.state
         self._safe = self._safe_edit(self._plan)
@@ -141,7 +140,7 @@ class Trimmer:
         return self._applied(CacheMarker.keep_own_marks)
 
     def _safe_edit(self, plan: Plan) -> SafeEdit:
-        planned = edit_for(self.history, plan, words_to_carry(self._words, plan), self._rules)
+        planned = edit_for(self.history, plan, self._words.to_carry(plan), self._rules)
         unchanged_from = 0
         if plan.is_trimmed:
             # After an edit of a later turn, the turn of the cut may be gone.

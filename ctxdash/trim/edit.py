@@ -16,6 +16,11 @@ class Part(NamedTuple):
     ours: dict[str, Any] | None = None
     is_notes: bool = False
 
+    def kind_in(self, parsed: Sequence[Message]) -> Kind:
+        if self.at is None:
+            return Kind((self.ours or {})["role"])
+        return parsed[self.at].kind
+
 
 class Edit(NamedTuple):
     """`parts` are sent for the app's first `length` messages. Any later ones go as they are."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from ctxdash.prompts.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING
+from ctxdash.prompts.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING, Kind
 from ctxdash.providers.message_rules import MessageRules
 from ctxdash.trim.agent.recap_text import recap_messages
 from ctxdash.trim.copies import field_of
@@ -13,6 +13,7 @@ from ctxdash.trim.history import History
 from ctxdash.trim.plan import Notes, Plan, Reason
 from ctxdash.trim.system_messages import with_system_messages_placed
 
+_END_OF_LOOP = {"role": "assistant", "content": "[Later steps removed]"}
 _OUR_REASONING = "(Notes on earlier messages.)"
 
 
@@ -41,6 +42,7 @@ def edit_for(
         fate = plan.fate(at)
         if fate is None or fate == Reason.CLEARED:
             parts.append(Part(at, is_cleared=fate == Reason.CLEARED))
+    parts = _with_compacted_loop_ended(parts, history, outline.history_start)
     if rules.places_system_messages:
         parts = with_system_messages_placed(parts, history.parsed, outline.inside_pairs)
     return Edit(parts, length)
@@ -65,6 +67,21 @@ def notices_for(plan: Plan) -> list[str]:
     if plan.over_budget:
         notices.append("What must be sent is over the caps.")
     return [*notices, *plan.notices]
+
+
+def _with_compacted_loop_ended(parts: list[Part], history: History, start: int) -> list[Part]:
+    """Puts a reply between a compaction's tool results and a user's message that a cut brings there.
+
+    Anthropic would join the two, and take the old tool loop for one that is still going on.
+    """
+    earlier = [message.kind for message in history.parsed[:start] if message.kind != Kind.SYSTEM]
+    if earlier[-1:] != [Kind.TOOL]:
+        return parts
+    kinds = [(part, part.kind_in(history.parsed)) for part in parts[start:]]
+    following, kind = next(each for each in kinds if each[1] != Kind.SYSTEM)
+    if kind == Kind.ASSISTANT or following.at == start:
+        return parts
+    return [*parts[:start], Part(ours=_END_OF_LOOP), *parts[start:]]
 
 
 def _ours(message: Mapping[str, Any], has_reasoning: bool) -> dict[str, Any]:

@@ -17,13 +17,13 @@ def with_system_messages_placed(
     placed: list[Part] = []
     waiting: list[Part] = []
     for part in parts:
-        kind = _kind_of(part, parsed)
+        kind = part.kind_in(parsed)
         if kind == Kind.SYSTEM:
             waiting.append(part)
             continue
         if waiting:
             previous = placed[-1] if placed else None
-            follows_input = previous is not None and _kind_of(previous, parsed) != Kind.ASSISTANT
+            follows_input = previous is not None and previous.kind_in(parsed) != Kind.ASSISTANT
             precedes_a_reply = kind == Kind.ASSISTANT and part.at not in inside_pairs
             if (follows_input and precedes_a_reply) or _is_as_given(previous, waiting, part):
                 placed += waiting
@@ -34,12 +34,6 @@ def with_system_messages_placed(
                 waiting = waiting[count:]
         placed.append(part)
     return placed + waiting
-
-
-def _kind_of(part: Part, parsed: Sequence[Message]) -> Kind:
-    if part.at is None:
-        return Kind((part.ours or {})["role"])
-    return parsed[part.at].kind
 
 
 def _is_as_given(previous: Part | None, run: list[Part], following: Part) -> bool:

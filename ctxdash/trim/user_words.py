@@ -1,6 +1,7 @@
-"""Keeps what the user wrote beside a tool's result, when a cut drops that step.
+"""Keeps the instructions that travel inside other messages, when a cut drops those.
 
-In Anthropic's form, an instruction given in mid-task travels in the same message as the results.
+In Anthropic's form, what the user says in mid-task comes in the same message as a tool's results.
+Claude Code puts a project's standing rules in its first user message.
 """
 
 import re
@@ -27,7 +28,67 @@ class Words(NamedTuple):
         return MESSAGE_OVERHEAD + count_resent(self.text)
 
 
-def words_beside_results(parsed: Sequence[Message], start: int) -> list[Words]:
+class UserWords:
+    """The words of one request that a cut must not simply drop."""
+
+    def __init__(self, parsed: Sequence[Message], request: Request) -> None:
+        self._request = request
+        self._beside_results = _words_beside_results(parsed, request.history_start)
+        self._standing = None
+        if request.turn > 0:
+            self._standing = _standing_rules(parsed, request.outline.turn_starts[0])
+
+    def caps_with_room(self, caps: Caps, *, keeps_task: bool) -> Caps:
+        """Lowers the caps by as much as the words can take, if the request must be cut to fit."""
+        request = self._request
+        if caps.allow(request.tokens, request.end):
+            return caps
+        latest = [each for each in self._beside_results[-1:] if self._is_latest(each)]
+        earlier = [each for each in self._beside_results if each not in latest]
+        tokens = min(sum(each.tokens for each in earlier), _EARLIER_WORDS_TOKENS)
+        tokens += sum(each.tokens for each in latest if each.at < request.last_step)
+        messages = len({request.outline.turn_at(each.at) for each in self._beside_results})
+        if self._standing and not keeps_task:
+            tokens += self._standing.tokens
+            messages += 1
+        return replace(
+            caps,
+            tokens=caps.tokens if caps.tokens == NO_CAP else caps.tokens - tokens,
+            messages=caps.messages if caps.messages == NO_CAP else caps.messages - messages,
+        )
+
+    def to_carry(self, plan: Plan) -> dict[int, str]:
+        """Gives the texts to send for messages that the plan drops, by where they stood."""
+        carried = {}
+        if self._standing and plan.fate(self._standing.at):
+            carried[self._standing.at] = self._standing.text
+        for words in self._dropped_by_turn(plan).values():
+            carried[words[0].at] = "\n\n".join(each.text for each in words)
+        return carried
+
+    def _dropped_by_turn(self, plan: Plan) -> dict[int, list[Words]]:
+        """Finds the dropped words of each turn that is sent, newest first while there is room."""
+        outline = self._request.outline
+        room = _EARLIER_WORDS_TOKENS
+        by_turn: dict[int, list[Words]] = {}
+        for each in reversed(self._beside_results):
+            if plan.fate(each.at) in (None, Reason.CLEARED):
+                continue
+            turn = outline.turn_at(each.at)
+            if not self._is_latest(each):
+                turn_is_sent = turn < 0 or plan.fate(outline.turn_starts[turn]) is None
+                is_repeat = any(each.text == later.text for later in by_turn.get(turn, ()))
+                if not turn_is_sent or is_repeat or each.tokens > room:
+                    continue
+                room -= each.tokens
+            by_turn.setdefault(turn, []).insert(0, each)
+        return by_turn
+
+    def _is_latest(self, words: Words) -> bool:
+        return words is self._beside_results[-1] and words.at > self._request.opening
+
+
+def _words_beside_results(parsed: Sequence[Message], start: int) -> list[Words]:
     """Lists the user's words from position `start` on, without an agent's own reminders."""
     found = []
     for at in range(start, len(parsed)):
@@ -38,39 +99,6 @@ def words_beside_results(parsed: Sequence[Message], start: int) -> list[Words]:
     return found
 
 
-def caps_with_room_for(words: list[Words], caps: Caps, request: Request) -> Caps:
-    """Lowers the caps by as much as these words can take, if the request must be cut to fit."""
-    if not words or caps.allow(request.tokens, request.end):
-        return caps
-    *earlier, latest = words
-    tokens = min(sum(each.tokens for each in earlier), _EARLIER_WORDS_TOKENS)
-    if request.opening < latest.at < request.last_step:
-        tokens += latest.tokens
-    else:
-        tokens = min(tokens + latest.tokens, _EARLIER_WORDS_TOKENS)
-    turns = len({request.outline.turn_at(each.at) for each in words})
-    return replace(
-        caps,
-        tokens=caps.tokens if caps.tokens == NO_CAP else caps.tokens - tokens,
-        messages=caps.messages if caps.messages == NO_CAP else caps.messages - turns,
-    )
-
-
-def words_to_carry(words: list[Words], plan: Plan) -> dict[int, str]:
-    """Gives a text for each turn that is sent without some of its words, by where they stood."""
-    outline = plan.request.outline
-    room = _EARLIER_WORDS_TOKENS
-    by_turn: dict[int, list[Words]] = {}
-    for each in reversed(words):
-        turn = outline.turn_at(each.at)
-        if plan.fate(each.at) in (None, Reason.CLEARED):
-            continue
-        is_latest = each is words[-1] and turn == plan.request.turn
-        if not is_latest:
-            turn_is_sent = turn < 0 or plan.fate(outline.turn_starts[turn]) is None
-            is_repeat = any(each.text == later.text for later in by_turn.get(turn, ()))
-            if not turn_is_sent or is_repeat or each.tokens > room:
-                continue
-            room -= each.tokens
-        by_turn.setdefault(turn, []).insert(0, each)
-    return {kept[0].at: "\n\n".join(each.text for each in kept) for kept in by_turn.values()}
+def _standing_rules(parsed: Sequence[Message], at: int) -> Words | None:
+    rules = [text for text in parsed[at].texts if text.lstrip().startswith("<system-reminder>")]
+    return Words(at, "\n".join(rules)) if rules else None

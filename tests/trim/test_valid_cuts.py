@@ -112,3 +112,22 @@ def test_our_own_replies_have_reasoning_only_where_the_apps_do(strategy):
 
     assert {"reasoning_content" in m for m in sent_replies(reasoning_content="Hm.")} == {True}
     assert {"reasoning_content" in m for m in sent_replies()} == {False}
+
+
+@every_strategy
+def test_claude_codes_project_rules_outlast_the_first_turn(strategy):
+    rules = "<system-reminder>\nCLAUDE.md: never push to main.\n</system-reminder>"
+    history = [user([text(rules), text("Fix the build.")])]
+    for turn in range(12):
+        history += [assistant(sized(300, turn)), user(f"And test {turn}?")]
+    trimmed = trim(history, Policy(strategy, max_turns=1, summary_at=2, max_input_tokens=1000))
+    assert any(m["content"] in (rules, history[0]["content"]) for m in trimmed.messages)
+    assert trimmed.tokens_after <= 1000
+
+
+def test_a_cut_doesnt_join_a_later_turn_to_a_compactions_results():
+    asks, answer = step(0)
+    compaction = {"type": "compaction", "content": "So far: nothing."}
+    history = [assistant([compaction, *asks["content"]]), answer, assistant("Done."), *chat(4)[1:]]
+    sent = trim(history, Policy("window", max_turns=1)).messages
+    assert [message["role"][0] for message in sent] == list("auauau")

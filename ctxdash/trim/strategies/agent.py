@@ -132,6 +132,7 @@ STRATEGY = Strategy(
     reads=("keep_steps", "working_set_steps", "budget_pct", "pin_max_tokens", *CAP_FIELDS),
     main_fields=("keep_steps", "working_set_steps"),
     grows_between_cuts=True,
+    keeps_task=True,
     pins_facts=True,
     needs_pieces=True,
     times_its_cuts=True,

@@ -223,6 +223,7 @@ STRATEGY = Strategy(
     ),
     main_fields=("max_turns", "summary_at"),
     grows_between_cuts=True,
+    keeps_task=True,
     pins_facts=True,
     adopt_summary=_adopt_summary,
 )

@@ -186,6 +186,7 @@ STRATEGY = Strategy(
     plan=_plan,
     reads=("max_turns", "top_k", "max_age_minutes", "pin_max_tokens", *CAP_FIELDS),
     main_fields=("max_turns",),
+    keeps_task=True,
     pins_facts=True,
     needs_text=True,
 )

@@ -24,6 +24,7 @@ class Strategy:
     main_fields: tuple[str, ...] = ()  # Shown in a policy's short name even at their defaults.
     trims: bool = True
     grows_between_cuts: bool = False  # Its cut stays put for many turns, so a cache can work.
+    keeps_task: bool = False  # The opening user message is always sent.
     pins_facts: bool = False
     needs_text: bool = False  # It ranks turns against the question, by words and embeddings.
     needs_pieces: bool = False  # It keeps parts of messages, which a replay needs noted.
