@@ -92,7 +92,8 @@ def test_a_chain_waits_for_another_process_to_log(gateway, provider, record):
     assert Conversation.objects.values_list("name", "call_count").get() == ("c", 2)
 
 
-def test_a_held_conversation_names_ours(gateway, provider):
+def test_a_held_conversation_names_ours_and_its_page_says_so(gateway, provider, admin_client):
+    gateway.use("window", 1)
     text = {"type": "message", "role": "assistant", "content": "Hello"}
     provider.answer = lambda request: Raw(ANSWER | {"output": [text]})
     ask(gateway, "Hi", conversation="conv_1")
@@ -100,6 +101,9 @@ def test_a_held_conversation_names_ours(gateway, provider):
     assert [(call.conversation.name, call.turn) for call in gateway.calls(2)] == [
         ("conv_1", 1), ("conv_1", 2),
     ]  # fmt: skip
+    page = admin_client.get(Conversation.objects.get().get_absolute_url()).text
+    assert "provider holds this history" in page
+    assert "trimmed it live" not in page
 
 
 def test_one_project_cannot_continue_or_fetch_anothers_response(gateway, strict):
@@ -136,7 +140,7 @@ def test_codexs_context_outlives_a_cut_and_begins_no_turn(gateway, strict):
     assert gateway.calls(1)[0].turn == 5
 
 
-def test_a_compaction_goes_whole_and_is_billed_beside_the_curve(gateway, provider):
+def test_a_compaction_goes_whole_and_is_billed_beside_the_curve(gateway, provider, admin_client):
     gateway.use("summary", 1, 2)
     output = [user("Hi"), {"type": "compaction", "encrypted_content": "e"}]
     provider.script = [Raw(ANSWER | {"object": "response.compaction", "output": output})]
@@ -145,6 +149,7 @@ def test_a_compaction_goes_whole_and_is_billed_beside_the_curve(gateway, provide
     [call] = gateway.calls(1)
     assert (call.purpose, float(call.cost_usd)) == ("auxiliary", 0.00225)
     assert not TrimState.objects.exists()
+    assert "Only auxiliary calls" in admin_client.get(call.conversation.get_absolute_url()).text
 
 
 def test_a_count_is_of_what_would_be_sent(gateway, provider):

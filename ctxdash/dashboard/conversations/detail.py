@@ -18,8 +18,9 @@ from ctxdash.replay.caching.misses import Miss, cache_misses
 from ctxdash.services.costs.conversation_totals import known_sum, main_line
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest.lines_and_pieces import fill_in_from_text
+from ctxdash.services.live.calls import HELD_UPSTREAM
 from ctxdash.services.replay.loading import ConversationLoader, billed_calls
-from ctxdash.store.models import Call, Conversation, Message, SummaryJob
+from ctxdash.store.models import BILLED, Call, Conversation, Message, SummaryJob
 from ctxdash.store.sums import Sums
 
 _FAILURES_LISTED = 10
@@ -65,6 +66,12 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         "summary_job": SummaryJob.objects.filter(conversation=conversation).first(),
         "summary_calls": conversation.calls.filter(purpose=Call.Purpose.SUMMARY).aggregate(
             count=Count("id"), cost=Sum("cost_usd")
+        ),
+        "auxiliary_calls": conversation.calls.filter(
+            BILLED, purpose=Call.Purpose.AUXILIARY
+        ).aggregate(count=Count("id"), cost=Sum("cost_usd")),
+        "is_held_upstream": any(
+            call.previous_key or HELD_UPSTREAM in (call.trim_reasons or []) for call in calls
         ),
         "totals": Sums.total(map(Sums.of, conversation.calls.defer("raw_usage", "tags", "ranges"))),
         "failures": conversation.calls.exclude(status="ok")[:_FAILURES_LISTED],

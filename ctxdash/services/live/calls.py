@@ -25,7 +25,7 @@ from ctxdash.trim.history import History
 
 MAX_MODEL_NAME = 200  # Characters.
 
-_HELD_UPSTREAM = gettext_noop("The provider holds this history, so it is logged and not trimmed.")
+HELD_UPSTREAM = gettext_noop("The provider holds this history, so it is logged and not trimmed.")
 _COMPACTION = gettext_noop("A request to compact the history is not trimmed.")
 _USAGE_REFUSED = gettext_noop(
     "The upstream refused the added stream_options, so the request went again without them."
@@ -149,7 +149,7 @@ class LiveCall:
         if self.trim:
             return self.trim.result.reasons
         if self.request.is_chained:
-            return [_HELD_UPSTREAM]
+            return [HELD_UPSTREAM]
         if self.request.is_compaction:
             return [_COMPACTION]
         if self.skips_trimming:
