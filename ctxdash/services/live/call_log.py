@@ -35,7 +35,7 @@ class CallEnding(NamedTuple):
     response_id: str = ""  # Only if a later request may name it.
 
     def without_response(self) -> "CallEnding":
-        record = self.record | {"response": {"choices": [{}]}, "response_events": None}
+        record = dict(self.record, response={"choices": [{}]}, response_events=None)
         return self._replace(record=record, error_code="unreadable_response")
 
 
