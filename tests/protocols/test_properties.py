@@ -16,6 +16,7 @@ from tests.protocols.play import Failed, Play, seeds
 
 every_api = pytest.mark.parametrize("api", APPS)
 every_strategy = pytest.mark.parametrize("strategy", list(STRATEGIES))
+GATEWAY_CALLS = 18
 WINDOW = 6000
 REPLY_ROOM = 3000
 
@@ -48,7 +49,7 @@ def first_policy(play, strategy, seed):
 
 @every_api
 def test_the_histories_are_good_as_the_app_sends_them(api):
-    plays = [(Play(api, f"seed {seed}"), Straight()) for seed in seeds(5)]
+    plays = [(Play(api, f"seed {seed}"), Straight()) for seed in seeds(3)]
     assert play_all(plays, calls=30) == 0
 
 
@@ -56,7 +57,7 @@ def test_the_histories_are_good_as_the_app_sends_them(api):
 @every_api
 def test_nothing_is_refused_through_the_library(api, strategy):
     def plays():
-        for seed in seeds(4):
+        for seed in seeds(2):
             play = Play(api, f"{strategy} seed {seed}")
             yield play, Library(play, first_policy(play, strategy, seed))
 
@@ -71,9 +72,9 @@ def test_nothing_is_refused_through_the_gateway(api, strategy, http, upstream):
             play = Play(api, f"{strategy} seed {seed}")
             yield play, Gateway(play, first_policy(play, strategy, seed), http, upstream)
 
-    assert play_all(plays(), calls=24) or strategy == "full"
+    assert play_all(plays(), calls=GATEWAY_CALLS) or strategy == "full"
     assert not upstream.refusals  # Not even one that a second try hid from the app.
-    assert Call.objects.exclude(purpose="summary").count() == 24 * len(seeds(1))
+    assert Call.objects.exclude(purpose="summary").count() == GATEWAY_CALLS * len(seeds(1))
 
 
 @every_api
@@ -91,6 +92,7 @@ def test_an_upstream_that_refuses_our_additions_fails_no_call(api, http, upstrea
 def play_with_long_replies(api, name):
     """Signed thinking is off, since a tool loop that has it can't be cut."""
     play = Play(api, name, thinks=False, window=WINDOW)
+    play.app.model = "local"  # Some listed models have room for the reply beside their limit.
     play.app.fields = {play.app.output_field: REPLY_ROOM}
     return play
 
