@@ -20,7 +20,7 @@ from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest.lines_and_pieces import fill_in_from_text
 from ctxdash.services.live.calls import HELD_UPSTREAM
 from ctxdash.services.replay.loading import ConversationLoader, billed_calls
-from ctxdash.store.models import BILLED, Call, Conversation, Message, SummaryJob
+from ctxdash.store.models import Call, Conversation, Message, SummaryJob
 from ctxdash.store.sums import Sums
 
 _FAILURES_LISTED = 10
@@ -60,6 +60,7 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
             return render(request, "conversations/inspector.html", context)
         context["report"] = report
         context |= _growth_context(calls, results, misses, book)
+    every_call = list(conversation.calls.defer("raw_usage", "tags", "ranges"))
     context |= {
         "active": active,
         "summaries": conversation.summaries.all()[:_SUMMARIES_LISTED],
@@ -67,13 +68,13 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         "summary_calls": conversation.calls.filter(purpose=Call.Purpose.SUMMARY).aggregate(
             count=Count("id"), cost=Sum("cost_usd")
         ),
-        "auxiliary_calls": conversation.calls.filter(
-            BILLED, purpose=Call.Purpose.AUXILIARY
-        ).aggregate(count=Count("id"), cost=Sum("cost_usd")),
+        "auxiliary": Sums.total(
+            Sums.of(call) for call in every_call if call.purpose == Call.Purpose.AUXILIARY
+        ),
         "is_held_upstream": any(
             call.previous_key or HELD_UPSTREAM in (call.trim_reasons or []) for call in calls
         ),
-        "totals": Sums.total(map(Sums.of, conversation.calls.defer("raw_usage", "tags", "ranges"))),
+        "totals": Sums.total(map(Sums.of, every_call)),
         "failures": conversation.calls.exclude(status="ok")[:_FAILURES_LISTED],
     }
     return render(request, "conversations/detail.html", context)

@@ -35,8 +35,8 @@ class CallEnding(NamedTuple):
     response_id: str = ""  # Only if a later request may name it.
 
     def without_response(self) -> "CallEnding":
-        record = dict(self.record, response={"choices": [{}]}, response_events=None)
-        return self._replace(record=record, error_code="unreadable_response")
+        unread: dict[str, Any] = {"response": {"choices": [{}]}, "response_events": None}
+        return self._replace(record=self.record | unread, error_code="unreadable_response")
 
 
 def log_call(call: LiveCall, ending: CallEnding) -> SummaryJob | None:
