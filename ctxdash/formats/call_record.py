@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from pydantic import Field
 
 from ctxdash.formats import apis
+from ctxdash.formats.apis import openai_responses
 from ctxdash.formats.apis.streams import sse_events
 from ctxdash.formats.entry import Entry, Identities, LoggedCall, ParsedResponse, identity_of
 from ctxdash.formats.fields import (
@@ -78,9 +79,9 @@ def read_call_record(value: dict[str, Any], identities: Identities) -> Entry:
     trimming = None
     if record.trim:
         trimming = record.trim.as_trimming()
-        if record.trim.history:  # The request is what went out, and the entry holds the whole.
+        if as_the_app_made_it := _untrimmed_request(mapping(record.request), record.trim):
+            # The request is what went out, and the entry holds the whole.
             trimming.sent = breakdown_of(messages, tools.tokens)
-            as_the_app_made_it = {**request, "messages": record.trim.history}
             messages, _ = read_request(as_the_app_made_it)
             sent_marks = marks
             marks = read_request_marks(as_the_app_made_it)
@@ -114,6 +115,18 @@ def read_call_record(value: dict[str, Any], identities: Identities) -> Entry:
         previous_response_id=label(request.get("previous_response_id")),
         is_held_upstream=bool(upstream_id),
     )
+
+
+def _untrimmed_request(sent: Mapping[str, Any], trim: TrimField) -> Mapping[str, Any] | None:
+    """Gives the request as it was before trimming, in Chat's form; None if the record doesn't."""
+    request = {**sent, **(trim.original or {})}
+    if not trim.history:
+        return apis.as_chat(request) if trim.original else None
+    history_has_system = any(item.get("role") == "system" for item in objects(trim.history[:1]))
+    if openai_responses.is_request(request):
+        instructions = None if history_has_system else request.get("instructions")
+        return apis.as_chat({**request, "input": trim.history, "instructions": instructions})
+    return {**apis.as_chat(request), "messages": trim.history}
 
 
 def _logged_call(

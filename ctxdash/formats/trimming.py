@@ -43,6 +43,7 @@ class TrimField(Fields):
     tokens_after: _Tokens | None = None
     reasons: Annotated[list[Label], BeforeValidator(_first_reasons)] = []
     history: list[Any] | None = None
+    original: dict[str, Any] | None = None  # The request's fields that trimming changed.
     task_finished: bool = False
 
     def as_trimming(self) -> Trimming:

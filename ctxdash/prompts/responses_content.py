@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ctxdash.prompts.blocks import ATTACHMENT_TYPES
+from ctxdash.prompts.blocks import ATTACHMENT_TYPES, blocks_of
 
 Item = Mapping[str, Any]
 
@@ -62,7 +62,7 @@ def reply_blocks(item: Item) -> list[Any]:
             return [{"type": "output_text", "text": content}]
         return list(content) if isinstance(content, list | tuple) else [content]
     if item_type == "reasoning":
-        return [item]
+        return _thinking_in(item) or [item]
     if item_type == "compaction":
         return [{"type": "compaction", "encrypted_content": item.get("encrypted_content")}]
     if item_type == "image_generation_call":
@@ -85,6 +85,12 @@ def output_content(item: Item) -> Any:
 def state_blocks(item: Item) -> list[Any]:
     """Gives the blocks for an item that loads tools or changes a setting."""
     return [{"type": "state", "text": f"{type_of(item)} {_as_json(_payload(item))}"}]
+
+
+def _thinking_in(reasoning: Item) -> list[Any]:
+    """Finds Claude's thinking where the Agents SDK keeps it for a Chat model."""
+    kept = reasoning.get("provider_data")
+    return list(blocks_of(kept.get("thinking_blocks"))) if isinstance(kept, Mapping) else []
 
 
 def _unmarkable_blocks(block_type: str, item: Item) -> list[Any]:

@@ -120,7 +120,7 @@ def _reply_items(message: Mapping[str, Any]) -> list[Any]:
     items = []
     for given in message[_ITEMS]:
         item = fields_of(given)
-        if type_of(item) != "reasoning" or item in blocks:
+        if type_of(item) != "reasoning" or all(each in blocks for each in reply_blocks(item)):
             items.append(given)
     return items or [{"role": "assistant", "content": _text_of(blocks)}]
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ctxdash.prompts.messages import Kind, read_messages
+from ctxdash.trim.forms import form_of, guess_api
 
 _NAME = "fetch_step"
 _DESCRIPTION = (
@@ -27,15 +28,24 @@ FETCH_STEP_TOOL_ANTHROPIC = {
     "description": _DESCRIPTION,
     "input_schema": _PARAMETERS,
 }
+FETCH_STEP_TOOL_RESPONSES = {
+    "type": "function",
+    "name": _NAME,
+    "description": _DESCRIPTION,
+    "parameters": _PARAMETERS,
+    "strict": True,
+}
 
 
 def fetch_step(messages: Sequence[Any], step: object) -> str:
-    """Answers a call of the tool from the full history `messages`.
+    """Answers a call of the tool from the full history `messages`, in any form that `trim` takes.
 
     A step's text runs from its assistant message up to the next. `step` comes from the model,
     so a wrong one gets an answer that it can act on, and no exception.
     """
-    history = [message for message in read_messages(messages) if message.kind != Kind.SYSTEM]
+    messages = list(messages)
+    chat = form_of(messages, guess_api(messages)).as_chat(messages)
+    history = [message for message in read_messages(chat) if message.kind != Kind.SYSTEM]
     starts = [at for at, message in enumerate(history) if message.kind == Kind.ASSISTANT]
     numbers = [str(number) for number in range(1, len(starts) + 1)]
     if str(step).strip() not in numbers:

@@ -1,0 +1,106 @@
+"""Reads a LangChain model's settings and replies, as the request and response of a call record."""
+
+from typing import Any
+
+from langchain.agents.middleware import ModelRequest
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+
+from ctxdash.prompts.langchain_messages import chat_message
+from ctxdash.providers.catalog import provider_at
+
+# The models that pass cache marks and `prompt_cache_key` on. Others may refuse them.
+_TAKE_CACHE_FIELDS = {"BaseChatOpenAI", "ChatAnthropic"}
+_SETTINGS = ("context_management", "extra_body", "reasoning", "thinking")
+_PRICED_TIERS = ("flex", "priority")  # LangChain puts these before the names of a usage's details.
+
+
+def request_of(request: ModelRequest) -> dict[str, Any]:
+    """Gives the call's fields, with the system message as the first of LangChain's messages."""
+    model = request.model
+    described = model._get_ls_params(**request.model_settings)
+    system = [request.system_message] if request.system_message else []
+    return {
+        **{name: value for name in _SETTINGS if (value := getattr(model, name, None))},
+        "max_tokens": described.get("ls_max_tokens"),
+        **(getattr(model, "model_kwargs", None) or {}),
+        **request.model_settings,
+        "model": described.get("ls_model_name", ""),
+        "messages": [*system, *request.messages],
+        "tools": request.tools,
+    }
+
+
+def with_changes(
+    request: ModelRequest, given: dict[str, Any], sent: dict[str, Any]
+) -> ModelRequest:
+    """Carries what the policy changed in `request_of(request)` back into the request."""
+    changed = {name: value for name, value in sent.items() if value is not given.get(name)}
+    messages = changed.pop("messages", given["messages"])
+    tools = changed.pop("tools", request.tools)
+    system_count = 1 if request.system_message else 0
+    return request.override(
+        system_message=messages[0] if system_count else None,
+        messages=messages[system_count:],
+        tools=tools,
+        model_settings={**request.model_settings, **changed},
+    )
+
+
+def takes_cache_fields(model: BaseChatModel) -> bool:
+    return any(base.__name__ in _TAKE_CACHE_FIELDS for base in type(model).__mro__)
+
+
+def provider_of(model: BaseChatModel) -> str:
+    """Names the price list: by the model's address, since many hosts are called as OpenAI is."""
+    url = getattr(model, "openai_api_base", None) or getattr(model, "anthropic_api_url", None)
+    return provider_at(str(url)) if url else model._get_ls_params().get("ls_provider", "")
+
+
+def response_of(reply: AIMessage) -> dict[str, Any]:
+    """Restates a reply as a response of Chat Completions."""
+    metadata = reply.response_metadata
+    return {
+        "model": metadata.get("model_name"),
+        "service_tier": metadata.get("service_tier"),
+        "choices": [{"message": chat_message(reply)}],
+        "usage": _providers_own_usage(reply) or _standard_usage(reply),
+    }
+
+
+def _providers_own_usage(reply: AIMessage) -> Any:
+    """Finds the usage as it came, which says more, such as a cost. A stream doesn't keep it."""
+    metadata = reply.response_metadata
+    if metadata.get("model_provider") == "anthropic" and metadata.get("id"):
+        return metadata.get("usage")
+    usage = metadata.get("token_usage")
+    return usage if isinstance(usage, dict) and "prompt_tokens" in usage else None
+
+
+def _standard_usage(reply: AIMessage) -> dict[str, Any] | None:
+    usage: dict[str, Any] = dict(reply.usage_metadata or {})
+    if not usage:
+        return None
+    inputs = usage.get("input_token_details") or {}
+    outputs = usage.get("output_token_details") or {}
+    short_writes = _count(inputs, "ephemeral_5m_input_tokens")
+    long_writes = _count(inputs, "ephemeral_1h_input_tokens")
+    return {
+        "prompt_tokens": usage["input_tokens"],
+        "completion_tokens": usage["output_tokens"],
+        "prompt_tokens_details": {
+            "cached_tokens": _count(inputs, "cache_read"),
+            "cache_write_tokens": _count(inputs, "cache_creation") or short_writes + long_writes,
+            "audio_tokens": _count(inputs, "audio"),
+        },
+        "cache_creation": {"ephemeral_1h_input_tokens": long_writes},
+        "completion_tokens_details": {
+            "reasoning_tokens": _count(outputs, "reasoning"),
+            "audio_tokens": _count(outputs, "audio"),
+        },
+    }
+
+
+def _count(details: dict[str, Any], name: str) -> int:
+    names = [name, *(f"{tier}_{name}" for tier in _PRICED_TIERS)]
+    return max(details.get(each) or 0 for each in names)
