@@ -9,7 +9,6 @@ from agents.models.openai_responses import Converter
 from openai.types.responses import Response
 
 from ctxdash.providers.catalog import provider_at
-from ctxdash.providers.message_rules import message_rules
 
 _OUR_REASONING = [{"type": "summary_text", "text": "(Notes on earlier messages.)"}]
 
@@ -55,7 +54,7 @@ def with_changes(arguments: Arguments, given: dict[str, Any], sent: dict[str, An
     if key := sent.get("prompt_cache_key"):
         settings.extra_args = {**(settings.extra_args or {}), "prompt_cache_key": key}
     items = sent["input"]
-    if items is not given["input"] and message_rules(given["model"]).wants_reasoning_content:
+    if items is not given["input"] and "deepseek" in given["model"].lower():
         items = _with_reasoning_on_our_notes(items, given["input"])
     return replace(arguments, input=items, settings=settings)
 

@@ -6,13 +6,15 @@ from tests.conftest import ROOT
 from tests.gateway.conftest import turns
 
 
-def test_the_example_follows_the_policy_and_fills_the_savings_page(gateway, provider, monkeypatch):
+def test_the_released_example_follows_the_policy_and_fills_the_savings_page(
+    gateway, provider, monkeypatch
+):
     variables = {"CTXDASH_URL": gateway.url, "CTXDASH_KEY": gateway.key}
     for name, value in (
         variables | {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": "x"}
     ).items():
         monkeypatch.setenv(name, value)
-    reply = runpy.run_path(ROOT / "docs/without_gateway.py")["reply"]
+    reply = runpy.run_path(ROOT / "tests/release/without_gateway.py")["reply"]
     gateway.use("window", 0, rollout=50)
     for number in range(24):
         history = []

@@ -22,14 +22,13 @@ def reply(conversation_id: str, history: list[dict], model: str = "gpt-4o") -> s
     result = trim(history, policy, states.get(conversation_id), model=model)
     states[conversation_id] = result.state
 
-    request = {"model": model, "messages": result.messages}
-    start = time.time()
-    response = openai.chat.completions.create(**request, extra_body=result.request)
+    request, start = {"model": model, "messages": result.messages}, time.time()
+    response = openai.chat.completions.create(**request)
     record = {
         "conversation_id": conversation_id,
         "timestamp": start,
         "latency_ms": 1000 * (time.time() - start),
-        "request": request | result.request,
+        "request": request,
         "response": response.model_dump(),
         "trim": {
             "side": active["side"],
