@@ -115,6 +115,7 @@ class CtxdashMiddleware(AgentMiddleware):
             user=str(configurable.get("user_id") or ""),
             tags=self._tags,
             provider=langchain_calls.provider_of(request.model),
+            api=langchain_calls.api_of(request.model),
             is_held=getattr(request.model, "use_previous_response_id", False),
             takes_cache_fields=langchain_calls.takes_cache_fields(request.model),
         )

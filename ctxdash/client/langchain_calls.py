@@ -7,10 +7,9 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 
 from ctxdash.prompts.langchain_messages import chat_message
+from ctxdash.providers.apis import Api
 from ctxdash.providers.catalog import provider_at
 
-# The models that pass cache marks and `prompt_cache_key` on. Others may refuse them.
-_TAKE_CACHE_FIELDS = {"BaseChatOpenAI", "ChatAnthropic"}
 _SETTINGS = ("context_management", "extra_body", "reasoning", "thinking")
 _PRICED_TIERS = ("flex", "priority")  # LangChain puts these before the names of a usage's details.
 
@@ -47,8 +46,14 @@ def with_changes(
     )
 
 
+def api_of(model: BaseChatModel) -> Api:
+    """Names the API whose rules apply. LangChain itself turns Chat's marks into Responses'."""
+    return Api.MESSAGES if _is_a(model, "ChatAnthropic") else Api.CHAT
+
+
 def takes_cache_fields(model: BaseChatModel) -> bool:
-    return any(base.__name__ in _TAKE_CACHE_FIELDS for base in type(model).__mro__)
+    """Tells whether it passes cache marks and `prompt_cache_key` on. Others may refuse them."""
+    return _is_a(model, "BaseChatOpenAI") or _is_a(model, "ChatAnthropic")
 
 
 def provider_of(model: BaseChatModel) -> str:
@@ -66,6 +71,11 @@ def response_of(reply: AIMessage) -> dict[str, Any]:
         "choices": [{"message": chat_message(reply)}],
         "usage": _providers_own_usage(reply) or _standard_usage(reply),
     }
+
+
+def _is_a(model: BaseChatModel, class_name: str) -> bool:
+    """Goes by name, since each provider's package is optional."""
+    return any(base.__name__ == class_name for base in type(model).__mro__)
 
 
 def _providers_own_usage(reply: AIMessage) -> Any:

@@ -79,6 +79,27 @@ def as_langchain(messages: Iterable[Mapping[str, Any]]) -> list[Any]:
     return restored
 
 
+def as_langchain_for_anthropic(messages: Sequence[Mapping[str, Any]]) -> list[Any]:
+    """Does as `as_langchain`, but puts the mark of a tool's string on the result around it.
+
+    Marking the string makes it a list for one call, and thinking is bound to what was sent.
+    """
+    restored = as_langchain(messages)
+    for at, chat in enumerate(messages):
+        given: Any = chat.get(_GIVEN)
+        if getattr(given, "type", "") == "tool" and _is_a_marked_string(chat, given):
+            [block] = chat["content"]
+            result = {
+                "type": "tool_result",
+                "tool_use_id": given.tool_call_id,
+                "content": block["text"],
+                "is_error": given.status == "error",
+                **marks_of(block),
+            }
+            restored[at] = given.model_copy(update={"content": [result]})
+    return restored
+
+
 def chat_tools(tools: Iterable[Any]) -> list[Any]:
     """Restates LangChain's tools, and functions, as schemas. Dicts stay as they are."""
     return [tool if isinstance(tool, Mapping) else _schema_of(tool) for tool in tools]
@@ -136,6 +157,17 @@ def _tool_calls_of(message: Any) -> list[dict[str, Any]]:
         function = {"name": call["name"], "arguments": arguments}
         tool_calls.append({"id": call["id"], "type": "function", "function": function})
     return tool_calls
+
+
+def _is_a_marked_string(chat: Mapping[str, Any], given: Any) -> bool:
+    """Tells whether a message's content was a string, its own or a notice, until it was marked."""
+    content = chat["content"]
+    if isinstance(content, str) or len(content) != 1 or not marks_of(content[0]):
+        return False
+    if isinstance(given.content, str):
+        return content[0]["type"] == "text"
+    own = chat_message(given)["content"]
+    return len(own) != 1 or not _is_same_but_for_marks(content[0], own[0])
 
 
 def _new_message(chat: Mapping[str, Any]) -> Any:

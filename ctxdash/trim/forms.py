@@ -17,16 +17,22 @@ class Form(NamedTuple):
 
     as_chat: Callable[[Sequence[Any]], list[Any]]
     from_chat: Callable[[Sequence[Any]], list[Any]]
+    is_langchain: bool = False
 
 
 CHAT = Form(list, list)  # Anthropic's messages are read as they are, too.
 RESPONSES = Form(responses_items.as_messages, responses_items.as_items)
-LANGCHAIN = Form(langchain_messages.as_messages, langchain_messages.as_langchain)
+_LANGCHAIN = Form(
+    langchain_messages.as_messages, langchain_messages.as_langchain, is_langchain=True
+)
+_LANGCHAIN_FOR_ANTHROPIC = _LANGCHAIN._replace(
+    from_chat=langchain_messages.as_langchain_for_anthropic
+)
 
 
 def form_of(messages: Sequence[Any], api: Api) -> Form:
     if any(map(langchain_messages.is_langchain_message, messages)):
-        return LANGCHAIN
+        return _LANGCHAIN_FOR_ANTHROPIC if api == Api.MESSAGES else _LANGCHAIN
     return RESPONSES if api == Api.RESPONSES else CHAT
 
 
@@ -43,6 +49,8 @@ def guess_api(
             continue
         if _is_responses_item(message):
             return Api.RESPONSES
+        if field_of(field_of(message, "response_metadata"), "model_provider") == "anthropic":
+            return Api.MESSAGES
         block_types |= {str(field_of(block, "type")) for block in items_of(message, "content")}
     if block_types & _RESPONSES_BLOCKS:
         return Api.RESPONSES

@@ -17,7 +17,7 @@ from ctxdash.providers.message_rules import message_rules
 from ctxdash.trim.agent.timing import CachePrices
 from ctxdash.trim.apply import Result, Trimmer
 from ctxdash.trim.copies import cleared
-from ctxdash.trim.forms import CHAT, LANGCHAIN, RESPONSES, Form, form_of, guess_api
+from ctxdash.trim.forms import CHAT, RESPONSES, Form, form_of, guess_api
 from ctxdash.trim.history import History
 from ctxdash.trim.limits import caps_of
 from ctxdash.trim.policy import Policy
@@ -71,7 +71,7 @@ def trim(
     given_tools = tools or fields.get("tools")
     called_in = Api(api) if api else guess_api(messages, given_tools, fields, bool(system))
     form = form_of(messages, called_in)
-    schemas = chat_tools(given_tools) if given_tools and form is LANGCHAIN else given_tools
+    schemas = chat_tools(given_tools) if given_tools and form.is_langchain else given_tools
     if request is not None and schemas:
         request = {**request, "tools": schemas}
     opening = _opening(system, fields, form)
@@ -108,7 +108,7 @@ def trim(
     changed = dict(result.request)
     if opening and result.messages[0]["content"] != opening[0]["content"]:
         changed["system"] = result.messages[0]["content"]
-    if "tools" in changed and given_tools and form is LANGCHAIN:
+    if "tools" in changed and given_tools and form.is_langchain:
         changed["tools"] = langchain_tools(given_tools, changed["tools"])
     sent = form.from_chat(result.messages[len(opening) :])
     return replace(result, messages=sent, request=changed)
