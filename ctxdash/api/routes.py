@@ -46,7 +46,7 @@ api = NinjaAPI(
     title="ctxdash",
     version="1",
     description="A key reads and writes its own project. POST /v1/traces takes OTLP, and "
-    "POST /v1/chat/completions is the gateway.",
+    "the gateway is at /v1/chat/completions, /v1/responses and /v1/messages.",
     auth=ProjectKey(),
     docs=Swagger(settings={"validatorUrl": None}),
     default_router=reads.router,

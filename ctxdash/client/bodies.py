@@ -1,14 +1,23 @@
 """Reads and changes a request as an app gives it to a provider's SDK."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ctxdash.prompts.messages import Kind, read_messages
 from ctxdash.providers.apis import Api
 from ctxdash.trim import Result
+from ctxdash.trim.copies import field_of
 from ctxdash.trim.forms import form_of
 
 Body = Mapping[str, Any]
+
+
+def with_lists(request: Body) -> dict[str, Any]:
+    """Makes a list of each iterator, which the SDKs take and which reading would use up."""
+    return {
+        name: list(value) if isinstance(value, Iterator) else value
+        for name, value in request.items()
+    }
 
 
 def history_field(request: Body) -> str:
@@ -43,6 +52,11 @@ def is_held_by_the_provider(request: Body) -> bool:
     if isinstance(thread, Mapping) and thread.get("type") == "continue":
         return True
     return bool(fields.get("previous_response_id") or fields.get("conversation"))
+
+
+def asks_for_compaction(request: Body) -> bool:
+    last_types = [field_of(item, "type") for item in history_of(request)[-1:]]
+    return "compaction_trigger" in last_types or bool(fields_of(request).get("compaction"))
 
 
 def opening_of(request: Body) -> str:

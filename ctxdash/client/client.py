@@ -85,6 +85,7 @@ class Client:
         list. `is_held` says that the provider holds the history, where the request doesn't show it.
         With `takes_cache_fields` off, the policy adds no cache mark or key.
         """
+        request = bodies.with_lists(request)
         name = str(conversation_id or "")
         try:
             opening = _opening_if_readable(request)

@@ -12,7 +12,9 @@ from ctxdash.trim import Policy, Result, trim
 from ctxdash.trim.summarizing import Summarize
 
 _FULL = Policy("full")
-_HELD = "The provider holds this conversation's history, so it was not trimmed."
+# The gateway's words, which the pages translate.
+_HELD = "The provider holds this history, so it is logged and not trimmed."
+_COMPACTION = "A request to compact the history is not trimmed."
 
 
 class Followed(NamedTuple):
@@ -44,7 +46,9 @@ class Follower:
         # Even the whole history goes through the trimmer. Undoing a trim would void signed thinking.
         notices: list[str] = []
         result = None
-        if self.active and side == POLICY:
+        if bodies.asks_for_compaction(self.request):
+            notices.append(_COMPACTION)  # What a cut left out of it would be gone for good.
+        elif self.active and side == POLICY:
             result = self._try(self.active.policy, state.get("trim"), notices)
         result = result or self._try(_FULL, state.get("trim"), notices)
         result = result or self._try(_FULL, None, notices)  # The state itself may be at fault.
@@ -81,9 +85,10 @@ class Follower:
                 api=self.api or bodies.api_of(self.request),
             )
         except Exception as error:
-            if not notices:
+            notice = f"Trimming failed ({type(error).__name__})."
+            if notice not in notices:
                 logger.warning("Trimming failed, so the policy was not applied.", exc_info=True)
-                notices.append(f"Trimming failed ({type(error).__name__}).")
+                notices.append(notice)
             return None
 
     def _report(

@@ -50,7 +50,7 @@ class _Prepared(NamedTuple):
     def note_reply(self, reply: object) -> None:
         try:
             if isinstance(reply, AIMessage):
-                self.call.response = langchain_calls.response_of(reply)
+                self.call.response = langchain_calls.response_of(reply, self.call.request)
         except Exception:
             logger.warning("The reply can't be read.", exc_info=True)
 

@@ -6,7 +6,8 @@ from langchain.agents.middleware import ModelRequest
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 
-from ctxdash.prompts.langchain_messages import chat_message
+from ctxdash.prompts.cache_marks import CACHE_CONTROL, read_marks
+from ctxdash.prompts.langchain_messages import chat_message, chat_tools
 from ctxdash.providers.apis import Api
 from ctxdash.providers.catalog import provider_at
 
@@ -62,14 +63,14 @@ def provider_of(model: BaseChatModel) -> str:
     return provider_at(str(url)) if url else model._get_ls_params().get("ls_provider", "")
 
 
-def response_of(reply: AIMessage) -> dict[str, Any]:
-    """Restates a reply as a response of Chat Completions."""
+def response_of(reply: AIMessage, sent: dict[str, Any]) -> dict[str, Any]:
+    """Restates the reply to a request as a response of Chat Completions."""
     metadata = reply.response_metadata
     return {
         "model": metadata.get("model_name"),
         "service_tier": metadata.get("service_tier"),
         "choices": [{"message": chat_message(reply)}],
-        "usage": _providers_own_usage(reply) or _standard_usage(reply),
+        "usage": _providers_own_usage(reply) or _standard_usage(reply, sent),
     }
 
 
@@ -87,7 +88,7 @@ def _providers_own_usage(reply: AIMessage) -> Any:
     return usage if isinstance(usage, dict) and "prompt_tokens" in usage else None
 
 
-def _standard_usage(reply: AIMessage) -> dict[str, Any] | None:
+def _standard_usage(reply: AIMessage, sent: dict[str, Any]) -> dict[str, Any] | None:
     usage: dict[str, Any] = dict(reply.usage_metadata or {})
     if not usage:
         return None
@@ -95,12 +96,15 @@ def _standard_usage(reply: AIMessage) -> dict[str, Any] | None:
     outputs = usage.get("output_token_details") or {}
     short_writes = _count(inputs, "ephemeral_5m_input_tokens")
     long_writes = _count(inputs, "ephemeral_1h_input_tokens")
+    writes = _count(inputs, "cache_creation") or short_writes + long_writes
+    if writes and not short_writes and not long_writes and _asks_only_for_an_hour(sent):
+        long_writes = writes  # The end of Claude's stream doesn't say, and they cost more.
     return {
         "prompt_tokens": usage["input_tokens"],
         "completion_tokens": usage["output_tokens"],
         "prompt_tokens_details": {
             "cached_tokens": _count(inputs, "cache_read"),
-            "cache_write_tokens": _count(inputs, "cache_creation") or short_writes + long_writes,
+            "cache_write_tokens": writes,
             "audio_tokens": _count(inputs, "audio"),
         },
         "cache_creation": {"ephemeral_1h_input_tokens": long_writes},
@@ -109,6 +113,15 @@ def _standard_usage(reply: AIMessage) -> dict[str, Any] | None:
             "audio_tokens": _count(outputs, "audio"),
         },
     }
+
+
+def _asks_only_for_an_hour(sent: dict[str, Any]) -> bool:
+    messages = [chat_message(message) for message in sent["messages"]]
+    found = read_marks(messages, {**sent, "tools": chat_tools(sent["tools"])})
+    are_long = [mark.is_long for mark in found.marks]
+    if found.top_level:
+        are_long.append(found.top_level_is_long)
+    return found.field == CACHE_CONTROL and all(are_long)
 
 
 def _count(details: dict[str, Any], name: str) -> int:

@@ -56,7 +56,7 @@ class LogQueue:
                 self._failures = 0
 
     def _take_batch(self) -> list[bytes]:
-        batch = []
+        batch: list[bytes] = []
         size = 0
         with self._changed:
             while self._records and (not batch or size + len(self._records[0]) <= _BATCH_BYTES):

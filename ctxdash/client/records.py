@@ -20,7 +20,7 @@ _CREDENTIALS_OF_A_TOOL = ("authorization", "headers")
 
 def logged_request(request: Body) -> dict[str, Any]:
     # The SDKs' stand-ins for an argument that wasn't given are false.
-    fields = {
+    fields: dict[str, Any] = {
         name: value
         for name, value in fields_of(request).items()
         if name in _LOGGED_FIELDS and (value or value is False)

@@ -33,6 +33,7 @@ from ctxdash.formats.trimming import TrimField, Trimming
 from ctxdash.lib.db_text import label
 from ctxdash.prompts.breakdown import breakdown_of
 from ctxdash.prompts.cache_marks import NO_MARKS
+from ctxdash.prompts.input_limit import reply_tokens_of
 from ctxdash.prompts.messages import Message, read_messages
 from ctxdash.prompts.tool_schemas import NO_TOOLS, Tools
 from ctxdash.providers.catalog import provider_at
@@ -98,6 +99,7 @@ def read_call_record(value: dict[str, Any], identities: Identities) -> Entry:
         trimming=trimming,
     )
     call.cache_marks = marks
+    call.max_output_tokens = reply_tokens_of(request)
     call.task_finished = bool(record.trim and record.trim.task_finished)
     if reply and call.status != Status.ERROR:
         messages.append(reply)

@@ -67,6 +67,9 @@ def reply_blocks(item: Item) -> list[Any]:
         return [{"type": "compaction", "encrypted_content": item.get("encrypted_content")}]
     if item_type == "image_generation_call":
         return [{"type": "input_image", "image_url": f"data:image/png;base64,{item.get('result')}"}]
+    if item_type in ("file_search_call", "web_search_call") and not item.get("results"):
+        # Sized as reasoning is, and no part of the reply's identity: many apps resend only its text.
+        return [{"type": "reasoning", "content": _unmarkable_blocks("hosted_call", item)}]
     if item_type == "mcp_list_tools":
         return [{"type": "hosted_call", "text": _as_json(_payload(item))}]
     return _unmarkable_blocks("hosted_call", item)

@@ -81,7 +81,7 @@ def _message_of(group: Group) -> dict[str, Any]:
 def _reply_of(items: list[Item]) -> dict[str, Any]:
     answered = {call_id_of(item) for item in items if part_of(item) == Part.OUTPUT}
     content = []
-    tool_calls = []
+    tool_calls: list[Item] = []
     for item in items:
         if _awaits_the_app(item, answered):
             tool_calls.append(tool_call_of(item))

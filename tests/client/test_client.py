@@ -157,3 +157,15 @@ def test_a_missing_address_or_key_is_told_at_once(monkeypatch, url, key):
     monkeypatch.delenv("CTXDASH_KEY", raising=False)
     with pytest.raises(ValueError, match="set CTXDASH_"):
         Client(url, key)
+
+
+def test_an_iterator_of_messages_is_not_used_up(dashboard):
+    assert ask(dashboard.client(), history=iter(HISTORY)) == HISTORY
+
+
+def test_a_request_to_compact_goes_whole(dashboard):
+    dashboard.use("window", 0)
+    request = {"model": "gpt-5.6", "input": [*HISTORY, {"type": "compaction_trigger"}]}
+    with dashboard.client().call("chat", request) as call:
+        call.response = {"object": "response", "output": []}
+    assert call.request == request

@@ -16,10 +16,22 @@ from ctxdash.client.langchain import CtxdashMiddleware
 from ctxdash.formats.provider_usage import read_usage
 from ctxdash.store.models import Message
 from tests.client.conftest import BULK, billed, logged
-from tests.protocols.stand_in import Reply
+from tests.protocols.stand_in import Messages, Reply
+from tests.protocols.stand_in.base import named_event
 
 THREAD = {"configurable": {"thread_id": "t1", "user_id": "u1"}}
 READ = Reply("Reading.", calls=[("read", {"path": "a.py"})])
+
+
+class RestatingMessages(Messages):
+    """Gives the whole usage in `message_delta`, which is the only place where LangChain reads it."""
+
+    def stream(self, body, response):
+        for frame in super().stream(body, response):
+            event = json.loads(frame.partition("data: ")[2])
+            if event["type"] == "message_delta":
+                event["usage"] = response["usage"]
+            yield named_event(event)
 
 
 def claude(**more):
@@ -78,6 +90,7 @@ def test_a_thread_is_trimmed_marked_and_logged_and_keeps_its_history(
     dashboard, stand_in, kind, run
 ):
     api, model = MODELS[kind]
+    stand_in.messages = RestatingMessages()
     provider = getattr(stand_in, api)
     dashboard.use("summary", 1, 2, cache="auto")
     agent = agent_of(model(), dashboard.client())
@@ -115,6 +128,25 @@ def test_claudes_thinking_survives_restarts_and_roll_backs(dashboard, stand_in, 
     lengths = [len(exchange.body["messages"]) for exchange in stand_in.messages.exchanges[::2]]
     assert lengths == [1, 5, 5, 13, 5, 21]
     assert len({str(exchange.body["tools"]) for exchange in stand_in.messages.exchanges}) == 1
+
+
+def test_a_replay_of_the_logged_thread_sees_its_whole_history(dashboard, stand_in, command):
+    dashboard.use("window", 0)
+    agent = agent_of(gpt(), dashboard.client())
+    for turn in range(3):
+        stand_in.responses.script += [READ, Reply()]
+        invoke(agent, f"Question {turn}")
+    dashboard.calls()
+    full = json.loads(command("replay", "--strategy", "full", "--json").out)
+    same = json.loads(command("replay", "--json").out)
+    assert (same["calls"], same["trimmed_calls"]) == (6, 4)
+    assert full["after"]["input_tokens"] > 1.5 * same["after"]["input_tokens"]
+
+
+def test_the_agents_updates_keep_their_shape(dashboard, stand_in):
+    agent = agent_of(gpt(), dashboard.client())
+    [update] = agent.stream({"messages": "Go"}, THREAD, stream_mode="updates")
+    assert update["model"]["messages"][-1].text == "Done."
 
 
 def test_the_model_fetches_a_dropped_step_back(dashboard, stand_in):
@@ -203,17 +235,19 @@ def test_a_fault_of_ours_leaves_the_call_alone(dashboard, stand_in, monkeypatch,
 
 
 @pytest.mark.parametrize(
-    ("details", "expected"),
+    ("details", "ttl", "expected"),
     [
-        ({"priority_cache_read": 70, "priority": 30}, (70, 0, 0)),
-        ({"cache_read": 10, "cache_creation": 20}, (10, 20, 0)),
-        ({"ephemeral_5m_input_tokens": 20, "ephemeral_1h_input_tokens": 30}, (0, 50, 30)),
+        ({"priority_cache_read": 70, "priority": 30}, "5m", (70, 0, 0)),
+        ({"cache_read": 10, "cache_creation": 20}, "5m", (10, 20, 0)),
+        ({"cache_read": 10, "cache_creation": 20}, "1h", (10, 20, 20)),
+        ({"ephemeral_5m_input_tokens": 20, "ephemeral_1h_input_tokens": 30}, "1h", (0, 50, 30)),
     ],
 )
-def test_each_of_langchains_names_for_the_cache_is_read(details, expected):
+def test_each_of_langchains_names_for_the_cache_is_read(details, ttl, expected):
     counts = {"input_tokens": 100, "output_tokens": 5, "total_tokens": 105}
     reply = AIMessage("Hi", usage_metadata={**counts, "input_token_details": details})
-    usage = read_usage(langchain_calls.response_of(reply)["usage"]).usage
+    sent = {"messages": [], "tools": [], "cache_control": {"type": "ephemeral", "ttl": ttl}}
+    usage = read_usage(langchain_calls.response_of(reply, sent)["usage"]).usage
     assert usage.input_tokens == 100
     assert (
         usage.cache_read_tokens,

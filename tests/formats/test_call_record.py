@@ -1,3 +1,6 @@
+import pytest
+
+from ctxdash.formats import Identities, read_entry
 from ctxdash.store.models import Call, Message
 from tests.builders import assistant
 
@@ -15,3 +18,23 @@ def test_a_background_response_is_billed_once(record):
     for response in (queued, done, queued):
         record({"request": {"model": "gpt-4o", "input": "Hi"}, "response": response})
     assert Call.objects.values_list("input_tokens", "status").get() == (50, "ok")
+
+
+@pytest.mark.parametrize("field", ["history", "original"])
+def test_the_untrimmed_history_may_be_responses_items(field):
+    question = {"role": "user", "content": "Go on"}
+    items = [
+        {"role": "user", "content": "Read it"},
+        {"type": "function_call", "call_id": "c1", "name": "read", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c1", "output": "Text"},
+        question,
+    ]
+    record = {
+        "request": {"instructions": "Be brief.", "input": [question], "max_output_tokens": 500},
+        "response": {"object": "response", "output": []},
+        "trim": {field: items if field == "history" else {"input": items}},
+    }
+    entry = read_entry(record, Identities())
+    assert [each.kind for each in entry.messages] == ["system", "user", "assistant", "tool", "user"]
+    assert entry.calls[0].trimming.sent.total < sum(each.tokens for each in entry.messages)
+    assert entry.calls[0].max_output_tokens == 500

@@ -226,3 +226,19 @@ def test_messages_and_function_calls_have_the_fingerprints_of_their_chat_form():
 def test_an_item_that_is_no_object_is_named():
     with pytest.raises(ValueError, match="item 2 is not an object"):
         as_messages([USER, "hi"])
+
+
+def test_a_reply_that_searched_is_known_by_its_text_alone():
+    search = {"type": "web_search_call", "id": "ws_1", "action": {"query": "the weather today"}}
+    searched, plain = read_messages([*as_messages([search, ANSWER]), *as_messages([ANSWER])])
+    assert searched.fingerprint == plain.fingerprint
+    assert searched.tokens > plain.tokens
+
+
+def test_claudes_thinking_is_found_where_the_agents_sdk_keeps_it():
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "s"}
+    items = [{**THOUGHT, "provider_data": {"thinking_blocks": [thinking]}}, ANSWER]
+    [reply] = as_messages(items)
+    assert read_messages([reply])[0].is_signed
+    assert_same_objects(as_items([reply]), items)
+    assert as_items([{**reply, "content": reply["content"][1:]}]) == [ANSWER]
