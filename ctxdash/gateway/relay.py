@@ -199,6 +199,7 @@ class Relay:
         with suppress(ValueError, RecursionError):
             parsed = self._parsed_response()
             response_id = parsed.response_id if self._call.request.is_chainable else ""
+            self._call.note_reply(parsed.reply)
             self._remember_reply(parsed, status, response_id)
         record = self._record | {"latency_ms": self._elapsed_ms()}
         if self._events:

@@ -70,6 +70,8 @@ def _remove_old_text(conversation: Conversation, cutoff: datetime) -> int:
     if conversation.last_call_at < cutoff:
         for model in (SummaryJob, TrimState):
             removed += model.objects.filter(conversation=conversation).delete()[0]
+        edited = conversation.signed_replies.exclude(sealed=None).exclude(sealed=b"")
+        removed += edited.update(sealed=None)
     else:
         old = conversation.calls.filter(timestamp__lt=cutoff)
         turn = old.aggregate(turn=Max("turn", default=0))["turn"]

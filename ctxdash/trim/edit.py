@@ -29,6 +29,10 @@ class Edit(NamedTuple):
     length: int = 0
     thinking_from: int = 0  # Signed thinking before this position is left out.
 
+    @property
+    def changes_nothing(self) -> bool:
+        return not self.thinking_from and not self.shortest().length
+
     def extended(self, length: int) -> "Edit":
         """Gives the same edit for a history that has since grown to `length` messages."""
         later = map(Part, range(self.length, length))

@@ -64,6 +64,7 @@ def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
             "role": "assistant",
             "content": _join_text(deltas),
             "tool_calls": _join_tool_calls(deltas),
+            **_signed_thinking(deltas),
         }
     return response
 
@@ -108,6 +109,16 @@ def _join_text(deltas: list[Mapping[str, Any]]) -> str:
         else:
             pieces += [block.get("text") for block in objects(content)]
     return "".join(piece for piece in pieces if isinstance(piece, str))
+
+
+def _signed_thinking(deltas: list[Mapping[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    """Keeps the pieces of Claude's thinking that hold a signature, as OpenRouter and LiteLLM send them."""
+    signed = {}
+    for name in ("reasoning_details", "thinking_blocks"):
+        pieces = [piece for delta in deltas for piece in objects(delta.get(name))]
+        if kept := [piece for piece in pieces if piece.get("signature") or piece.get("data")]:
+            signed[name] = kept
+    return signed
 
 
 def _join_tool_calls(deltas: list[Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ from ctxdash.providers.usage import Status
 from ctxdash.services.erasure import ErasureGuard
 from ctxdash.services.ingest import conversation_lookup
 from ctxdash.services.ingest.recording import Recorder
+from ctxdash.services.live import signed_replies
 from ctxdash.services.live.calls import MAX_MODEL_NAME, LiveCall
 from ctxdash.services.live.conversation_names import settle_name
 from ctxdash.services.live.embedding_calls import record_embedding
@@ -57,11 +58,13 @@ def log_call(call: LiveCall, ending: CallEnding) -> SummaryJob | None:
         if _is_auxiliary(call, entry.conversation_id):
             conversation = conversation_lookup.find_or_create(call.project, entry, digests=[])
             recorder.record_aside(conversation, entry, Call.Purpose.AUXILIARY)
+            signed_replies.save(conversation, call.thinking.records)
             return None
         new_calls = recorder.record(entry)
         if not new_calls:
             return None
         recorder.finish()
+        signed_replies.save(new_calls[0].conversation, call.thinking.records)
         return _save_trim(new_calls[0].conversation, trim, logged) if trim else None
 
 
@@ -114,7 +117,7 @@ def _trimming_record(call: LiveCall, trim: LiveTrim | None) -> Trimming | None:
         version=version,
         tokens_before=result.tokens_before,
         tokens_after=result.tokens_after,
-        reasons=call.notices if trim.is_applied else result.reasons,
+        reasons=call.notices if trim.is_applied else [*result.reasons, *call.thinking.notices],
         sent=sent if trim.is_applied else None,
         was_marked=trim.trimmer.adds_marks,
     )

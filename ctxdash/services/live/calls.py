@@ -18,10 +18,12 @@ from ctxdash.providers.cache_rules import CacheRules
 from ctxdash.services.live.faults import log_error
 from ctxdash.services.live.request import LiveRequest
 from ctxdash.services.live.sides import side_of
+from ctxdash.services.live.thinking import LiveThinking
 from ctxdash.services.live.trimming import LiveTrim, StoredConversation
 from ctxdash.store.models import Call, Project
 from ctxdash.trim.agent.timing import USUAL_PRICES, CachePrices
 from ctxdash.trim.history import History
+from ctxdash.trim.thinking import Unknown, WrittenUnder
 
 MAX_MODEL_NAME = 200  # Characters.
 
@@ -71,6 +73,7 @@ class LiveCall:
         self.started_at = timezone.now()
         self.history: History | None = None
         self.trim: LiveTrim | None = None
+        self.thinking = LiveThinking(self.project, self.request)
         self.side = ""
         self.fault = ""  # Why trimming failed, if it did.
         self.usage_was_withdrawn = False
@@ -91,6 +94,7 @@ class LiveCall:
     def apply_policy(self, history: History, conversation_name: str) -> None:
         """Finds the conversation's side, and trims the history if that is the policy's."""
         stored = StoredConversation.load(self.project, conversation_name)
+        self.thinking.side_so_far = stored.side
         self.side = side_of(self.project, conversation_name, stored.side)
         if self.side == Side.POLICY and self._may_be_trimmed(history):
             self.trim = self._run_trimmer(history, stored, is_applied=True)
@@ -101,7 +105,7 @@ class LiveCall:
             self.tokens_before = REQUEST_OVERHEAD + tool_tokens + message_tokens
 
     def give_up_trimming(self, error: Exception) -> None:
-        """Lets the request go out as it came, and notes why."""
+        """Lets the request go out untrimmed, and notes why."""
         self.trim = None
         self.fault = log_error(error)
         if self.history is None and isinstance(error, ValueError):
@@ -111,7 +115,12 @@ class LiveCall:
         """Gives the messages and fields to send. Every request's body is written from this."""
         if self.trim:
             return ToSend(self.trim.result.messages, self.trim.result.request)
-        return ToSend(None, {})
+        return ToSend(self.thinking.untrimmed_messages(self.history), {})
+
+    def note_reply(self, reply: Any) -> None:
+        """Remembers what any signed thinking in the raw reply is bound to."""
+        edit = self.trim.trimmer.edit if self.trim else self.thinking.untrimmed_edit
+        self.thinking.note_reply(reply, edit, self.history)
 
     def trim_in_shadow(self) -> LiveTrim | None:
         """Finds what the policy would have sent, for a call in shadow."""
@@ -133,17 +142,21 @@ class LiveCall:
 
     @property
     def tokens_after(self) -> int | None:
-        return self.trim.result.tokens_after if self.trim else self.tokens_before
+        if self.trim:
+            return self.trim.result.tokens_after
+        return self.tokens_before if self.thinking.untrimmed_edit.changes_nothing else None
 
     @property
     def notices(self) -> list[str]:
         """What the app is told about the call."""
-        notices = [*self._trimming_notices(), *self.request.notices]
+        notices = [*self._trimming_notices(), *self.thinking.notices, *self.request.notices]
         if self.usage_was_withdrawn:
             notices.append(_USAGE_REFUSED)
         return notices
 
     def _trimming_notices(self) -> list[str]:
+        if self.fault and not self.thinking.untrimmed_edit.changes_nothing:
+            return [f"Trimming failed ({self.fault})."]
         if self.fault:
             return [f"Trimming failed ({self.fault}), so the request went out as it came."]
         if self.trim:
@@ -167,7 +180,11 @@ class LiveCall:
     def _run_trimmer(
         self, history: History, stored: StoredConversation, *, is_applied: bool
     ) -> LiveTrim:
+        written_under: WrittenUnder = Unknown.SAME_POLICY  # As shadow supposes.
+        if is_applied:
+            written_under = self.thinking.written_under(history, is_trimmed=True)
         return LiveTrim(
+            written_under=written_under,
             project=self.project,
             history=history,
             request=self.request,

@@ -22,6 +22,7 @@ from ctxdash.trim.apply import Trimmer
 from ctxdash.trim.caching.marking import KEY_FIELD
 from ctxdash.trim.history import History
 from ctxdash.trim.outline import between
+from ctxdash.trim.thinking import WrittenUnder
 
 _CACHE_MEMORY = "cache"  # In place of a history's digest: it holds no text, and must outlast edits.
 _CACHE_FIELDS_REFUSED = gettext_noop(
@@ -66,6 +67,7 @@ class LiveTrim:
     stored: StoredConversation
     is_applied: bool
     started_at: datetime
+    written_under: WrittenUnder
     task_finished: bool = False
     limit: InputLimit = UNKNOWN_LIMIT
     cache_rules: CacheRules | None = None
@@ -93,6 +95,7 @@ class LiveTrim:
             cache_prices=self.cache_prices,
             request_fields=self.request.fields,
             rules=message_rules(self.request.model, self.request.api),
+            written_under=self.written_under,
         )
         self._opened_cache_memory = self.trimmer.marker.memory = self._open_cache_memory()
         if self.summarises and (self.stored.newest_summary or 0) != self.summary_number:

@@ -4,7 +4,7 @@ from ctxdash.store.models.cache_rules import CacheRule
 from ctxdash.store.models.calls import BILLED, PRODUCTION, Call, Toolset
 from ctxdash.store.models.conversations import Conversation, Message
 from ctxdash.store.models.jobs import Job
-from ctxdash.store.models.live import Fault, SummaryJob, SummaryVersion, TrimState
+from ctxdash.store.models.live import Fault, SignedReply, SummaryJob, SummaryVersion, TrimState
 from ctxdash.store.models.policies import PolicyVersion, ProjectPolicy
 from ctxdash.store.models.prices import Calibration, Currency, ModelAlias, ModelPrice, MoneySettings
 from ctxdash.store.models.projects import ApiKey, Erasure, Project
@@ -42,6 +42,7 @@ __all__ = [
     "RehearsedCall",
     "Reply",
     "Rollup",
+    "SignedReply",
     "SummaryJob",
     "SummaryVersion",
     "Sweep",

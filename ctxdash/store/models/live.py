@@ -23,6 +23,17 @@ class TrimState(models.Model):
         return f"State of {self.conversation}"
 
 
+class SignedReply(models.Model):
+    """How the request was edited that a reply's signed thinking is bound to."""
+
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="signed_replies")
+    key = models.CharField(max_length=24, db_index=True)  # A digest of its signature.
+    sealed = models.BinaryField(null=True)  # Empty if it wasn't edited; null once forgotten.
+
+    def __str__(self) -> str:
+        return f"Signed reply {self.pk}"
+
+
 class Folding(models.Model):
     """What a summary stands for."""
 
