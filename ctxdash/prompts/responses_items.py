@@ -27,6 +27,8 @@ from ctxdash.prompts.responses_grouping import Group, Part, groups_of, part_of
 _ITEMS = "_items"  # Those that it was made from.
 _SPARES = "_spares"  # Items of earlier messages, which it sends if those were dropped.
 
+_CODEX_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
+
 # The field that can hold any text, in outputs that aren't a function's.
 _TEXT_FIELDS = {
     "apply_patch_call_output": "output",
@@ -75,7 +77,18 @@ def _message_of(group: Group) -> dict[str, Any]:
         return {"role": "tool", "tool_call_id": call_id_of(item), "content": content, _ITEMS: given}
     if type(given[0]) is dict and isinstance(item.get("content"), str) and len(item) == 2:
         return given[0]  # The commonest form is read much faster as it is.
+    if _is_codex_context(item):
+        return {**item, "role": "developer", _ITEMS: given}
     return {**item, _ITEMS: given}
+
+
+def _is_codex_context(item: Item) -> bool:
+    """Tells Codex's AGENTS.md and environment, which come as the user's but begin no turn."""
+    content = item.get("content")
+    if item.get("role") != "user" or not content or not isinstance(content, list):
+        return False
+    texts = [str(block.get("text")).lstrip() for block in blocks_of(content)]
+    return all(text.startswith(_CODEX_CONTEXT) for text in texts)
 
 
 def _reply_of(items: list[Item]) -> dict[str, Any]:

@@ -67,14 +67,16 @@ def test_nothing_is_refused_through_the_library(api, strategy):
 @every_strategy
 @every_api
 def test_nothing_is_refused_through_the_gateway(api, strategy, http, upstream):
+    played = seeds(2 if api == "messages" else 1)  # Anthropic has the most rules.
+
     def plays():
-        for seed in seeds(1):
+        for seed in played:
             play = Play(api, f"{strategy} seed {seed}")
             yield play, Gateway(play, first_policy(play, strategy, seed), http, upstream)
 
     assert play_all(plays(), calls=GATEWAY_CALLS) or strategy == "full"
     assert not upstream.refusals  # Not even one that a second try hid from the app.
-    assert Call.objects.exclude(purpose="summary").count() == GATEWAY_CALLS * len(seeds(1))
+    assert Call.objects.exclude(purpose="summary").count() == GATEWAY_CALLS * len(played)
 
 
 @every_api

@@ -7,7 +7,6 @@ from typing import Any
 
 from ctxdash.formats.apis import openai_responses
 from ctxdash.formats.entry import ParsedResponse
-from ctxdash.formats.fields import objects
 from ctxdash.gateway.protocols.protocol import EventKind, Protocol
 from ctxdash.gateway.refusal import Refusal
 from ctxdash.lib.db_text import clipped
@@ -21,7 +20,6 @@ from ctxdash.services.live.request import LiveRequest
 _IN_BACKGROUND = gettext_noop(
     "Only the provider can give this background response, so its cost here is an estimate."
 )
-_CODEX_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
 _EVENT_KINDS = {
     "response.completed": EventKind.LAST,
     "response.incomplete": EventKind.LAST,
@@ -111,20 +109,9 @@ def _messages_of(body: Mapping[str, Any]) -> list[Any] | None:
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         return None
     try:
-        messages = [_with_context_kept(message) for message in as_messages(items)]
+        messages = as_messages(items)
     except (ValueError, TypeError, RecursionError):
         return None
     if instructions := body.get("instructions"):
         return [{"role": "instructions", "content": instructions}, *messages]
     return messages
-
-
-def _with_context_kept(message: dict[str, Any]) -> dict[str, Any]:
-    """Reads Codex's AGENTS.md and environment as a developer's message, which no cut drops.
-
-    Codex sends them as the user's, though they begin no turn. Their item goes on as it came.
-    """
-    texts = [str(block.get("text")).lstrip() for block in objects(message.get("content"))]
-    if message.get("role") == "user" and texts and all(t.startswith(_CODEX_CONTEXT) for t in texts):
-        return message | {"role": "developer"}
-    return message

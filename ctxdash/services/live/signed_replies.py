@@ -79,8 +79,9 @@ def look_up(
         sealed = row.sealed
     if sealed == b"":
         return UNEDITED
-    if sealed is None or history is None:
+    saved = unseal(project, signature, bytes(sealed)) if sealed else None
+    if saved is None or history is None:
         return Unknown.ANY_EDIT
-    sent = SentEdit.load(unseal(project, signature, bytes(sealed)))
+    sent = SentEdit.load(saved)
     # If the app has since changed its history itself, the positions no longer hold.
     return sent.edit if sent.opens(history) else None
