@@ -18,7 +18,8 @@ from ctxdash.client.states import RecentStates, States
 from ctxdash.embeddings import Embed
 from ctxdash.trim.summarizing import Summarize
 
-_EXIT_SECONDS = 3
+_FLUSH_SECONDS = 3
+_BACKLOG_SECONDS = 60  # A batch job can make calls faster than a busy server stores them.
 
 # A queue outlives its client for as long as its thread has records to post.
 _queues: weakref.WeakSet[LogQueue] = weakref.WeakSet()
@@ -110,7 +111,7 @@ class Client:
         labels = {"conversation_id": name, "user": user, "tags": tags, "provider": provider}
         return Call(self._log, request, followed, labels)
 
-    def flush(self, timeout: float = _EXIT_SECONDS) -> bool:
+    def flush(self, timeout: float = _FLUSH_SECONDS) -> bool:
         """Waits for the calls so far to be posted, and tells whether they were."""
         return self._log.flush(timeout)
 
@@ -150,9 +151,13 @@ def _opening_if_readable(request: Mapping[str, Any]) -> str:
 
 @atexit.register
 def _flush_all() -> None:
-    deadline = time.monotonic() + _EXIT_SECONDS
+    """Waits for the logs as the process ends: briefly, unless ctxdash is taking them."""
+    started_at = time.monotonic()
     for queue in list(_queues):
-        if not queue.flush(deadline - time.monotonic()):
+        is_posted = queue.flush(started_at + _FLUSH_SECONDS - time.monotonic())
+        if not is_posted and queue.is_answering:
+            is_posted = queue.flush(started_at + _BACKLOG_SECONDS - time.monotonic())
+        if not is_posted:
             logger.warning("The process is ending, and some calls were not logged.")
 
 

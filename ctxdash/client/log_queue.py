@@ -16,6 +16,7 @@ class LogQueue:
     def __init__(self, server: Server) -> None:
         self._server = server
         self.dropped = 0
+        self.is_answering = False  # Whether ctxdash took the last post.
         self.forget_threads()
 
     def forget_threads(self) -> None:
@@ -49,7 +50,9 @@ class LogQueue:
 
     def _post_all(self) -> None:
         while batch := self._take_batch():
-            if problem := self._post(batch):
+            problem = self._post(batch)
+            self.is_answering = not problem
+            if problem:
                 self._hurry.wait(self._put_back(batch, problem))
                 self._hurry.clear()
             else:

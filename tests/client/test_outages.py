@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -27,6 +28,7 @@ class Unreliable(ThreadingHTTPServer):
         self.may_answer = threading.Event()
         self.may_answer.set()
         self.fetches = 0
+        self.seconds_to_store = 0
         self.records = []
 
 
@@ -37,6 +39,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         lines = self.rfile.read(int(self.headers["Content-Length"])).splitlines()
+        time.sleep(self.server.seconds_to_store)
         if self.server.status == 200:
             self.server.records += map(json.loads, lines)
         self._answer()
@@ -176,6 +179,22 @@ def run_app(server, more=""):
 def test_a_process_ends_though_the_server_never_answers(server):
     server.may_answer.clear()
     assert "some calls were not logged" in run_app(server).stderr
+
+
+BACKLOG = """
+from ctxdash.client import client as module, log_queue
+client.flush(20)
+module._FLUSH_SECONDS = 0
+log_queue._BATCH_BYTES = 1
+for name in "abc":
+    ask(name)
+"""
+
+
+def test_a_process_that_ends_waits_for_a_busy_server_to_take_its_backlog(server):
+    server.seconds_to_store = 0.2
+    assert "not logged" not in run_app(server, BACKLOG).stderr
+    assert [record["conversation_id"] for record in server.records] == ["parent", *"abc"]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
