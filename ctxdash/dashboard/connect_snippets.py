@@ -12,9 +12,14 @@ from ctxdash.services.upstreams import Upstreams
 from ctxdash.store.models.upstreams import API_NAMES
 
 _GATEWAY = gettext_noop("Through the gateway")
-_DIRECT = gettext_noop("Without the gateway")
+_IN_THE_APP = gettext_noop("Inside your Python app")
+_LOGGING_ONLY = gettext_noop("Logging only")
 _ABOUT_THE_GATEWAY = gettext_noop(
     "The gateway logs every call, and applies your policy once you roll one out."
+)
+_ABOUT_THE_CLIENT = gettext_noop(
+    "Your app calls its provider itself, here with OPENAI_API_KEY. The client applies your policy, "
+    "and logs in the background."
 )
 
 
@@ -23,10 +28,7 @@ class Client(NamedTuple):
     title: str
     api: Api | None = None  # The one in which it calls the gateway.
     about: str = _ABOUT_THE_GATEWAY
-
-    @property
-    def way(self) -> str:
-        return _GATEWAY if self.api else _DIRECT
+    way: str = _GATEWAY  # Its heading in the chooser.
 
 
 CLIENTS = (
@@ -44,12 +46,31 @@ CLIENTS = (
         gettext_noop("To keep them, put the four -c settings at the top of ~/.codex/config.toml."),
     ),
     Client(
+        "langchain_middleware",
+        gettext_noop("LangChain or LangGraph middleware"),
+        about=_ABOUT_THE_CLIENT,
+        way=_IN_THE_APP,
+    ),
+    Client(
+        "agents_hook",
+        gettext_noop("OpenAI Agents SDK hook"),
+        about=_ABOUT_THE_CLIENT,
+        way=_IN_THE_APP,
+    ),
+    Client(
+        "python_client",
+        gettext_noop("Around an SDK's call"),
+        about=_ABOUT_THE_CLIENT,
+        way=_IN_THE_APP,
+    ),
+    Client(
         "opentelemetry",
         "OpenTelemetry",
         about=gettext_noop(
             "Set these, then start an app that emits GenAI or OpenInference spans. The last three "
             "lines have the messages sent, and kept whole."
         ),
+        way=_LOGGING_ONLY,
     ),
     Client(
         "post",
@@ -58,6 +79,7 @@ CLIENTS = (
             "The provider's own request and response: OpenAI, Anthropic, Gemini, Bedrock and their "
             "look-alikes."
         ),
+        way=_LOGGING_ONLY,
     ),
 )
 
@@ -87,6 +109,8 @@ def snippets_for(upstreams: Upstreams, address: str, key: str, chosen: str) -> l
         elif client.api:
             context["model"] = USUAL_MODELS[client.api][0]
             missing_api = API_NAMES[client.api]
+        else:
+            context["model"] = USUAL_MODELS[Api.CHAT][0]  # The call goes straight to OpenAI.
         code = render_to_string(f"connect/snippets/{client.name}.html", context).rstrip()
         is_chosen = client.name == chosen
         snippets.append(Snippet(client, SafeString(code), is_chosen, missing_api, guessed_model))

@@ -12,10 +12,11 @@ import pytest
 
 from ctxdash.dashboard.connect_snippets import CLIENTS
 from ctxdash.store.models import Upstream
-from tests.conftest import needed
+from tests.conftest import ROOT, needed
 from tests.protocols.stand_in import serving
 
 PYTHON = ["openai_chat", "openai_responses", "anthropic", "agents", "langchain"]
+IN_THE_APP = ["langchain_middleware", "agents_hook", "python_client"]
 # Stand-ins for two programs, which read the settings that their makers document.
 CLAUDE = """
 import argparse, json, os
@@ -103,7 +104,7 @@ def assert_lit(gateway, admin_client):
 
 
 def test_every_snippet_is_run():
-    assert {client.name for client in CLIENTS} == {*PYTHON, *SHELL}
+    assert {client.name for client in CLIENTS} == {*PYTHON, *IN_THE_APP, *SHELL}
 
 
 @pytest.mark.parametrize("name", PYTHON)
@@ -111,6 +112,16 @@ def test_a_python_snippet_prints_the_reply(gateway, copied, admin_client, capsys
     with ThreadPoolExecutor(1) as thread:  # So that an event loop that it leaves is its own.
         thread.submit(exec, copied(name), {}).result()
     assert capsys.readouterr().out == "Done.\n"
+    assert_lit(gateway, admin_client)
+
+
+@pytest.mark.parametrize("name", IN_THE_APP)
+def test_a_client_snippet_logs_its_call_before_its_process_ends(
+    gateway, copied, admin_client, name
+):
+    command = [sys.executable, "-c", copied(name)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (0, "Done.\n"), done.stderr
     assert_lit(gateway, admin_client)
 
 
