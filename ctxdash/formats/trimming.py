@@ -7,10 +7,13 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from ctxdash.formats.fields import Fields, Label
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.breakdown import Breakdown
 
 _Tokens = Annotated[int, Field(ge=0, le=10**9)]
 _MOST_REASONS = 20
+
+HELD_UPSTREAM = gettext_noop("The provider holds this history, so it is logged and not trimmed.")
 
 
 class Side(StrEnum):

@@ -79,6 +79,7 @@ class Figures(BaseModel):
     cost_range: CostRange | None = None  # Around the cost after.
     copied_needed: int | None = None  # These two are None if no call was measured.
     copied_kept: int | None = None
+    held_calls: int = 0
     copied_unmeasured_calls: int = 0
     rereads: Rereads = Rereads()  # No part of `after`.
     copied_trimmed_live_calls: int = 0
@@ -131,6 +132,7 @@ def figures_of(effect: Effect, notes: list[str]) -> Figures:
         calls_losing_previous_turn=total.lost_previous,
         unpriced_calls=total.unpriced,
         estimated_calls=total.estimated,
+        held_calls=total.held,
         over_budget_calls=total.over_budget,
         saved_on_tokens_usd=if_priced(dollars(replayed.saved_on_tokens)),
         cache_lost_usd=if_priced(replayed.cache_lost),

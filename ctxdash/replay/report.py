@@ -39,6 +39,13 @@ def range_remark(figures: Figures) -> str:
     )
 
 
+def held_remark(calls: int) -> str:
+    return _(
+        "The provider held the history of {0}: these figures hold only if the app sends it whole.",
+        ngettext("{0} call", "{0} calls", calls),
+    )
+
+
 def unmeasured_remark(calls: int) -> str:
     return _(
         "Copied lines weren't measured in {0}: import their logs again, with text kept if the "
@@ -241,6 +248,8 @@ class Report(Effect):
         notes = [_("Replies are held fixed: the model might have answered otherwise.")]
         if self.range_remark:
             notes.append(self.range_remark)
+        if total.held and total.changed:
+            notes.append(held_remark(total.held))
         if self.policy.spec.summarises and total.trimmed:
             notes.append(self._summary_note)
         for calls, remark in (

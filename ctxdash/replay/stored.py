@@ -57,6 +57,7 @@ class StoredCall:
     time: float | None = None  # In seconds since 1970. None if the log gave no time.
     is_counted: bool = True  # If not, it is played only for the state that it leaves.
     usage_is_estimated: bool = False
+    has_held_history: bool = False  # The provider held it, and the app sent only what was new.
     summary_tariff: Tariff | None = None
     cut_tokens: int = 0  # Our estimate of what a live policy took out.
     sent_tokens: int = 0  # Our estimate of what was sent.

@@ -5,7 +5,7 @@ from decimal import Decimal
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import money, percent, percent_down
 from ctxdash.replay.figures import Figures
-from ctxdash.replay.report import FEW_FACTS, trimmed_live_remark, unmeasured_remark
+from ctxdash.replay.report import FEW_FACTS, held_remark, trimmed_live_remark, unmeasured_remark
 from ctxdash.replay.tally import SAFE_TURNS
 from ctxdash.tune.choice import Choice
 from ctxdash.tune.gains import highest_share, likely_share
@@ -140,6 +140,8 @@ class Recommendation(Choice):
         if best.top_share_of_saving and best.top_share_of_saving > _MOST_OF_THE_SAVING:
             share = percent(min(1, best.top_share_of_saving))
             caveats.append(_("One conversation makes {0} of that saving.", share))
+        if best.held_calls and (best.trimmed_calls or best.marked_calls):
+            caveats.append(held_remark(best.held_calls))
         if self.is_priced and best.unpriced_calls:
             calls = ngettext("{0} call", "{0} calls", best.unpriced_calls)
             caveats.append(_("The bill leaves out {0} with no price.", calls))

@@ -8,6 +8,7 @@ from django.utils import timezone
 from ctxdash.services import erasure, upkeep
 from ctxdash.store.models import Call, Conversation
 from ctxdash.store.selection import Selection
+from tests.builders import textbook_chat
 from tests.upstream import Raw, refusal
 
 MODEL = "text-embedding-3-small"
@@ -35,6 +36,17 @@ def test_embeddings_are_in_the_totals_and_in_no_conversation(gateway, provider, 
     own_page = Conversation.with_tests.get().get_absolute_url()
     for page in ("/", "/conversations/", "/tune/", "/savings/", "/findings/", "/models/", own_page):
         assert admin_client.get(page).status_code == 200
+
+
+def test_what_embeddings_cost_is_no_saving_still_to_be_had(gateway, provider, admin_client, record):
+    gateway.use("window", 2, rollout=50)
+    record(textbook_chat(20, reported=True), into=gateway.project)
+    provider.script = [vectors({"prompt_tokens": 5_000_000})]
+    embed(gateway)
+    gateway.calls(21)
+    card = admin_client.get("/policy-effect/", {"period": "all"})
+    assert card.context["still_to_be_had"] == card.context["report"].saving > 0
+    assert "These bills leave out $0.100 of embeddings" in card.text
 
 
 @pytest.mark.parametrize(

@@ -206,6 +206,15 @@ def test_auxiliary_calls_are_billed_and_leave_the_curve_and_state(gateway, stric
     assert calls[4].was_trimmed  # Or it would miss the conversation's cache.
 
 
+def test_the_bill_that_misses_are_a_share_of_has_the_auxiliary_calls(gateway, strict, admin_client):
+    for turns in (1, 2):
+        ask(gateway, history(turns), SESSION, system=sized(6000), tools=[TOOL])
+    ask(gateway, [user(sized(9000))], SESSION | {"x-claude-code-request-class": "auxiliary"})
+    bill = sum(call.cost_usd for call in gateway.calls(3))
+    misses = admin_client.get(Conversation.objects.get().get_absolute_url()).context["misses"]
+    assert misses.share == pytest.approx(float(misses.cost / bill))
+
+
 def test_a_session_without_tools_still_begins(gateway, strict):
     ask(gateway, history(1), SESSION)
     ask(gateway, history(2), SESSION)

@@ -104,6 +104,9 @@ def test_a_held_conversation_names_ours_and_its_page_says_so(gateway, provider, 
     page = admin_client.get(Conversation.objects.get().get_absolute_url()).text
     assert "provider holds this history" in page
     assert "trimmed it live" not in page
+    assert "If the app sent the whole history:" in page
+    gateway.use("window", 0)
+    assert "The provider held the history of 2 calls" in admin_client.get("/policy-effect/").text
 
 
 def test_one_project_cannot_continue_or_fetch_anothers_response(gateway, strict):

@@ -15,10 +15,9 @@ from ctxdash.dashboard.conversations.misses import miss_series, summarise_misses
 from ctxdash.dashboard.tune.controls import policy_fields, tried_policy
 from ctxdash.replay import ReplayedCall, Report
 from ctxdash.replay.caching.misses import Miss, cache_misses
-from ctxdash.services.costs.conversation_totals import known_sum, main_line
+from ctxdash.services.costs.conversation_totals import main_line
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest.lines_and_pieces import fill_in_from_text
-from ctxdash.services.live.calls import HELD_UPSTREAM
 from ctxdash.services.replay.loading import ConversationLoader, billed_calls
 from ctxdash.store.models import Call, Conversation, Message, SummaryJob
 from ctxdash.store.sums import Sums
@@ -49,6 +48,7 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         "call_query": f"?{tried_query}&" if tried else "?",
     }
     book = PriceBook()
+    misses: Sequence[Miss] = []
     if calls:
         number = _call_number(request, len(calls))
         misses = cache_misses(prepared)
@@ -61,6 +61,7 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         context["report"] = report
         context |= _growth_context(calls, results, misses, book)
     every_call = list(conversation.calls.defer("raw_usage", "tags", "ranges"))
+    totals = Sums.total(map(Sums.of, every_call))
     context |= {
         "active": active,
         "summaries": conversation.summaries.all()[:_SUMMARIES_LISTED],
@@ -71,10 +72,9 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         "auxiliary": Sums.total(
             Sums.of(call) for call in every_call if call.purpose == Call.Purpose.AUXILIARY
         ),
-        "is_held_upstream": any(
-            call.previous_key or HELD_UPSTREAM in (call.trim_reasons or []) for call in calls
-        ),
-        "totals": Sums.total(map(Sums.of, every_call)),
+        "is_held_upstream": any(call.has_held_history for call in calls),
+        "totals": totals,
+        "misses": summarise_misses(misses, totals.spend),
         "failures": conversation.calls.exclude(status="ok")[:_FAILURES_LISTED],
     }
     return render(request, "conversations/detail.html", context)
@@ -90,7 +90,6 @@ def _growth_context(
     return {
         "first": main_calls[0],
         "last": last,
-        "misses": summarise_misses(misses, known_sum(call.cost_usd for call in calls)),
         "headroom": curves.headroom(main_calls, limit),
         "chart": curves.chart_data(calls, results, limit) | {"misses": miss_series(misses)},
     }

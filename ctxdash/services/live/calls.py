@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from django.utils import timezone
 
 from ctxdash.formats.request import MAX_MESSAGES
-from ctxdash.formats.trimming import Side
+from ctxdash.formats.trimming import HELD_UPSTREAM, Side
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.prompts.messages import REQUEST_OVERHEAD, Kind
@@ -27,7 +27,6 @@ from ctxdash.trim.thinking import Unknown, WrittenUnder
 
 MAX_MODEL_NAME = 200  # Characters.
 
-HELD_UPSTREAM = gettext_noop("The provider holds this history, so it is logged and not trimmed.")
 _COMPACTION = gettext_noop("A request to compact the history is not trimmed.")
 _USAGE_REFUSED = gettext_noop(
     "The upstream refused the added stream_options, so the request went again without them."

@@ -116,6 +116,7 @@ class ConversationLoader:
             time=call.timestamp.timestamp() if call.is_dated else None,
             is_counted=is_counted,
             usage_is_estimated=call.usage_source == Call.UsageSource.ESTIMATED,
+            has_held_history=call.has_held_history,
             cut_tokens=cut_tokens,
             sent_tokens=call.breakdown.total,
             summary_tariff=self._book.quote(self.summary_model, "", call.timestamp).tariff,

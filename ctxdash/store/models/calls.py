@@ -7,7 +7,7 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from ctxdash.formats.overflow import Overflow
-from ctxdash.formats.trimming import Side
+from ctxdash.formats.trimming import HELD_UPSTREAM, Side
 from ctxdash.lib.db_text import MAX_LABEL
 from ctxdash.prompts.breakdown import Breakdown
 from ctxdash.providers.usage import Status, Usage
@@ -186,6 +186,11 @@ class Call(models.Model):
     @overflow.setter
     def overflow(self, overflow: Overflow | None) -> None:
         self.overflow_numbers = None if overflow is None else named_json.OVERFLOW.dump(overflow)
+
+    @property
+    def has_held_history(self) -> bool:
+        """Whether the provider held its history, which no policy can then trim."""
+        return bool(self.previous_key) or HELD_UPSTREAM in (self.trim_reasons or [])
 
     @property
     def was_trimmed(self) -> bool:
