@@ -8,8 +8,9 @@ gets an empty home folder and a key of a throwaway project. Behind the gateway i
 stand-in of tests/protocols, whose scripted model has the CLI run `echo` twice in each of six turns.
 Each turn is a new process that resumes the session. The policy is `window` with one turn and cache
 marks, and is rolled back for the fourth turn. Before the last, the CLI compacts its history; in it,
-Claude Code starts a subagent. Exits with 1 on a failed turn, a wrong number of conversations, or
-more refusals than the CLI earns with nothing cut.
+Claude Code starts a subagent. Each CLI is run in two set-ups. Exits with 1 on a failed turn, a wrong
+number of conversations or auxiliary calls, logged tokens that differ from the billed ones, or more
+refusals than the CLI earns with nothing cut.
 """
 
 import argparse
@@ -76,19 +77,20 @@ class Codex:
 
 class ClaudeCode:
     api = "messages"
-    name = "Claude Code"
     # After /compact it keeps its last reply's thinking, is refused, and tries again without it.
     own_refusals = 1
 
-    def __init__(self, program: str) -> None:
+    def __init__(self, program: str, sends_hints: bool) -> None:
         self.program = program
+        self.sends_hints = sends_hints
+        self.name = f"Claude Code, {'with' if sends_hints else 'without'} hint headers"
 
     def set_up(self, home: Path, url: str, key: str) -> dict[str, str]:
-        return {
+        hints = {"CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1"} if self.sends_hints else {}
+        return hints | {
             "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_API_KEY": key,
             "ANTHROPIC_MODEL": "claude-opus-5-5",
-            "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
 
@@ -175,9 +177,24 @@ def run_turns(cli: Any, strategy: str, project: Any, stand_in: Any, url: str, ho
     return all(worked)
 
 
+def billed_usage(stand_in: Any) -> list[tuple[int, int, int]]:
+    """Gives each answered call's whole input, the part read from the cache, and the output."""
+    billed = []
+    for usage in (sent.response["usage"] for sent in stand_in.exchanges if sent.response):
+        whole = usage["input_tokens"]
+        if "input_tokens_details" in usage:
+            cached = usage["input_tokens_details"]["cached_tokens"]
+        else:
+            cached = usage["cache_read_input_tokens"]
+            whole += cached + usage["cache_creation_input_tokens"]
+        billed.append((whole, cached, usage["output_tokens"]))
+    return billed
+
+
 def try_cli(cli: Codex | ClaudeCode, recorder: Recorder, url: str, options: Any) -> bool:
     from ctxdash.gateway.log_queue import log_queue
     from ctxdash.services.projects import ensure_project
+    from ctxdash.store.models import Call
 
     print(cli.name)
     project = ensure_project(f"cli-{os.urandom(4).hex()}")
@@ -203,8 +220,17 @@ def try_cli(cli: Codex | ClaudeCode, recorder: Recorder, url: str, options: Any)
         for call in calls:
             tokens = f"{call.tokens_before} -> {call.tokens_after} tokens"
             print(f"    turn {call.turn} {call.purpose} {call.side} {call.status}: {tokens}")
-    expected = 2 if cli.subagent() else 1
-    return worked and len(upstream.refusals) <= cli.own_refusals and len(conversations) == expected
+    answered = Call.objects.filter(project=project, status="ok")
+    logged = answered.values_list("input_tokens", "cache_read_tokens", "output_tokens")
+    checks = {
+        "turns worked": worked,
+        "no refusal added": len(upstream.refusals) <= cli.own_refusals,
+        "conversations": len(conversations) == (2 if cli.subagent() else 1),
+        "only the compaction is auxiliary": answered.filter(purpose="auxiliary").count() == 1,
+        "usage right": sorted(logged) == sorted(billed_usage(stand_in)),
+    }
+    print(f"  {checks}", flush=True)
+    return all(checks.values())
 
 
 def enter_empty_network() -> None:
@@ -227,7 +253,7 @@ def main() -> int:
     if arguments.codex:
         clis += [Codex(arguments.codex, is_custom=True), Codex(arguments.codex, is_custom=False)]
     if arguments.claude:
-        clis.append(ClaudeCode(arguments.claude))
+        clis += [ClaudeCode(arguments.claude, sends_hints) for sends_hints in (True, False)]
     if not clis:
         parser.error("give --codex or --claude")
     enter_empty_network()
