@@ -215,6 +215,19 @@ def test_the_bill_that_misses_are_a_share_of_has_the_auxiliary_calls(gateway, st
     assert misses.share == pytest.approx(float(misses.cost / bill))
 
 
+@pytest.mark.parametrize(
+    ("system", "words"),
+    [
+        ("You are naming a coding session so the user can pick it out.", "Fix it"),
+        ("Generate a short kebab-case name (2-4 words) for this.", "Fix it"),
+        ("Be brief.", "Your task is to create a detailed summary of this conversation."),
+    ],
+)
+def test_claude_codes_wording_tells_an_auxiliary_call(gateway, strict, system, words):
+    ask(gateway, [user(words)], SESSION, system=system)
+    assert [call.purpose for call in gateway.calls(1)] == ["auxiliary"]
+
+
 def test_a_session_without_tools_still_begins(gateway, strict):
     ask(gateway, history(1), SESSION)
     ask(gateway, history(2), SESSION)

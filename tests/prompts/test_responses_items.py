@@ -242,3 +242,10 @@ def test_claudes_thinking_is_found_where_the_agents_sdk_keeps_it():
     assert read_messages([reply])[0].is_signed
     assert_same_objects(as_items([reply]), items)
     assert as_items([{**reply, "content": reply["content"][1:]}]) == [ANSWER]
+
+
+def test_codexs_own_summary_is_read_as_a_summary():
+    opening = "Another language model started to solve this problem and produced a summary of its"
+    content = [{"type": "input_text", "text": f"{opening} thinking process."}]
+    items = [{"type": "message", "role": "user", "content": content}, ANSWER]
+    assert [message.is_summary for message in read_messages(as_messages(items))] == [True, False]
