@@ -106,6 +106,7 @@ def _new_call(request: HttpRequest, live_request: LiveRequest, config: KeyConfig
     )
     call.conversation = ConversationRef(name) if name else None
     call.may_be_auxiliary = caller.may_be_auxiliary
+    call.is_compacting = caller.is_compacting
     if caller.is_auxiliary or live_request.is_compaction:
         call.purpose = Call.Purpose.AUXILIARY
     return call

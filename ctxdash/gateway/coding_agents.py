@@ -14,6 +14,7 @@ from ctxdash.services.live.request import LiveRequest
 _PHRASES = load_toml(__file__)
 _AUXILIARY_SYSTEM = re.compile(any_of(_PHRASES["auxiliary_systems"]), re.IGNORECASE)
 _AUXILIARY_REQUEST = re.compile(any_of(_PHRASES["auxiliary_requests"]), re.IGNORECASE | re.DOTALL)
+_COMPACTION_REQUEST = re.compile(any_of(_PHRASES["compaction_requests"]), re.IGNORECASE | re.DOTALL)
 _SEARCHED_CHARACTERS = 2000
 
 
@@ -21,6 +22,7 @@ class Caller(NamedTuple):
     conversation_name: str = ""
     is_auxiliary: bool = False
     may_be_auxiliary: bool = False  # It could as well be the first call of a chat with no tools.
+    is_compacting: bool = False  # Its reply is a summary, which will replace the agent's history.
 
 
 def read_caller(headers: Mapping[str, str], request: LiveRequest) -> Caller:
@@ -35,21 +37,27 @@ def read_caller(headers: Mapping[str, str], request: LiveRequest) -> Caller:
 def _codex(headers: Mapping[str, str]) -> Caller:
     subagent = headers.get("x-openai-subagent", "")
     kind = mapping(decoded(headers.get("x-codex-turn-metadata"))).get("request_kind")
-    is_auxiliary = subagent == "compact" or kind in ("compaction", "prewarm", "memory")
+    is_compacting = subagent == "compact" or kind == "compaction"
+    is_auxiliary = is_compacting or kind in ("prewarm", "memory")
     if thread := headers.get("thread-id"):
-        return Caller(clipped(thread), is_auxiliary)
+        return Caller(clipped(thread), is_auxiliary, is_compacting=is_compacting)
     # A session spans its subagents.
     session = headers.get("session-id") or headers.get("session_id", "")
-    return Caller(_name(session, "" if is_auxiliary else subagent), is_auxiliary)
+    name = _name(session, "" if is_auxiliary else subagent)
+    return Caller(name, is_auxiliary, is_compacting=is_compacting)
 
 
 def _claude_code(headers: Mapping[str, str], request: LiveRequest) -> Caller:
     name = _name(headers["x-claude-code-session-id"], headers.get("x-claude-code-agent-id", ""))
     if request_class := headers.get("x-claude-code-request-class"):
-        return Caller(name, request_class in ("auxiliary", "compaction"))
+        is_auxiliary = request_class in ("auxiliary", "compaction")
+        return Caller(name, is_auxiliary, is_compacting=request_class == "compaction")
     body = request.fields
     messages = objects(body.get("messages"))
-    if body.get("max_tokens") in (0, 1) or _asks_beside_the_chat(messages):  # The first: a probe.
+    if _last_asks(_COMPACTION_REQUEST, messages):
+        return Caller(name, is_auxiliary=True, is_compacting=True)
+    is_probe = body.get("max_tokens") in (0, 1)
+    if is_probe or _last_asks(_AUXILIARY_REQUEST, messages):
         return Caller(name, is_auxiliary=True)
     has_reply = any(message.get("role") == "assistant" for message in messages[:-1])
     if has_reply or request.is_chained or _offers_own_tools(body):
@@ -64,10 +72,11 @@ def _name(session: str, agent: str) -> str:
     return clipped(f"{session}/{agent}" if session and agent else session)
 
 
-def _asks_beside_the_chat(messages: list[dict[str, Any]]) -> bool:
+def _last_asks(request: re.Pattern[str], messages: list[dict[str, Any]]) -> bool:
+    """Whether a text of the last user message begins with such a request."""
     from_user = [message for message in messages if message.get("role") == "user"]
     texts = _openings(from_user[-1].get("content")) if from_user else []
-    return any(map(_AUXILIARY_REQUEST.match, texts))
+    return any(map(request.match, texts))
 
 
 def _offers_own_tools(body: Mapping[str, Any]) -> bool:

@@ -11,6 +11,7 @@ from ctxdash.gateway.refusal import Refusal
 from ctxdash.services.ingest.response_chains import call_with_response
 from ctxdash.services.live.calls import LiveCall
 from ctxdash.services.live.request import LiveRequest
+from ctxdash.services.live.slow_outages import without_waiting_again
 from ctxdash.store.models import Project
 
 _USUAL_LAG_SECONDS = 2  # Within which another process has logged a call that it answered.
@@ -24,7 +25,7 @@ def refuse_another_projects(project: Project, request: LiveRequest) -> None:
     """
     if not request.is_chained:
         return
-    with suppress(Error):  # While the database is away, calls go on.
+    with suppress(Error), without_waiting_again():  # While the database is away, calls go on.
         if _has_logged(project, request):
             return
         if any(_has_logged(other, request) for other in Project.objects.exclude(pk=project.pk)):

@@ -40,18 +40,16 @@ class Outgoing:
     def withdraw_additions(self) -> None:
         """Writes `body` again without any of them, since an error may name only the first."""
         if self.call.trim and self.call.trim.adds_cache_fields:
-            self.call.trim.withdraw_cache_fields()
+            try:
+                self.call.trim.withdraw_cache_fields()
+            except Exception as error:
+                self.call.give_up_trimming(error)
         self.call.usage_was_withdrawn = bool(self.usage_fields)
         self.usage_fields = {}
         self.body = self._written()
 
     def _written(self) -> bytes:
-        try:
-            fields = self._fields_to_send()
-        except Exception as error:
-            self.call.give_up_trimming(error)
-            fields = self._fields_to_send()
-        fields |= self.usage_fields
+        fields = self._fields_failing_open() | self.usage_fields
         changes = {name: value for name, value in fields.items() if value != self.parsed.get(name)}
         if not changes:
             return self.received
@@ -59,6 +57,18 @@ class Outgoing:
         # surrogate pair has no UTF-8, and is written as the escape that it came as.
         text = json.dumps(self.parsed | changes, ensure_ascii=False, separators=(",", ":"))
         return text.encode(errors="backslashreplace")
+
+    def _fields_failing_open(self) -> dict[str, Any]:
+        """Gives the trimmed fields; or else the app's without void thinking; or else no change."""
+        try:
+            return self._fields_to_send()
+        except Exception as error:
+            self.call.give_up_trimming(error)
+        try:
+            return self._fields_to_send()
+        except Exception:
+            self.call.thinking.give_up()
+            return {}
 
     def _fields_to_send(self) -> dict[str, Any]:
         """Puts the call's messages into the protocol's own fields. Nothing else writes them."""

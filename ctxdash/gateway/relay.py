@@ -177,7 +177,7 @@ class Relay:
     def _is_incomplete(self) -> bool:
         try:
             return self._parsed_response().status == Status.ABORTED
-        except ValueError:
+        except Exception:
             return False  # The log reports a response that can't be read.
 
     def _clean_up(self, task: object) -> None:
@@ -196,7 +196,7 @@ class Relay:
             return
         self._is_logged = True
         response_id = ""
-        with suppress(ValueError, RecursionError):
+        with suppress(Exception):  # The log reports a response that can't be read.
             parsed = self._parsed_response()
             response_id = parsed.response_id if self._call.request.is_chainable else ""
             self._call.note_reply(parsed.reply)

@@ -8,6 +8,7 @@ _LARGEST_REPLY = 2_000_000_000  # What a database column holds.
 # An app that asks for more of the window than this means "as long as it may be". Either its
 # provider shortens that, or no useful prompt would fit.
 _LARGEST_REPLY_SHARE = 0.9
+USABLE_ROOM_PCT = 90  # Of the room for a prompt. The rest allows for our count being an estimate.
 
 
 class InputLimit(NamedTuple):
@@ -26,6 +27,11 @@ class InputLimit(NamedTuple):
         if not self.reply_allowance < max_output_tokens <= window * _LARGEST_REPLY_SHARE:
             return self
         return self._replace(room=window - max_output_tokens)
+
+    def surely_takes(self, our_tokens: int) -> bool:
+        """Whether a prompt of this size fits. Where the limit is unknown, none surely does."""
+        room = self.room or self.tokens or 0
+        return our_tokens * self.correction <= room * USABLE_ROOM_PCT / 100
 
 
 UNKNOWN_LIMIT = InputLimit()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ctxdash.prompts.blocks import is_signed_block
+from ctxdash.prompts.cache_marks import CACHE_CONTROL
 from ctxdash.trim.outline import CLEARED_RESULT
 
 _THINKING_FIELDS = ("content", "thinking_blocks", "reasoning_details")
@@ -57,6 +58,21 @@ def without_thinking(message: Any) -> Any:
     if "content" not in copy and not copy.get("tool_calls"):
         copy["content"] = "…"  # An empty message is refused.
     return copy
+
+
+def without_marks(message: Any) -> Any:
+    """Copies a system message without its cache marks. One that has none is given back itself."""
+    blocks = items_of(message, "content")
+    if not any(field_of(holder, CACHE_CONTROL) for holder in [message, *blocks]):
+        return message
+    copy = _unmarked(message)
+    if blocks:
+        copy["content"] = [_unmarked(block) for block in blocks]
+    return copy
+
+
+def _unmarked(holder: Any) -> dict[str, Any]:
+    return {name: value for name, value in as_dict(holder).items() if name != CACHE_CONTROL}
 
 
 def _is_result(block: object) -> bool:

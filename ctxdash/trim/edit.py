@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ctxdash.prompts.messages import Kind, Message
-from ctxdash.trim.copies import cleared, without_thinking
+from ctxdash.trim.copies import cleared, without_marks, without_thinking
 
 
 class Part(NamedTuple):
@@ -65,11 +65,15 @@ class Edit(NamedTuple):
     def apply(self, raw: Sequence[Any]) -> list[Any]:
         """Gives the messages to send. Those that don't change are the app's own objects."""
         sent = []
+        moved = moved_positions(self.parts)
         for part in self.extended(len(raw)).parts:
             if part.at is None:
                 sent.append(dict(part.ours or {}))
             elif part.is_cleared:
                 sent.append(cleared(raw[part.at]))
+            elif part.at in moved:
+                # Its mark could put a long lifetime after a short one, which Anthropic refuses.
+                sent.append(without_marks(raw[part.at]))
             elif part.at < self.thinking_from:
                 sent.append(without_thinking(raw[part.at]))
             else:
@@ -111,6 +115,18 @@ class Sent(NamedTuple):
 
     messages: list[Any]
     parts: Sequence[Part]
+
+
+def moved_positions(parts: Sequence[Part]) -> set[int]:
+    """Finds the messages that are sent after one that followed them. All are system messages."""
+    moved = set()
+    furthest = -1
+    for part in parts:
+        if part.at is not None:
+            if part.at < furthest:
+                moved.add(part.at)
+            furthest = max(furthest, part.at)
+    return moved
 
 
 def digest_of_positions(messages: Sequence[Message]) -> str:

@@ -1,12 +1,9 @@
 """Turns a policy's settings and a model's limit into the caps on one request."""
 
-from ctxdash.prompts.input_limit import InputLimit
+from ctxdash.prompts.input_limit import USABLE_ROOM_PCT, InputLimit
 from ctxdash.trim.caps import NO_CAP, Caps
 from ctxdash.trim.plan import Reason
 from ctxdash.trim.policy import Policy
-
-# Of the room beside the reply. The rest allows for our count being an estimate.
-_USABLE_ROOM_PCT = 90
 
 
 def caps_of(policy: Policy, limit: InputLimit) -> Caps:
@@ -18,7 +15,7 @@ def caps_of(policy: Policy, limit: InputLimit) -> Caps:
     if limit.tokens and policy.reads("budget_pct"):
         budget = limit.tokens * policy.budget_pct // 100
         if limit.room:
-            budget = min(budget, limit.room * max(policy.budget_pct, _USABLE_ROOM_PCT) // 100)
+            budget = min(budget, limit.room * max(policy.budget_pct, USABLE_ROOM_PCT) // 100)
         budget_tokens = int(budget / limit.correction)
         if budget_tokens < tokens:
             return Caps(budget_tokens, messages, Reason.BUDGET)

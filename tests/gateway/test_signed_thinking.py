@@ -3,11 +3,12 @@
 from unittest import mock
 
 import pytest
-from django.db import OperationalError
+from django.db import DatabaseError, OperationalError
 
 from ctxdash.gateway.log_queue import log_queue
+from ctxdash.prompts.input_limit import InputLimit
 from ctxdash.services.erasure import erase
-from ctxdash.services.live import signed_replies
+from ctxdash.services.live import key_config, signed_replies, slow_outages, trimming
 from ctxdash.store.models import Conversation, SignedReply
 from tests.protocols.apps import SCHEMA, TOOL
 from tests.protocols.stand_in import Reply
@@ -116,3 +117,49 @@ def test_erasure_removes_the_records(gateway, trimmed):
     assert SignedReply.objects.count() == 5
     erase(gateway.project, Conversation.objects.all())
     assert not SignedReply.objects.exists()
+
+
+def test_a_damaged_database_counts_as_one_that_is_away(gateway, trimmed):
+    gateway.use("window", 1, 2, rollout=None)
+    signed_replies._in_memory.clear()
+    with mock.patch.object(SignedReply.objects, "filter", side_effect=DatabaseError):
+        assert "signature" not in trimmed.ask("And now?")
+
+
+def test_a_fault_in_checking_thinking_lets_the_request_go_as_it_came(agent):
+    agent.talk(2)
+    with mock.patch.object(signed_replies, "look_up", side_effect=KeyError):
+        assert agent.ask("And now?").count("signature") == 2
+    assert "went out as it came" in agent.notice
+
+
+def test_a_fault_in_noting_a_reply_loses_neither_it_nor_its_bill(gateway, agent):
+    with mock.patch.object(signed_replies, "remember", side_effect=TypeError):
+        agent.talk(1)
+    assert [call.status for call in gateway.calls()] == ["ok"]
+
+
+def test_a_database_that_timed_out_is_not_waited_for_again(gateway, trimmed, monkeypatch):
+    monkeypatch.setattr(slow_outages, "_SLOW_SECONDS", -1)
+    monkeypatch.setattr(slow_outages, "_paused_until", 0)
+    signed_replies._in_memory.clear()
+    times_out = mock.Mock(side_effect=OperationalError)
+    monkeypatch.setattr(key_config, "config_version_of_key", times_out)
+    monkeypatch.setattr(trimming, "saved_state", times_out)
+    monkeypatch.setattr(SignedReply.objects, "filter", times_out)
+    monkeypatch.setattr(log_queue, "submit", mock.Mock())
+    assert FIRST_QUESTION in trimmed.ask("And now?")
+    assert FIRST_QUESTION in trimmed.ask("And then?")
+    assert times_out.call_count == 2  # The key's check, on the old connection and a new one.
+
+
+@pytest.mark.parametrize(
+    "hint", [{}, {"x-claude-code-request-class": "compaction"}], ids=["by wording", "by header"]
+)
+@pytest.mark.parametrize(("limit", "goes_whole"), [(100_000, True), (100, False), (None, False)])
+def test_an_agents_compaction_goes_whole_if_it_fits(trimmed, hint, limit, goes_whole):
+    words = "Sum up." if hint else "Your task is to create a detailed summary of the conversation."
+    with mock.patch.object(key_config.KeyConfig, "input_limit", return_value=InputLimit(limit)):
+        sent = trimmed.ask(words, **{"x-claude-code-session-id": "s"}, **hint)
+    assert (FIRST_QUESTION in sent) == goes_whole
+    assert ("compact the history is not trimmed" in trimmed.notice) == goes_whole

@@ -223,3 +223,23 @@ def test_a_cleared_tool_result_keeps_its_mark():
     messages = [*chat(4), calls_tool("a"), bulky, assistant("Found."), user("Next?")]
     sent = trim(messages, Policy("layered", 1, 2)).messages
     assert marks_of(sent) == {"[Result cleared to save space]": ""}
+
+
+def test_a_mark_that_cannot_be_written_is_not_reported():
+    request = {"instructions": sized(3000)}
+    trimmed = trim([user("Hi")], AUTO, model=GPT, request=request)
+    assert trimmed.messages == [user("Hi")]
+    assert trimmed.reasons == []
+
+
+@pytest.mark.parametrize("cache", ["off", "auto", "1h"])
+def test_a_moved_system_message_puts_no_long_mark_after_a_short_one(cache):
+    reminder = marked(system("Be brief."), LONG)
+    messages = [user("One"), reminder, assistant("1"), user("Two"), assistant("2")]
+    messages += [marked(user("Three")), assistant("3"), user("Four")]
+    policy = Policy("window", max_turns=1, cache=cache)
+    sent = trim(messages, policy, model=CLAUDE, system=sized(3000)).messages
+    assert [message["role"] for message in sent] == ["user", "system", "assistant", "user"]
+    lifetimes = list(marks_of(sent).values())
+    assert "Three" in marks_of(sent)
+    assert lifetimes == sorted(lifetimes, reverse=True)

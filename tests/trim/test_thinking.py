@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ctxdash.providers.message_rules import message_rules
 from ctxdash.trim import Policy, trim
 from tests.builders import assistant, user
 
@@ -90,3 +91,11 @@ def test_going_back_past_the_edits_that_are_kept_leaves_out_the_thinking():
     assert len(chat.state["edits"]) == 5
     del chat.history[8:]
     assert signatures(chat.turns(1, FULL)) == []
+
+
+@pytest.mark.parametrize(
+    ("model", "binds"),
+    [("claude-opus-5-5", True), ("our-alias", True), ("deepseek-v4", False), ("MiniMax-M2", False)],
+)
+def test_only_models_that_may_be_a_new_claude_bind_their_thinking(model, binds):
+    assert message_rules(model).binds_thinking == binds

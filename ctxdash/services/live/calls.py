@@ -18,6 +18,7 @@ from ctxdash.providers.cache_rules import CacheRules
 from ctxdash.services.live.faults import log_error
 from ctxdash.services.live.request import LiveRequest
 from ctxdash.services.live.sides import side_of
+from ctxdash.services.live.slow_outages import without_waiting_again
 from ctxdash.services.live.thinking import LiveThinking
 from ctxdash.services.live.trimming import LiveTrim, StoredConversation
 from ctxdash.store.models import Call, Project
@@ -61,6 +62,7 @@ class LiveCall:
     # that it finds its conversation's cache.
     purpose: str = Call.Purpose.CHAT
     may_be_auxiliary: bool = False  # It is, if its conversation has begun when it is logged.
+    is_compacting: bool = False  # A coding agent asks for the summary to replace its history.
     skips_trimming: bool = False
     task_finished: bool = False
     limit: InputLimit = UNKNOWN_LIMIT
@@ -92,16 +94,15 @@ class LiveCall:
 
     def apply_policy(self, history: History, conversation_name: str) -> None:
         """Finds the conversation's side, and trims the history if that is the policy's."""
-        stored = StoredConversation.load(self.project, conversation_name)
+        with without_waiting_again():
+            stored = StoredConversation.load(self.project, conversation_name)
         self.thinking.side_so_far = stored.side
         self.side = side_of(self.project, conversation_name, stored.side)
         if self.side == Side.POLICY and self._may_be_trimmed(history):
             self.trim = self._run_trimmer(history, stored, is_applied=True)
             self.tokens_before = self.trim.result.tokens_before
         elif not self.request.is_chained:  # Or else we see only a part of the prompt.
-            message_tokens = sum(message.tokens for message in history.parsed)
-            tool_tokens = history.tool_tokens(self.request.tools)
-            self.tokens_before = REQUEST_OVERHEAD + tool_tokens + message_tokens
+            self.tokens_before = self._whole_tokens(history)
 
     def give_up_trimming(self, error: Exception) -> None:
         """Lets the request go out untrimmed, and notes why."""
@@ -162,19 +163,34 @@ class LiveCall:
             return self.trim.result.reasons
         if self.request.is_chained:
             return [HELD_UPSTREAM]
-        if self.request.is_compaction:
+        if self._compacts_whole_history():
             return [_COMPACTION]
         if self.skips_trimming:
             return ["The request asked not to be trimmed."]
         return []
 
     def _may_be_trimmed(self, history: History) -> bool:
-        if self.skips_trimming or self.request.is_chained or self.request.is_compaction:
+        if self.skips_trimming or self.request.is_chained or self._compacts_whole_history():
             return False
         if self.purpose == Call.Purpose.CHAT:
             return bool(history.parsed)
         # A call such as for a title has nothing to cut, and a cache mark on it would only cost.
         return any(message.kind == Kind.ASSISTANT for message in history.parsed[:-1])
+
+    def _compacts_whole_history(self) -> bool:
+        """Whether it asks for a summary that needs no trimming. What that left out is gone for good.
+
+        An agent sees only the trimmed usage, so its history may have outgrown the model.
+        """
+        if self.request.is_compaction:
+            return True
+        if not self.is_compacting or self.history is None:
+            return False
+        return self.limit.surely_takes(self._whole_tokens(self.history))
+
+    def _whole_tokens(self, history: History) -> int:
+        message_tokens = sum(message.tokens for message in history.parsed)
+        return REQUEST_OVERHEAD + history.tool_tokens(self.request.tools) + message_tokens
 
     def _run_trimmer(
         self, history: History, stored: StoredConversation, *, is_applied: bool

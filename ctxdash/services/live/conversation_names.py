@@ -4,9 +4,11 @@ from ctxdash.formats import Entry
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.services.ingest import conversation_lookup, response_chains
 from ctxdash.services.live.calls import ConversationRef, LiveCall
+from ctxdash.services.live.slow_outages import without_waiting_again
 from ctxdash.store.models import Conversation
 
 
+@without_waiting_again()
 def find_conversation(call: LiveCall) -> ConversationRef:
     """Gives the logged conversation that the call continues, or else a new name."""
     if found := _continued(call):

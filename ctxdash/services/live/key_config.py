@@ -9,6 +9,7 @@ from ctxdash.prompts.input_limit import InputLimit
 from ctxdash.services.costs.cache_book import CacheBook
 from ctxdash.services.costs.calibration import corrections_of
 from ctxdash.services.costs.price_book import PriceBook
+from ctxdash.services.live.slow_outages import without_waiting_again
 from ctxdash.services.projects import key_digest, project_of_key
 from ctxdash.services.upstreams import Upstreams
 from ctxdash.store.config_version import config_version_of_key
@@ -47,6 +48,17 @@ def config_of_key(secret: str) -> KeyConfig | None:
     Any other raises the database's error.
     """
     digest = key_digest(secret)
+    remembered = _by_key_digest.get(digest)
+    if remembered is None:
+        return _refresh_or_reconnect(secret, digest)
+    try:
+        with without_waiting_again():
+            return _refresh_or_reconnect(secret, digest)
+    except Error:
+        return remembered
+
+
+def _refresh_or_reconnect(secret: str, digest: str) -> KeyConfig | None:
     try:
         return _refresh(secret, digest)
     except Error:
@@ -55,9 +67,7 @@ def config_of_key(secret: str) -> KeyConfig | None:
         return _refresh(secret, digest)
     except Error:
         connection.close()
-        if digest not in _by_key_digest:
-            raise
-        return _by_key_digest[digest]
+        raise
 
 
 def _refresh(secret: str, digest: str) -> KeyConfig | None:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ctxdash.prompts.messages import Message
+from ctxdash.services.live.slow_outages import without_waiting_again
 from ctxdash.services.live.state_encryption import seal, unseal
 from ctxdash.store.models import Conversation, Project, SignedReply
 from ctxdash.trim.copies import field_of, signed_blocks
@@ -73,7 +74,8 @@ def look_up(
     key = project.digest(signature.encode())
     sealed: bytes | memoryview | None = _in_memory.get(key)
     if sealed is None:
-        row = SignedReply.objects.filter(key=key).order_by("-pk").first()
+        with without_waiting_again():
+            row = SignedReply.objects.filter(key=key).order_by("-pk").first()
         if row is None:
             return None
         sealed = row.sealed

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from django.db import Error
+
 from ctxdash.formats.trimming import Side
 from ctxdash.providers.message_rules import message_rules
 from ctxdash.services.live import signed_replies
 from ctxdash.services.live.request import LiveRequest
 from ctxdash.services.live.signed_replies import SignedRecord, last_signature
 from ctxdash.store.models import Project
-from ctxdash.store.outages import UNAVAILABLE
 from ctxdash.trim.edit import UNEDITED, Edit
 from ctxdash.trim.history import History
 from ctxdash.trim.thinking import Unknown, WrittenUnder, keep_thinking_valid, thinking_reasons
@@ -31,7 +32,7 @@ class LiveThinking:
         parsed = history.parsed if history else None
         try:
             recorded = signed_replies.look_up(self._project, self._signature, parsed)
-        except UNAVAILABLE:
+        except Error:
             active = self._project.active
             may_have_trimmed = active.rollout_pct or active.version > 1
             return Unknown.ANY_EDIT if may_have_trimmed else UNEDITED
@@ -58,6 +59,11 @@ class LiveThinking:
             self.untrimmed_edit = safe.edit
             self.notices = thinking_reasons(safe, history.parsed)
         return self.untrimmed_edit.apply(messages)
+
+    def give_up(self) -> None:
+        """Notes that the messages go as they came after all."""
+        self.untrimmed_edit = UNEDITED
+        self.notices = []
 
     def note_reply(self, reply: Any, edit: Edit, history: History | None) -> None:
         """Remembers the edit that a reply was written under, if the reply is signed."""

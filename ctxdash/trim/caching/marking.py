@@ -13,7 +13,7 @@ from ctxdash.trim.agent.timing import CachePrices
 from ctxdash.trim.caching.habits import Habits, Unchanged, checkpoints
 from ctxdash.trim.caching.moving import is_dropped, moved_marks, same_place
 from ctxdash.trim.caching.placing import adds_marks, choose_marks, may_be_long_lived
-from ctxdash.trim.caching.writing import marked_fields, marked_messages
+from ctxdash.trim.caching.writing import marked_fields, marked_messages, writable
 from ctxdash.trim.edit import Sent
 from ctxdash.trim.history import History
 from ctxdash.trim.plan import Plan, Request
@@ -83,7 +83,8 @@ class CacheMarker:
             self.memory = self.memory | {"time": self.now}
 
     def _written(self, plan: Plan, sent: Sent, app: CacheMarks, chosen: CacheMarks) -> Marked:
-        own = moved_marks(plan, app)
+        own = writable(sent, app, moved_marks(plan, app))
+        chosen = writable(sent, app, chosen)
         return Marked(
             messages=marked_messages(sent, app, chosen),
             fields=marked_fields(self.request.get("tools"), app, chosen),

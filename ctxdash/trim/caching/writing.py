@@ -15,7 +15,7 @@ from ctxdash.prompts.cache_marks import (
 )
 from ctxdash.trim.caching.moving import same_place
 from ctxdash.trim.copies import as_dict
-from ctxdash.trim.edit import Part, Sent
+from ctxdash.trim.edit import Part, Sent, moved_positions
 
 _MARKABLE_BLOCKS = {
     CACHE_CONTROL: {
@@ -23,6 +23,21 @@ _MARKABLE_BLOCKS = {
     },
     BREAKPOINT: {"text", "image_url", "input_audio", "file", "input_text", "input_image", "input_file"},
 }  # fmt: skip
+
+
+def writable(sent: Sent, app: CacheMarks, marks: CacheMarks) -> CacheMarks:
+    """Leaves out the marks whose message can't take one, or has been moved."""
+    moved = moved_positions(sent.parts)
+
+    def can_be_written(mark: Mark) -> bool:
+        if mark.at in moved and not mark.on_notes and marks.field == CACHE_CONTROL:
+            return False
+        if mark.on_notes or mark.at == TOOLS or any(same_place(mark, own) for own in app.marks):
+            return True
+        message = sent.messages[_index_in_sent(sent.parts, mark)]
+        return _with_mark(message, marks.field, mark.is_long) is not message
+
+    return marks._replace(marks=tuple(filter(can_be_written, marks.marks)))
 
 
 def marked_messages(sent: Sent, app: CacheMarks, chosen: CacheMarks) -> list[Any]:
