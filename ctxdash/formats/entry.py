@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
+from enum import StrEnum
 from typing import Any
 
 from ctxdash.formats.overflow import Overflow
@@ -30,6 +31,16 @@ class Skipped:
     """A record that is in order, but is no chat call."""
 
     reason: str
+
+
+class Source(StrEnum):
+    """The way by which a call was told of. One call may arrive by several."""
+
+    RECORD = "record"  # A call record, a transcript, a table or another tool's export.
+    GATEWAY = "gateway"
+    SPAN = "span"
+    EVENT = "event"
+    AGENT_LOG = "agent_log"  # A coding agent's own files.
 
 
 @dataclass
@@ -76,6 +87,8 @@ class LoggedCall:
     cache_marks: CacheMarks = NO_MARKS  # The app's own.
     task_finished: bool = False  # The app said that this turn begins a new task.
     max_output_tokens: int | None = None  # As `reply_tokens_of` reads it from the request.
+    # The provider's own ids for its response and for the request, whichever the log has.
+    provider_ids: tuple[str, ...] = ()
 
 
 @dataclass
@@ -92,6 +105,7 @@ class Entry:
     previous_response_id: str = ""  # The provider holds the history up to that response...
     is_held_upstream: bool = False  # ...or all of this conversation's.
     fallback_id: str = ""  # Its conversation, if it continues no other.
+    source: Source = Source.RECORD
 
     @property
     def is_chained(self) -> bool:
