@@ -1,7 +1,8 @@
 """Keeps the instructions that travel inside other messages, when a cut drops those.
 
 In Anthropic's form, what the user says in mid-task comes in the same message as a tool's results.
-Claude Code puts a project's standing rules in its first user message.
+Claude Code puts a project's standing rules in its first user message. After a compaction, its
+summary and Codex's come as the user's too, and are all that is left of the work before.
 """
 
 import re
@@ -17,6 +18,10 @@ from ctxdash.trim.plan import Plan, Reason, Request
 # For all but the latest words. Some agents put a line of their own beside every result.
 _EARLIER_WORDS_TOKENS = 400
 _AGENTS_OWN = re.compile(r"<(system-reminder|environment_details)>.*?(</\1>|\Z)", re.DOTALL)
+_AGENTS_SUMMARY = re.compile(
+    r"\s*(This session is being continued from a previous conversation"
+    r"|Another language model started to solve this problem)"
+)
 
 
 class Words(NamedTuple):
@@ -34,9 +39,7 @@ class UserWords:
     def __init__(self, parsed: Sequence[Message], request: Request) -> None:
         self._request = request
         self._beside_results = _words_beside_results(parsed, request.history_start)
-        self._standing = None
-        if request.turn > 0:
-            self._standing = _standing_rules(parsed, request.outline.turn_starts[0])
+        self._standing = _standing_words(parsed, request.outline.turn_starts[: request.turn + 1])
 
     def caps_with_room(self, caps: Caps, *, keeps_task: bool) -> Caps:
         """Lowers the caps by as much as the words can take, if the request must be cut to fit."""
@@ -48,9 +51,11 @@ class UserWords:
         tokens = min(sum(each.tokens for each in earlier), _EARLIER_WORDS_TOKENS)
         tokens += sum(each.tokens for each in latest if each.at < request.last_step)
         messages = len({request.outline.turn_at(each.at) for each in self._beside_results})
-        if self._standing and not keeps_task:
-            tokens += self._standing.tokens
-            messages += 1
+        for words in self._standing:
+            is_kept_anyway = keeps_task and words.at == request.outline.turn_starts[0]
+            if not is_kept_anyway:
+                tokens += words.tokens
+                messages += 1
         return replace(
             caps,
             tokens=caps.tokens if caps.tokens == NO_CAP else caps.tokens - tokens,
@@ -59,9 +64,7 @@ class UserWords:
 
     def to_carry(self, plan: Plan) -> dict[int, str]:
         """Gives the texts to send for messages that the plan drops, by where they stood."""
-        carried = {}
-        if self._standing and plan.fate(self._standing.at):
-            carried[self._standing.at] = self._standing.text
+        carried = {words.at: words.text for words in self._standing if plan.fate(words.at)}
         for words in self._dropped_by_turn(plan).values():
             carried[words[0].at] = "\n\n".join(each.text for each in words)
         return carried
@@ -99,6 +102,17 @@ def _words_beside_results(parsed: Sequence[Message], start: int) -> list[Words]:
     return found
 
 
-def _standing_rules(parsed: Sequence[Message], at: int) -> Words | None:
-    rules = [text for text in parsed[at].texts if text.lstrip().startswith("<system-reminder>")]
-    return Words(at, "\n".join(rules)) if rules else None
+def _standing_words(parsed: Sequence[Message], turn_starts: Sequence[int]) -> list[Words]:
+    """Finds the first message's rules and the newest summary, if they precede the last turn."""
+    texts_at: dict[int, list[str]] = {}
+    for at in turn_starts[:1]:
+        texts_at[at] = [t for t in parsed[at].texts if t.lstrip().startswith("<system-reminder>")]
+    for at in reversed(turn_starts):
+        if summary := list(filter(_AGENTS_SUMMARY.match, parsed[at].texts)):
+            texts_at[at] = texts_at.get(at, []) + summary
+            break
+    return [
+        Words(at, "\n".join(texts))
+        for at, texts in texts_at.items()
+        if texts and at != turn_starts[-1]
+    ]

@@ -125,6 +125,25 @@ def test_claude_codes_project_rules_outlast_the_first_turn(strategy):
     assert trimmed.tokens_after <= 1000
 
 
+@every_strategy
+@pytest.mark.parametrize(
+    ("before", "opening"),
+    [
+        ([], "This session is being continued from a previous conversation."),
+        ([user("Fix the build.")], "Another language model started to solve this problem."),
+    ],
+    ids=["Claude Code", "Codex"],
+)
+def test_a_coding_agents_own_summary_outlasts_every_cut(strategy, before, opening):
+    summary = f"{opening} {sized(200, 99)}"
+    history = [*before, user(summary)]
+    for turn in range(12):
+        history += [assistant(sized(300, turn)), user(f"And test {turn}?")]
+    trimmed = trim(history, Policy(strategy, max_turns=1, summary_at=2, max_input_tokens=1200))
+    assert [message["content"] for message in trimmed.messages].count(summary) == 1
+    assert trimmed.tokens_after <= 1200
+
+
 def test_a_cut_doesnt_join_a_later_turn_to_a_compactions_results():
     asks, answer = step(0)
     compaction = {"type": "compaction", "content": "So far: nothing."}

@@ -80,7 +80,7 @@ class StandIn:
         tokens = 0
         cached = 0
         for part in parts:
-            prefix = digest([prefix, unmarked(part)])
+            prefix = digest([prefix, as_read(unmarked(part))])
             tokens += count_tokens(part)
             if prefix in self._prompts:
                 cached = tokens
@@ -105,6 +105,17 @@ def unmarked(value):
     if isinstance(value, list):
         return [unmarked(inner) for inner in value]
     return value
+
+
+def as_read(value):
+    """A string is documented as short for one part of text, so the two share a cache entry."""
+    if isinstance(value, dict):
+        return {name: as_read(inner) for name, inner in value.items()}
+    if not isinstance(value, list):
+        return value
+    if len(value) == 1 and isinstance(value[0], dict) and value[0].keys() == {"type", "text"}:
+        return value[0]["text"]
+    return [as_read(inner) for inner in value]
 
 
 def digest(value):
