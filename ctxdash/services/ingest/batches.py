@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
@@ -19,7 +20,7 @@ from ctxdash.services.ingest.joining import Numbered, in_chains, joined
 from ctxdash.services.ingest.recording import Recorder
 from ctxdash.services.ingest.wrapper_spans import resolve_wrapper_spans
 from ctxdash.services.projects import locked
-from ctxdash.store.models import Call, Project
+from ctxdash.store.models import Call, Import, Project, Undo
 
 # Small enough to bound memory, and for other writers not to wait long.
 _BATCH_ENTRIES = 100
@@ -29,9 +30,13 @@ _SPAN_CHARACTERS = 5000
 _NO_CALL = gettext_noop("a span that is no model call, or repeats one")
 
 
+class ImportUndone(Exception):
+    """Someone undid the import while it was running."""
+
+
 @dataclass
 class ImportCounts:
-    """What an import did. An upload's report stores these fields by name."""
+    """What an import did. Its record stores these fields by name."""
 
     added: int = 0
     duplicates: int = 0
@@ -45,6 +50,16 @@ class ImportCounts:
     skipped: Counter[str] = field(default_factory=Counter)  # By reason.
     completed: Counter[str] = field(default_factory=Counter)  # See Amender.
     unpriced: Counter[str] = field(default_factory=Counter)  # By model.
+
+    def added_to(self, tally: dict[str, Any]) -> dict[str, Any]:
+        """Gives a stored tally with these counts added, as JSON."""
+        total: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            if isinstance(value, Counter):
+                total[name] = dict(Counter(tally.get(name, {})) + value)
+            else:
+                total[name] = tally.get(name, 0) + value
+        return total
 
     def count(self, entry: Entry, added: list[Call]) -> None:
         self.added += len(added)
@@ -77,19 +92,27 @@ def ingest(
     on_problem: Callable[[Problem], None],
     default_model: str = "",
     begun_at: datetime | None = None,
+    record: Import | None = None,
 ) -> ImportCounts:
     """Records the items, and counts what became of them.
 
-    Good entries are kept whatever else fails. All that is counted has been committed.
+    Good entries are kept whatever else fails. All that is counted has been committed. The new
+    calls are linked to `record`, whose tally grows with them; raises ImportUndone if it is undone.
     """
+    earlier_tally = record.tally if record else {}
     counts = ImportCounts()
     begun_at = begun_at or timezone.now()
     for batch in _batches(items):
         with transaction.atomic():
-            recorder = Recorder(locked(project), default_model)
+            recorder = Recorder(locked(project), default_model, record)
+            if record and Undo.objects.filter(target=record).exists():
+                raise ImportUndone
             guard = ErasureGuard(recorder.project, begun_at)
             problems = _Batch(recorder, counts, guard).record(batch)
-        counts.rejected += len(problems)
+            counts.rejected += len(problems)
+            if record:
+                record.tally = counts.added_to(earlier_tally)
+                record.save(update_fields=["tally"])
         for problem in problems:
             on_problem(problem)
     return counts

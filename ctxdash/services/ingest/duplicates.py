@@ -13,6 +13,7 @@ _COLUMNS = (
     "raw_usage",
     "usage_source",
     "request_digest",
+    "added_by",
 )
 
 

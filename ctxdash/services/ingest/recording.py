@@ -23,7 +23,7 @@ from ctxdash.services.ingest.sent_requests import SentRequest, SentRequests
 from ctxdash.services.ingest.turns import Placed, turn_of
 from ctxdash.services.projects import note_revision
 from ctxdash.store import bulk, rollups
-from ctxdash.store.models import Call, Conversation, Message, Project
+from ctxdash.store.models import Call, Conversation, Import, Message, Project
 from ctxdash.store.prefetch import Prefetched, prefetch
 
 _READ_AHEAD = 500  # Conversations.
@@ -32,8 +32,12 @@ _READ_AHEAD = 500  # Conversations.
 class Recorder:
     """Records entries inside one transaction. Call `finish` before it commits."""
 
-    def __init__(self, project: Project, default_model: str = "") -> None:
+    def __init__(
+        self, project: Project, default_model: str = "", added_by: Import | None = None
+    ) -> None:
         self.project = project
+        self._import_id = added_by.pk if added_by else None
+        self._first_imports: dict[str, int | None] = {}  # Of the calls that are recorded again.
         self._default_model = default_model
         self._now = timezone.now()  # The time of a call that has none.
         self._book = PriceBook()
@@ -96,6 +100,7 @@ class Recorder:
         call = self._builder.build(logged, without_tools, sizes, self._now)
         call.key = self.project.call_key(logged.identity)
         call.conversation = conversation
+        call.added_by_id = self._import_id
         call.purpose = purpose
         call.turn = conversation.turns
         call.breakdown = Breakdown()
@@ -173,6 +178,7 @@ class Recorder:
             return None
         conversation = calls[0].conversation
         self._ahead.pop(conversation.name, None)
+        self._first_imports |= {call.key: call.added_by_id for call in calls}
         self.amender.remove_estimated(calls)
         return conversation
 
@@ -226,6 +232,7 @@ class Recorder:
         call = self._builder.build(logged, entry, request.sizes, self._now)
         call.key = request.key
         call.conversation = conversation
+        call.added_by_id = self._first_imports.get(call.key, self._import_id)
         call.ranges = request.ranges
         call.reasoning_from = request.reasoning_from
         call.cache_marks = request.cache_marks.dump() or None

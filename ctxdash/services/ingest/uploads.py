@@ -10,8 +10,8 @@ from ctxdash.formats import Item, Problem
 from ctxdash.formats.files import read_file
 from ctxdash.formats.tables import TableOptions, UnknownColumns
 from ctxdash.services import jobs
-from ctxdash.services.ingest import import_report
-from ctxdash.services.ingest.batches import ingest
+from ctxdash.services.ingest import import_report, imports
+from ctxdash.services.ingest.batches import ImportUndone, ingest
 from ctxdash.store.models import Upload
 
 _PROBLEMS_LISTED = 100
@@ -66,6 +66,8 @@ def _import(lease: jobs.Lease[Upload]) -> None:
         if len(problems) < _PROBLEMS_LISTED:
             problems.append((problem.line, problem.cause))
 
+    record = upload.record or imports.begin(upload.project, upload.name, author=upload.author)
+    lease.write(record=record)
     with upload.path.open("rb") as file:
 
         def items() -> Iterator[Item]:
@@ -80,8 +82,12 @@ def _import(lease: jobs.Lease[Upload]) -> None:
                 note,
                 default_model=upload.model,
                 begun_at=upload.created_at,
+                record=record,
             )
+        except ImportUndone:
+            raise jobs.Stopped from None
         except UnknownColumns as error:
             lease.write(header=error.header._asdict() if error.header.names else None)
             raise jobs.GaveUp(f"Line {error.header.line}: {error}.") from None
+    imports.end(record)
     lease.write(report={"tally": import_report.as_stored(counts), "problems": problems})

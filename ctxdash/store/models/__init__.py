@@ -3,6 +3,7 @@
 from ctxdash.store.models.cache_rules import CacheRule
 from ctxdash.store.models.calls import BILLED, PRODUCTION, Call, Toolset
 from ctxdash.store.models.conversations import Conversation, Message
+from ctxdash.store.models.imports import Import, Undo
 from ctxdash.store.models.jobs import Job
 from ctxdash.store.models.live import Fault, SignedReply, SummaryJob, SummaryVersion, TrimState
 from ctxdash.store.models.policies import PolicyVersion, ProjectPolicy
@@ -27,6 +28,7 @@ __all__ = [
     "Currency",
     "Erasure",
     "Fault",
+    "Import",
     "Job",
     "Message",
     "ModelAlias",
@@ -50,6 +52,7 @@ __all__ = [
     "Toolset",
     "Trial",
     "TrimState",
+    "Undo",
     "Upload",
     "Upstream",
     "Wrapper",

@@ -13,6 +13,7 @@ from ctxdash.prompts.breakdown import Breakdown
 from ctxdash.providers.usage import Status, Usage
 from ctxdash.store import named_json
 from ctxdash.store.models.conversations import Conversation, dollars_field
+from ctxdash.store.models.imports import Import
 from ctxdash.store.models.projects import Project
 
 USAGE_FIELDS = [field.name for field in fields(Usage)]
@@ -122,6 +123,14 @@ class Call(models.Model):
     toolset = models.ForeignKey(
         Toolset, models.DO_NOTHING, null=True, db_index=False, db_constraint=False
     )
+    added_by = models.ForeignKey(  # Null if it came by the gateway or an API.
+        Import,
+        models.DO_NOTHING,
+        null=True,
+        related_name="calls",
+        db_index=False,
+        db_constraint=False,
+    )
     lost_messages = models.BooleanField(default=False)  # To a tracer's limit on attributes.
     response_key = models.CharField(max_length=24, blank=True)  # These link a Responses chain.
     previous_key = models.CharField(max_length=24, blank=True)
@@ -152,6 +161,11 @@ class Call(models.Model):
             ),
             models.Index(
                 fields=["previous_key"], condition=models.Q(previous_key__gt=""), name="chains"
+            ),
+            models.Index(
+                fields=["added_by", "conversation"],
+                condition=models.Q(added_by__isnull=False),
+                name="imported_calls",
             ),
         ]
 

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
+from ctxdash.store.models.imports import Import
 from ctxdash.store.models.jobs import Job
 from ctxdash.store.models.projects import Project, new_salt
 
@@ -22,6 +23,9 @@ class Upload(Job):
     options = models.JSONField(default=dict)  # TableOptions.
     header = models.JSONField(null=True)  # Set while it waits for a column mapping.
     report = models.JSONField(null=True)
+    author = models.CharField(max_length=200, blank=True, default="")
+    # Null until it begins to store calls.
+    record = models.OneToOneField(Import, models.SET_NULL, null=True, related_name="upload")
 
     class Meta:
         ordering = ["-id"]

@@ -13,9 +13,9 @@ from ctxdash.formats.files import read_file
 from ctxdash.formats.tables import TableOptions, UnknownColumns
 from ctxdash.formats.tables.columns import COLUMNS, MAPPABLE
 from ctxdash.lib.i18n import ngettext
-from ctxdash.services.ingest import import_report
-from ctxdash.services.ingest.batches import ImportCounts, ingest
-from ctxdash.store.models import Project
+from ctxdash.services.ingest import import_report, imports
+from ctxdash.services.ingest.batches import ImportCounts, ImportUndone, ingest
+from ctxdash.store.models import Import
 
 
 class Command(base.Command):
@@ -47,17 +47,21 @@ class Command(base.Command):
             project.save(update_fields=["keep_text"])
         table = TableOptions(dict(options["column"] or ()), options["date_order"])
         problems = 0
-        for name in options["files"]:
-            problems += _import(project, name, table, options["model"] or "")
+        try:
+            with imports.by_command(project, options["files"]) as record:
+                for name in options["files"]:
+                    problems += _import(record, name, table, options["model"] or "")
+        except ImportUndone:
+            raise CommandError("Stopped: someone has undone this import.") from None
         if problems:
             counted = ngettext("{0} problem", "{0} problems", problems)
             raise CommandError(f"{counted}, listed above. Any good records were kept.")
 
 
-def _import(project: Project, name: str, table: TableOptions, model: str) -> int:
+def _import(record: Import, name: str, table: TableOptions, model: str) -> int:
     """Imports one file, reports on it, and returns the number of problems."""
     try:
-        counts = _read(project, name, table, model)
+        counts = _read(record, name, table, model)
     except OSError as error:
         base.notice(f"{name}: can't be read: {error.strerror}")
         return 1
@@ -73,7 +77,7 @@ def _import(project: Project, name: str, table: TableOptions, model: str) -> int
     return counts.rejected
 
 
-def _read(project: Project, name: str, table: TableOptions, model: str) -> ImportCounts:
+def _read(record: Import, name: str, table: TableOptions, model: str) -> ImportCounts:
     def report(problem: Problem) -> None:
         base.notice(f"{name}:{problem.line}: {problem.cause}")
 
@@ -89,7 +93,7 @@ def _read(project: Project, name: str, table: TableOptions, model: str) -> Impor
                 bar.update(0 if file.closed else file.tell() - bar.n)
                 yield item
 
-        return ingest(project, items(), report, default_model=model)
+        return ingest(record.project, items(), report, default_model=model, record=record)
 
 
 def _column(text: str) -> tuple[str, str]:
