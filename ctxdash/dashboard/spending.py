@@ -8,6 +8,7 @@ from django.contrib import messages
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from ctxdash.lib.finished_sentences import translate_finished
 from ctxdash.services.spending import DEFAULT_CAP, PaidJob
 from ctxdash.services.upstreams import NoUpstream, Upstreams
 from ctxdash.store.models import Project
@@ -44,7 +45,7 @@ class PaidJobForm(forms.Form):
                 if model := self.cleaned_data.get(name):
                     Upstreams(self.project).route(model)
             except NoUpstream as error:
-                self.add_error(name, str(error))
+                self.add_error(name, translate_finished(str(error)))
 
     @property
     def signature(self) -> str:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from django.db import IntegrityError, connection
 
 from ctxdash.gateway.held_histories import wait_for_earlier_call
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.services.live.call_log import CallEnding, log_call
 from ctxdash.services.live.calls import LiveCall
 from ctxdash.services.live.faults import log_error, record_fault
@@ -46,7 +47,7 @@ class LogQueue:
     def submit(self, call: LiveCall, ending: CallEnding) -> None:
         """Queues a call to be logged, or counts it as lost if the queue is full. Never blocks."""
         if not self._free_slots.acquire(blocking=False):
-            self._losses[_Loss(call.project, "too many calls were waiting")] += 1
+            self._losses[_Loss(call.project, gettext_noop("too many calls were waiting"))] += 1
             return
         write = self._writer.submit(self._write, call, ending)
         if call.conversation and call.trim and call.trim.has_new_state:
@@ -74,7 +75,9 @@ class LogQueue:
         try:
             self._log_with_retries(call, ending)
         except UNAVAILABLE:
-            self._losses[_Loss(call.project, "the database was busy, full or away")] += 1
+            self._losses[
+                _Loss(call.project, gettext_noop("the database was busy, full or away"))
+            ] += 1
         except Exception as error:
             self._losses[_Loss(call.project, log_error(error))] += 1
             with suppress(Exception):

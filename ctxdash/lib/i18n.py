@@ -32,6 +32,12 @@ def gettext_noop(message: str) -> str:
     return message
 
 
+def translations(locale_name: str) -> dict[str, str]:
+    """Gives a language's messages and their translations, without those that have a plural."""
+    catalog = getattr(_catalog(locale_name), "_catalog", {})  # gettext has no public way to it.
+    return {message: text for message, text in catalog.items() if isinstance(message, str)}
+
+
 @cache
 def _catalog(locale_name: str) -> gettext.NullTranslations:
     return gettext.translation("django", LOCALE_FOLDER, [locale_name], fallback=True)

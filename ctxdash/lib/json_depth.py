@@ -3,8 +3,10 @@
 import json
 from typing import Any
 
+from ctxdash.lib.i18n import gettext_noop
+
 MAX_DEPTH = 200
-TOO_DEEP = f"nested too deeply, past {MAX_DEPTH} levels"
+TOO_DEEP = gettext_noop("nested too deeply, past %(limit)s levels") % {"limit": MAX_DEPTH}
 
 
 def check_depth(value: Any) -> Any:

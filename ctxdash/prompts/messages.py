@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.lib.text_caches import text_cache
 from ctxdash.prompts import blocks
 from ctxdash.prompts.blocks import Block
@@ -58,7 +59,9 @@ def read_messages(raw_messages: Iterable[object]) -> list[Message]:
         try:
             messages.append(_read_plain_text(raw) or _read_any_form(raw, names_by_call_id))
         except ValueError as error:
-            raise ValueError(f"message {number} {error}") from None
+            raise ValueError(
+                gettext_noop("message %(number)s %(error)s") % {"number": number, "error": error}
+            ) from None
     return messages
 
 
@@ -86,7 +89,7 @@ def _read_any_form(raw: object, names_by_call_id: dict[str, str]) -> Message:
     if hasattr(raw, "model_dump"):  # Apps append the SDK's reply object to their history.
         raw = raw.model_dump()
     if not isinstance(raw, Mapping):
-        raise ValueError("is not an object")
+        raise ValueError(gettext_noop("is not an object"))
     role = _read_role(raw)
     message = Message(role, _KIND_OF_ROLE[role], name=str(raw.get("name") or ""))
     if message.kind == Kind.TOOL:
@@ -117,8 +120,15 @@ def _read_any_form(raw: object, names_by_call_id: dict[str, str]) -> Message:
 def _read_role(raw: Mapping[str, Any]) -> str:
     role = str(raw.get("role") or "").strip().lower()
     if role not in _KIND_OF_ROLE:
-        found = f"the role {role[:30]!r}" if role else "no role"
-        raise ValueError(f"has {found}; use system, developer, user, assistant or tool")
+        found = (
+            gettext_noop("the role %(role)s") % {"role": repr(role[:30])}
+            if role
+            else gettext_noop("no role")
+        )
+        raise ValueError(
+            gettext_noop("has %(found)s; use system, developer, user, assistant or tool")
+            % {"found": found}
+        )
     return role
 
 
@@ -128,7 +138,7 @@ def _raw_tool_calls(raw: Mapping[str, Any]) -> list[Mapping[str, Any]]:
         return []
     calls = list(value) if isinstance(value, list | tuple) else [value]
     if not all(isinstance(call, Mapping) for call in calls):
-        raise ValueError("has tool_calls that are not objects")
+        raise ValueError(gettext_noop("has tool_calls that are not objects"))
     return calls
 
 

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl
 
 import httpx2
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.lib.json_depth import parse_json
 from ctxdash.providers.apis import Api
 from ctxdash.providers.request_bodies import request_body
@@ -16,11 +17,11 @@ from ctxdash.providers.request_bodies import request_body
 _SHORTEST_SECRET = 8  # Characters. A shorter value may be an ordinary word.
 _ERROR_CODE = re.compile(r"[a-z_]{1,60}")
 _ADVICE = {
-    401: "the key was refused",
-    403: "the key was refused",
-    404: "no such model or address",
-    429: "rate limit or quota reached",
-    529: "the provider is overloaded",
+    401: gettext_noop("the key was refused"),
+    403: gettext_noop("the key was refused"),
+    404: gettext_noop("no such model or address"),
+    429: gettext_noop("rate limit or quota reached"),
+    529: gettext_noop("the provider is overloaded"),
 }
 _CODES_BY_WORDING = {  # Anthropic's errors have no codes.
     b"prompt is too long": "context_length_exceeded",
@@ -29,9 +30,9 @@ _CODES_BY_WORDING = {  # Anthropic's errors have no codes.
 _PATHS = {Api.CHAT: "chat/completions", Api.MESSAGES: "messages", Api.RESPONSES: "responses"}
 _REPLY_FIELDS = {Api.CHAT: "choices", Api.MESSAGES: "content", Api.RESPONSES: "output"}
 _REPLY_NAMES = {
-    Api.CHAT: "a chat completion",
-    Api.MESSAGES: "a message",
-    Api.RESPONSES: "a response",
+    Api.CHAT: gettext_noop("a chat completion"),
+    Api.MESSAGES: gettext_noop("a message"),
+    Api.RESPONSES: gettext_noop("a response"),
 }
 
 
@@ -113,7 +114,10 @@ def ask(route: Route, request: dict[str, Any], max_tokens: int, timeout_seconds:
         raise _http_failure(response)
     answer = _json_object(response)
     if not (answer.get(_REPLY_FIELDS[api]) or answer.get("usage")):
-        raise CallFailed(f"the endpoint's answer is not {_REPLY_NAMES[api]}")
+        raise CallFailed(
+            gettext_noop("the endpoint's answer is not %(expected)s")
+            % {"expected": _REPLY_NAMES[api]}
+        )
     return Answer(body, answer, round(1000 * response.elapsed.total_seconds()))
 
 
@@ -140,10 +144,12 @@ def _send(
         # A redirect to another host would lose Authorization, but carry x-api-key along.
         return _client().send(request, follow_redirects=api != Api.MESSAGES)
     except httpx2.TimeoutException:
-        reason = f"no answer in {timeout_seconds:g} seconds (CTXDASH_MODEL_TIMEOUT)"
+        reason = gettext_noop("no answer in %(seconds)s seconds (CTXDASH_MODEL_TIMEOUT)") % {
+            "seconds": f"{timeout_seconds:g}"
+        }
         raise CallFailed(reason) from None
     except (httpx2.HTTPError, httpx2.InvalidURL):
-        raise CallFailed("the endpoint can't be reached") from None
+        raise CallFailed(gettext_noop("the endpoint can't be reached")) from None
 
 
 def _headers(endpoint: Endpoint, api: Api) -> dict[str, str]:
@@ -170,7 +176,7 @@ def _http_failure(response: httpx2.Response) -> CallFailed:
     code = _error_code(response)
     reason = f"HTTP {status}"
     if detail := code or _ADVICE.get(status):
-        reason += f" ({detail})"
+        reason = gettext_noop("HTTP %(status)s (%(detail)s)") % {"status": status, "detail": detail}
     wait = response.headers.get("retry-after", "")
     seconds = float(wait) if re.fullmatch(r"\d{1,6}(\.\d+)?", wait) else 0
     return CallFailed(reason, status=status, code=code, retry_after=seconds)

@@ -112,29 +112,43 @@ class Scenario(_Part):
         missing = cls.model_fields.keys() - fields.keys()
         for name in unknown:
             if similar := get_close_matches(name, missing, n=1, cutoff=0.8):
-                raise ValueError(f"there is no field {name!r}; is it {similar[0]!r}?")
+                raise ValueError(
+                    gettext_noop("there is no field %(name)s; is it %(similar)s?")
+                    % {"name": repr(name), "similar": repr(similar[0])}
+                )
         return fields
 
     @model_validator(mode="after")
     def _check_turns(self) -> Self:
         turns = [self.plant_at, *(exchange.at for exchange in self.later)]
         if max(turns) > self.turns:
-            raise ValueError(f"turn {max(turns)} is past the scenario's {self.turns} turns")
+            raise ValueError(
+                gettext_noop("turn %(turn)s is past the scenario's %(turns)s turns")
+                % {"turn": max(turns), "turns": self.turns}
+            )
         if turns != sorted(set(turns)):
-            raise ValueError("each later turn must come after the one before it")
+            raise ValueError(gettext_noop("each later turn must come after the one before it"))
         return self
 
     @model_validator(mode="after")
     def _check_values(self) -> Self:
         if not self.plant and (self.expect or self.tool or self.reply):
-            raise ValueError("plant is empty; for something never said, expect nothing")
+            raise ValueError(
+                gettext_noop("plant is empty; for something never said, expect nothing")
+            )
         for spellings in self.evidence:
             if not self._is_planted(spellings):
-                raise ValueError(f"the evidence {spellings[0]!r} is in none of the planted turns")
+                raise ValueError(
+                    gettext_noop("the evidence %(value)s is in none of the planted turns")
+                    % {"value": repr(spellings[0])}
+                )
         for value in self.forbid:
             for spellings in self.expect:
                 if all(holds(plain(spelling), value) for spelling in spellings):
-                    raise ValueError(f"{value!r} is both expected and forbidden")
+                    raise ValueError(
+                        gettext_noop("%(value)s is both expected and forbidden")
+                        % {"value": repr(value)}
+                    )
         return self
 
     @property

@@ -79,7 +79,9 @@ class Lease(Generic[J]):
             logger.warning("The database is busy; %s will resume.", self.job)
         except Exception as error:
             logger.exception("%s failed.", self.job)
-            notice = f"{type(error).__name__}. The server's log has the details."
+            notice = gettext_noop("%(error)s. The server's log has the details.") % {
+                "error": type(error).__name__
+            }
             self._while_running.update(state=Job.State.FAILED, notices=[notice])
         finally:
             ended.set()

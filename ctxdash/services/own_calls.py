@@ -11,6 +11,7 @@ from ctxdash.formats import Entry, Identities, read_entry
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.formats.fields import objects
 from ctxdash.lib.db_text import storable
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.providers.client import CallFailed, Route, ask
 from ctxdash.providers.usage import Status
 from ctxdash.services.costs.price_book import PriceBook
@@ -57,7 +58,7 @@ def make_call(route: Route, request: dict[str, Any], max_tokens: int) -> OwnCall
     return OwnCall(
         entry,
         text,
-        failure=None if text else CallFailed("the model gave no text"),
+        failure=None if text else CallFailed(gettext_noop("the model gave no text")),
         was_cut_short=_was_cut_short(body),
         was_answered=call.status == Status.OK,
     )
@@ -91,4 +92,4 @@ def _read_record(record: dict[str, Any]) -> Entry:
     try:
         return read_entry(record, Identities())
     except (ValueError, RecursionError):
-        raise CallFailed("the endpoint's answer can't be read") from None
+        raise CallFailed(gettext_noop("the endpoint's answer can't be read")) from None

@@ -10,6 +10,7 @@ from django.db.models import Sum
 from django.utils import timezone
 
 from ctxdash.formats.request import read_request
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.lib.numbers import money
 from ctxdash.providers.apis import Api
 from ctxdash.providers.client import CallFailed, Route
@@ -105,7 +106,10 @@ class CappedCaller:
             self._failures += 1
         is_hopeless = failure.may_pass or failure.status in (401, 402, 404)
         if is_hopeless or self._failures >= _FAILURES_IN_A_ROW:
-            raise GaveUp(f"Calls to {model} keep failing: {failure}.")
+            raise GaveUp(
+                gettext_noop("Calls to %(model)s keep failing: %(failure)s.")
+                % {"model": model, "failure": failure}
+            )
 
     def _call_once(self, request: dict[str, Any], max_tokens: int) -> OwnCall:
         self._lease.write()
@@ -126,7 +130,8 @@ class CappedCaller:
         most = tariff.cost(Usage(int(tokens), max_tokens))
         if spent_on(self._job) + most > cap:
             raise SpendingCapReached(
-                f"The next call could have passed the spending cap of {money(cap)}."
+                gettext_noop("The next call could have passed the spending cap of %(cap)s.")
+                % {"cap": money(cap)}
             )
 
     def _conversation(self) -> Conversation:

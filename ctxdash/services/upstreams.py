@@ -4,6 +4,7 @@ import os
 
 from django.db.models import Q
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.providers.apis import Api
 from ctxdash.providers.client import Endpoint, Route
 from ctxdash.store.models import Project, Upstream
@@ -56,12 +57,21 @@ class Upstreams:
         for upstream in self.all:
             if upstream.serves(model):
                 raise NoUpstream(
-                    f"No upstream serves {model[:100]!r} in the {API_NAMES[api]} API. If "
-                    f"{upstream.name!r} speaks it, tick {API_NAMES[api]!r} on that upstream in "
-                    "the admin; if not, add one that does."
+                    gettext_noop(
+                        "No upstream serves %(model)s in the %(api)s API. If %(name)s speaks it, "
+                        "tick '%(api)s' on that upstream in the admin; if not, add one that does."
+                    )
+                    % {
+                        "model": repr(model[:100]),
+                        "api": API_NAMES[api],
+                        "name": repr(upstream.name),
+                    }
                 )
         raise NoUpstream(
-            f"No upstream serves {model[:100]!r}. Add one in the admin, or set CTXDASH_UPSTREAM_URL."
+            gettext_noop(
+                "No upstream serves %(model)s. Add one in the admin, or set CTXDASH_UPSTREAM_URL."
+            )
+            % {"model": repr(model[:100])}
         )
 
 
@@ -85,5 +95,8 @@ def endpoint_of(upstream: Upstream) -> Endpoint:
     if variable.endswith("_API_KEY"):  # Or an admin could have any of the server's secrets sent.
         key = os.environ.get(variable, "").strip()
     if not (key and key.isascii() and key.isprintable()):
-        raise NoUpstream(f"The upstream {upstream.name!r} needs a key in the variable {variable}.")
+        raise NoUpstream(
+            gettext_noop("The upstream %(name)s needs a key in the variable %(variable)s.")
+            % {"name": repr(upstream.name), "variable": variable}
+        )
     return Endpoint(upstream.base_url, key)

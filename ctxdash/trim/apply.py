@@ -9,6 +9,7 @@ from typing import Any
 
 from ctxdash.embeddings import Embed
 from ctxdash.facts import NO_FACTS
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.prompts.messages import Message
 from ctxdash.providers.cache_rules import CacheRules
@@ -197,7 +198,9 @@ class Trimmer:
         reasons += thinking_reasons(self._safe, self.history.parsed)
         reasons += [*notices_for(self._plan), *marked.reasons, *self._saved.notices]
         if self.policy.spec.needs_input_limit and not self._limit.tokens:
-            reasons.append("The model's input limit is unknown, so budget % was not applied.")
+            reasons.append(
+                gettext_noop("The model's input limit is unknown, so budget % was not applied.")
+            )
         return reasons
 
     def _defer(self, previous: Summary, start: int, stop: int, pins: Pins) -> Summary:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.trim import strategies
 from ctxdash.trim.policy_values import CACHE_SETTINGS, PolicyValues
 from ctxdash.trim.strategies.strategy import Strategy
@@ -43,17 +44,26 @@ class Policy(PolicyValues):
     def __post_init__(self) -> None:
         if self.strategy not in STRATEGIES:
             choices = ", ".join(STRATEGIES)
-            raise PolicyError("strategy", f"Unknown strategy {self.strategy!r}: choose {choices}.")
+            raise PolicyError(
+                "strategy",
+                gettext_noop("Unknown strategy %(strategy)s: choose %(choices)s.")
+                % {"strategy": repr(self.strategy), "choices": choices},
+            )
         if self.cache not in CACHE_SETTINGS:
             choices = ", ".join(CACHE_SETTINGS)
-            raise PolicyError("cache", f"Unknown cache setting {self.cache!r}: choose {choices}.")
+            raise PolicyError(
+                "cache",
+                gettext_noop("Unknown cache setting %(cache)s: choose %(choices)s.")
+                % {"cache": repr(self.cache), "choices": choices},
+            )
         object.__setattr__(self, "pin_patterns", _checked_patterns(self.pin_patterns))
         for name in self.spec.reads:
             _check_range(name, getattr(self, name))
         if self.spec.summarises and self.summary_at <= self.max_turns:
             raise PolicyError(
                 "summary_at",
-                f"SUMMARY_AT ({self.summary_at}) must be above MAX_TURNS ({self.max_turns}).",
+                gettext_noop("SUMMARY_AT (%(summary_at)s) must be above MAX_TURNS (%(max_turns)s).")
+                % {"summary_at": self.summary_at, "max_turns": self.max_turns},
             )
 
     @property
@@ -98,7 +108,11 @@ def _check_range(name: str, value: object) -> None:
     if value is None and is_optional:
         return
     if not isinstance(value, int) or isinstance(value, bool) or not low <= value <= high:
-        raise PolicyError(name, f"{name.upper()} must be a whole number from {low} to {high:,}.")
+        raise PolicyError(
+            name,
+            gettext_noop("%(name)s must be a whole number from %(low)s to %(high)s.")
+            % {"name": name.upper(), "low": low, "high": f"{high:,}"},
+        )
 
 
 def _checked_patterns(patterns: Sequence[str]) -> tuple[str, ...]:
@@ -107,6 +121,9 @@ def _checked_patterns(patterns: Sequence[str]) -> tuple[str, ...]:
         try:
             re.compile(pattern)
         except (re.error, TypeError, OverflowError) as error:
-            message = f"{pattern!r} is not a regular expression: {error}."
+            message = gettext_noop("%(pattern)s is not a regular expression: %(error)s.") % {
+                "pattern": repr(pattern),
+                "error": error,
+            }
             raise PolicyError("pin_patterns", message) from None
     return patterns

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.messages import SUMMARY_ACKNOWLEDGEMENT, SUMMARY_HEADING, Kind
 from ctxdash.providers.message_rules import MessageRules
 from ctxdash.trim.agent.recap_text import recap_messages
@@ -53,9 +54,16 @@ def reasons_for(plan: Plan) -> list[str]:
     dropped: Counter[Reason] = Counter()
     for cut in plan.cuts:
         dropped[cut.reason] += plan.request.outline.history_count(cut.start, cut.stop)
-    reasons = [f"Dropped {count} message(s): {reason}." for reason, count in dropped.items()]
+    reasons = [
+        gettext_noop("Dropped %(count)s message(s): %(reason)s.")
+        % {"count": count, "reason": reason}
+        for reason, count in dropped.items()
+    ]
     if plan.cleared:
-        reasons.append(f"Cleared {len(plan.cleared)} old bulky tool result(s).")
+        reasons.append(
+            gettext_noop("Cleared %(count)s old bulky tool result(s).")
+            % {"count": len(plan.cleared)}
+        )
     return reasons
 
 
@@ -63,9 +71,9 @@ def notices_for(plan: Plan) -> list[str]:
     """Says what else bears on the plan."""
     notices = []
     if plan.was_restarted:
-        notices.append("The history was edited, so the saved state was discarded.")
+        notices.append(gettext_noop("The history was edited, so the saved state was discarded."))
     if plan.over_budget:
-        notices.append("What must be sent is over the caps.")
+        notices.append(gettext_noop("What must be sent is over the caps."))
     return [*notices, *plan.notices]
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ctxdash.embeddings import Embed, embed_compactly, unit_vector
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.messages import Message
 from ctxdash.trim.edit import Edit
 from ctxdash.trim.edit_log import EditLog
@@ -78,7 +79,8 @@ class SavedState:
             packed = embed_compactly(embed, list(missing.values()))
         except Exception as error:
             self.notices.append(
-                f"Embedding failed ({type(error).__name__}); ranked by words alone."
+                gettext_noop("Embedding failed (%(error)s); ranked by words alone.")
+                % {"error": type(error).__name__}
             )
             return None
         self._vectors |= {

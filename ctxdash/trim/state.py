@@ -97,7 +97,9 @@ def try_fold(
 ) -> tuple[State, str]:
     """Gives the state with a new summary or, if there can be none now, the old one and why."""
     if wait := state.turns_to_wait(turn):
-        return state, f"The summary failed earlier; next try in {wait} turn(s)."
+        return state, gettext_noop("The summary failed earlier; next try in %(wait)s turn(s).") % {
+            "wait": wait
+        }
     start = outline.turn_start(state.folded_turns)
     stop = outline.turn_start(folded_turns)
     try:
@@ -108,6 +110,8 @@ def try_fold(
         )
     except SummaryFailed as error:
         failed = state._replace(failures=state.failures + 1, failed_at_turn=turn)
-        return failed, f"The summary failed: {error}. Its turns stay while the caps allow."
+        return failed, gettext_noop(
+            "The summary failed: %(error)s. Its turns stay while the caps allow."
+        ) % {"error": error}
     summary = summary._replace(digest=outline.digests[outline.history_count_before[stop]])
     return state._replace(summary=summary, failures=0), ""

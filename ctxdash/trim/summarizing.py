@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.tokens import count_text, truncate
 from ctxdash.trim.extractive import allowance, summarize_extractively
@@ -49,10 +50,10 @@ def _ask(summarize: Summarize, previous: str, messages: list[Any]) -> str:
     try:
         text = summarize(previous, messages)
     except Exception as error:
-        logger.warning("The summary failed.", exc_info=True)
+        logger.warning(gettext_noop("The summary failed."), exc_info=True)
         # Only the type and status: an error's text can hold a key or the user's words.
         status = getattr(error, "status_code", "")
         raise SummaryFailed(f"{type(error).__name__} {status}".strip()) from error
     if not isinstance(text, str) or not text.strip():
-        raise SummaryFailed("the summariser returned no text")
+        raise SummaryFailed(gettext_noop("the summariser returned no text"))
     return text

@@ -72,7 +72,10 @@ def keep_thinking_valid(
 def thinking_reasons(safe: SafeEdit, parsed: Sequence[Message]) -> list[str]:
     reasons = [REPEATS_THE_LOOPS_EDIT] if safe.is_repeated else []
     if count := len(safe.edit.without_thinking_of(parsed)):
-        reasons.append(f"Removed the signed thinking of {count} message(s): a cut voids it.")
+        reasons.append(
+            gettext_noop("Removed the signed thinking of %(count)s message(s): a cut voids it.")
+            % {"count": count}
+        )
     return reasons
 
 

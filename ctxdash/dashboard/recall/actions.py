@@ -15,6 +15,7 @@ from ctxdash.dashboard.filters import named_project, read_filters
 from ctxdash.dashboard.recall.forms import RunForm
 from ctxdash.dashboard.spending import posted_cap
 from ctxdash.dashboard.tune.controls import policy_fields, tried_policy
+from ctxdash.lib.finished_sentences import translate_finished
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.services import jobs
 from ctxdash.services.recall import runs
@@ -103,7 +104,10 @@ def upload(request: HttpRequest) -> HttpResponse:
             raise BadScenarios([_("no file was chosen")])
         scenarios = read_scenarios(file.file)
     except BadScenarios as error:
-        messages.error(request, _("Nothing was added: {0}.", "; ".join(error.problems)))
+        messages.error(
+            request,
+            _("Nothing was added: {0}.", "; ".join(map(translate_finished, error.problems))),
+        )
     else:
         save_scenarios(project, scenarios)
         messages.success(

@@ -9,7 +9,8 @@ from django import template
 from django.utils.dateformat import format as format_date
 from django.utils.html import format_html
 
-from ctxdash.lib import i18n, numbers
+from ctxdash.lib import numbers
+from ctxdash.lib.finished_sentences import translate_finished
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.services.projects import project_flag
 from ctxdash.store.queries import Count
@@ -42,7 +43,7 @@ def currency_attributes() -> str:
 @register.filter
 def translated(text: str) -> str:
     """Translates a constant or a stored notice, if it is in the catalog. It is still escaped."""
-    return i18n.translate(str(text)) if text else ""
+    return translate_finished(str(text)) if text else ""
 
 
 @register.filter

@@ -18,6 +18,7 @@ from ctxdash.dashboard.tune.activation import floor_warning, warnings_for
 from ctxdash.dashboard.tune.scope import scope_of
 from ctxdash.dashboard.tune.steps import steps_of
 from ctxdash.dashboard.tune.trial import try_policy
+from ctxdash.lib.finished_sentences import translate_finished
 from ctxdash.lib.i18n import _, gettext_noop
 from ctxdash.services import jobs, policies
 from ctxdash.services.recall.checks import compare_with_active
@@ -155,7 +156,7 @@ def activate(request: HttpRequest, filters: Filters) -> HttpResponse | None:
     try:
         policy = controls.read_policy(request.POST, project.active.policy)
     except PolicyError as error:
-        messages.error(request, str(error))
+        messages.error(request, translate_finished(str(error)))
         return None
     if policy is None:
         return None

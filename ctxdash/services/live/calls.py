@@ -109,7 +109,7 @@ class LiveCall:
         self.trim = None
         self.fault = log_error(error)
         if self.history is None and isinstance(error, ValueError):
-            self.fault = "its messages can't be read"
+            self.fault = gettext_noop("its messages can't be read")
 
     def to_send(self) -> ToSend:
         """Gives the messages and fields to send. Every request's body is written from this."""
@@ -156,9 +156,12 @@ class LiveCall:
 
     def _trimming_notices(self) -> list[str]:
         if self.fault and not self.thinking.untrimmed_edit.changes_nothing:
-            return [f"Trimming failed ({self.fault})."]
+            return [gettext_noop("Trimming failed (%(fault)s).") % {"fault": self.fault}]
         if self.fault:
-            return [f"Trimming failed ({self.fault}), so the request went out as it came."]
+            return [
+                gettext_noop("Trimming failed (%(fault)s), so the request went out as it came.")
+                % {"fault": self.fault}
+            ]
         if self.trim:
             return self.trim.result.reasons
         if self.request.is_chained:
@@ -166,7 +169,7 @@ class LiveCall:
         if self._compacts_whole_history():
             return [_COMPACTION]
         if self.skips_trimming:
-            return ["The request asked not to be trimmed."]
+            return [gettext_noop("The request asked not to be trimmed.")]
         return []
 
     def _may_be_trimmed(self, history: History) -> bool:

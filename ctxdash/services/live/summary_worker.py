@@ -57,12 +57,14 @@ def _ask_model(project: Project, job: SummaryJob) -> OwnCall:
     try:
         route = Upstreams(project).route(job.model)
     except NoUpstream as error:
-        raise jobs.GaveUp(f"The summary failed. {error}") from None
+        raise jobs.GaveUp(
+            gettext_noop("The summary failed. %(error)s") % {"error": error}
+        ) from None
     messages = summary_request(job.previous, job.transcript, job.max_tokens)
     request = {"model": job.model, "messages": messages}
     call = make_call(route, request, job.max_tokens + THINKING_TOKENS)
     if call.was_cut_short and not call.failure:
-        call.failure = CallFailed("the model's answer was cut off or filtered")
+        call.failure = CallFailed(gettext_noop("the model's answer was cut off or filtered"))
     return call
 
 
@@ -87,13 +89,18 @@ def _save_call(lease: jobs.Lease[SummaryJob], project: Project, call: OwnCall) -
 def _retry_or_fail(lease: jobs.Lease[SummaryJob], failure: CallFailed) -> None:
     job = lease.job
     if job.failures >= len(_RETRY_SECONDS) or failure.status in _PERMANENT_STATUSES:
-        notice = f"The summary failed: {failure}. It won't be tried again for an hour."
+        notice = gettext_noop(
+            "The summary failed: %(failure)s. It won't be tried again for an hour."
+        ) % {"failure": failure}
         lease.write(state=job.State.FAILED, notices=[notice], **_ERASED_TEXT)
         return
     seconds = min(_MAX_RETRY_SECONDS, max(_RETRY_SECONDS[job.failures], failure.retry_after))
     lease.write(
         state=job.State.QUEUED,
         failures=job.failures + 1,
-        notices=[f"The summary failed: {failure}. It will be tried again."],
+        notices=[
+            gettext_noop("The summary failed: %(failure)s. It will be tried again.")
+            % {"failure": failure}
+        ],
         heartbeat=timezone.now() + timedelta(seconds=seconds),
     )

@@ -8,6 +8,7 @@ from django.db import transaction
 from ctxdash.formats.entry import Problem
 from ctxdash.formats.fields import cause_of
 from ctxdash.formats.json_stream import read_values
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.recall import Scenario, shipped_suite
 from ctxdash.store.models import Project
 
@@ -41,24 +42,37 @@ def read_scenarios(stream: IO[bytes]) -> list[Scenario]:
     problems = []
     for item in read_values(stream, expected="a scenario"):
         if isinstance(item, Problem):
-            problems.append(f"line {item.line}: {item.cause}")
+            problems.append(
+                gettext_noop("line %(line)s: %(cause)s") % {"line": item.line, "cause": item.cause}
+            )
         else:
             line, definition = item
             try:
                 scenario = Scenario.model_validate(definition)
                 if scenario.name in found:
-                    raise ValueError(f"the name {scenario.name!r} is used twice")
+                    raise ValueError(
+                        gettext_noop("the name %(name)s is used twice")
+                        % {"name": repr(scenario.name)}
+                    )
                 found[scenario.name] = scenario
             except ValueError as error:
-                problems.append(f"line {line}: {cause_of(error)}")
+                problems.append(
+                    gettext_noop("line %(line)s: %(cause)s")
+                    % {"line": line, "cause": cause_of(error)}
+                )
         if len(found) > MOST_SCENARIOS:
-            raise BadScenarios([f"more than the limit of {MOST_SCENARIOS} scenarios"])
+            raise BadScenarios(
+                [
+                    gettext_noop("more than the limit of %(limit)s scenarios")
+                    % {"limit": MOST_SCENARIOS}
+                ]
+            )
         if len(problems) >= _PROBLEMS_LISTED:
             break
     if problems:
         raise BadScenarios(problems)
     if not found:
-        raise BadScenarios(["it holds no scenario"])
+        raise BadScenarios([gettext_noop("it holds no scenario")])
     return list(found.values())
 
 

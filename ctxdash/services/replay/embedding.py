@@ -1,6 +1,7 @@
 """Embeds stored text, each message once, so that a replay ranks as live traffic would."""
 
 from ctxdash.embeddings import configured_embedder, configured_model, embed_compactly
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.messages import Kind
 from ctxdash.store.models import Conversation, Message
 
@@ -25,9 +26,9 @@ class Embedder:
         try:
             vectors = embed_compactly(self._embed, texts, _TEXTS_AT_A_TIME)
         except Exception as error:
-            self.fault = (
-                f"Embedding failed ({type(error).__name__}), so selective ranks by words alone."
-            )
+            self.fault = gettext_noop(
+                "Embedding failed (%(error)s), so selective ranks by words alone."
+            ) % {"error": type(error).__name__}
             return
         for row, vector in zip(rows, vectors, strict=True):
             row.embedding = vector

@@ -3,6 +3,7 @@
 from django.db import transaction
 from django.db.models import Max
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.replay.figures import Figures
 from ctxdash.services import jobs
 from ctxdash.services.ingest.lines_and_pieces import UNMEASURED
@@ -76,7 +77,7 @@ def _replay_all(lease: jobs.Lease[Sweep]) -> None:
     """Replays the policies that have no point yet, so that a sweep resumes where it stopped."""
     sweep = lease.job
     if sweep.attempts > _MOST_ATTEMPTS:
-        raise jobs.GaveUp("Its worker kept stopping.")
+        raise jobs.GaveUp(gettext_noop("Its worker kept stopping."))
     _start_over_if_outdated(lease)
     sample = load_sample(
         _selection_of(sweep),

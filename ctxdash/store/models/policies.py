@@ -9,6 +9,7 @@ from django.db import models
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from ctxdash.lib.finished_sentences import translate_finished
 from ctxdash.store.models.projects import Project
 from ctxdash.trim import Policy, PolicyError, strategies
 
@@ -153,7 +154,7 @@ class PolicySettings(models.Model):
             self.policy  # noqa: B018 - building it validates it
         except PolicyError as error:
             field = "patterns" if error.field == "pin_patterns" else error.field
-            raise ValidationError({field: str(error)}) from None
+            raise ValidationError({field: translate_finished(str(error))}) from None
 
     @property
     def pin_patterns(self) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.cache_marks import CacheMarks, read_marks
 from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.tool_schemas import read_tools
@@ -153,10 +154,13 @@ def _unchanged(saved: list[list[Any]], digests: list[str]) -> Unchanged:
 def _reasons(plan: Plan, app: CacheMarks, own: CacheMarks, chosen: CacheMarks) -> list[str]:
     reasons = []
     if moved := sum(1 for mark in app.marks if is_dropped(plan, mark.at)):
-        reasons.append(f"Moved {moved} cache mark(s) out of the dropped messages.")
+        reasons.append(
+            gettext_noop("Moved %(moved)s cache mark(s) out of the dropped messages.")
+            % {"moved": moved}
+        )
     added = [m for m in chosen.marks if not any(same_place(m, each) for each in own.marks)]
     if added:
-        reasons.append(f"Added {len(added)} cache mark(s).")
+        reasons.append(gettext_noop("Added %(count)s cache mark(s).") % {"count": len(added)})
     if chosen.has_a_long_one and not own.has_a_long_one:
-        reasons.append("Asked for the cache's longer lifetime.")
+        reasons.append(gettext_noop("Asked for the cache's longer lifetime."))
     return reasons
