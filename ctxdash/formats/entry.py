@@ -84,6 +84,8 @@ class LoggedCall:
     exported_cost: Decimal | None = None  # Another tool's, which serves where we have no price.
     response_id: str = ""  # Only if it is chainable.
     lost_messages: bool = False  # An attribute limit cut them off.
+    follows_compaction: bool = False  # The first call since its history gave way to a summary.
+    has_unlogged_prompt: bool = False  # Its system prompt or tools aren't logged, or only in part.
     cache_marks: CacheMarks = NO_MARKS  # The app's own.
     task_finished: bool = False  # The app said that this turn begins a new task.
     max_output_tokens: int | None = None  # As `reply_tokens_of` reads it from the request.

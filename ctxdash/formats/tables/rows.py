@@ -43,6 +43,9 @@ class _FilledCells:
     def text(self, name: str) -> str:
         return self.cells.get(name, "")
 
+    def is_true(self, name: str) -> bool:
+        return self.text(name).lower() in ("true", "1", "yes")
+
     def parse(self, name: str, parse_cell: Callable[[str], T]) -> T | None:
         """Parses a cell, or returns None for a blank. An error names the file's own column."""
         if name not in self.cells:
@@ -75,6 +78,8 @@ def read_row(
     entry = read_call_record(_as_call_record(row, counts), identities)
     [call] = entry.calls
     call.status = status
+    call.follows_compaction = row.is_true("follows_compaction")
+    call.has_unlogged_prompt = row.is_true("has_unlogged_prompt")
     call.identity = _identity(entry, counts, identities)
     call.provider = "openrouter" if header.has(_OPENROUTER_COLUMN) else call.provider.lower()
     return entry
@@ -102,8 +107,7 @@ def _status(row: _FilledCells) -> Status:
     words = [row.text("status").lower(), row.text("finish_reason").lower()]
     if any(word in _FAILED or _is_http_error(word) for word in words):
         return Status.ERROR
-    is_cancelled = row.text("cancelled").lower() in ("true", "1", "yes")
-    if is_cancelled or any(word in _ABORTED for word in words):
+    if row.is_true("cancelled") or any(word in _ABORTED for word in words):
         return Status.ABORTED
     return Status.OK
 

@@ -56,6 +56,8 @@ class CallBuilder:
             cost_source=cost_source,
             toolset_id=self._toolset_id(entry.tools),
             lost_messages=logged.lost_messages,
+            follows_compaction=logged.follows_compaction,
+            has_unlogged_prompt=logged.has_unlogged_prompt,
             cache_marks=logged.cache_marks.dump() or None,
             was_marked=bool(logged.trimming and logged.trimming.was_marked),
             task_finished=logged.task_finished,

@@ -132,6 +132,9 @@ class Call(models.Model):
         db_constraint=False,
     )
     lost_messages = models.BooleanField(default=False)  # To a tracer's limit on attributes.
+    # See LoggedCall. These two are null in calls that were stored before they were noted.
+    follows_compaction = models.BooleanField(null=True)
+    has_unlogged_prompt = models.BooleanField(null=True)
     response_key = models.CharField(max_length=24, blank=True)  # These link a Responses chain.
     previous_key = models.CharField(max_length=24, blank=True)
 
