@@ -1,20 +1,20 @@
 """Responses of OpenAI's Chat Completions and of the APIs that imitate it."""
 
 import json
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ctxdash.formats.apis.streams import latest_usage
 from ctxdash.formats.entry import ParsedResponse
-from ctxdash.formats.fields import mapping, objects
+from ctxdash.formats.fields import decoded, mapping, objects
 from ctxdash.lib.db_text import clipped
 from ctxdash.providers.usage import Status
 
 
 @dataclass
 class _StreamedToolCall:
+    id: str = ""
     names: list[str] = field(default_factory=list)  # Some servers repeat it in each delta.
     argument_pieces: list[str] = field(default_factory=list)
 
@@ -22,6 +22,21 @@ class _StreamedToolCall:
         self.names.append(str(function.get("name") or ""))
         piece = function.get("arguments") or ""
         self.argument_pieces.append(piece if isinstance(piece, str) else json.dumps(piece))
+
+    def is_followed_by(self, piece: Mapping[str, Any]) -> bool:
+        """Tells whether a piece under this call's index begins another call.
+
+        Some servers give every call the index 0. Others give each piece of one call a new id, but
+        then only the first names the function.
+        """
+        function = mapping(piece.get("function"))
+        if not function.get("name") or not any(self.names):
+            return False
+        if self.id and piece.get("id") and str(piece["id"]) != self.id:
+            return True
+        # With no id to go by, new arguments can't continue ones that are already whole.
+        opens = str(function.get("arguments") or "").lstrip().startswith("{")
+        return opens and isinstance(decoded("".join(self.argument_pieces)), dict)
 
     def joined(self) -> dict[str, Any]:
         name = max(self.names, key=len)
@@ -122,16 +137,31 @@ def _signed_thinking(deltas: list[Mapping[str, Any]]) -> dict[str, list[dict[str
 
 
 def _join_tool_calls(deltas: list[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    tool_calls: defaultdict[str, _StreamedToolCall] = defaultdict(_StreamedToolCall)
-    key = ""  # A piece with no index and no id continues the last tool call.
+    tool_calls: list[_StreamedToolCall] = []
+    latest: dict[str, _StreamedToolCall] = {}  # By index.
+    by_id: dict[tuple[str, str], _StreamedToolCall] = {}  # By index and id.
+    index = ""  # A piece with no index and no id continues the last tool call.
+    for piece in _tool_call_pieces(deltas):
+        call_id = str(piece.get("id") or "")
+        if piece.get("index") is not None:
+            index = str(piece["index"])
+        elif call_id:  # Some servers leave out the index and send each one whole.
+            index = call_id
+        tool_call = by_id.get((index, call_id)) or latest.get(index)
+        if tool_call is None or tool_call.is_followed_by(piece):
+            tool_call = _StreamedToolCall(call_id)
+            tool_calls.append(tool_call)
+            if call_id:
+                by_id[index, call_id] = tool_call
+        latest[index] = tool_call
+        tool_call.add(mapping(piece.get("function")))
+    return [tool_call.joined() for tool_call in tool_calls]
+
+
+def _tool_call_pieces(deltas: list[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    pieces = []
     for delta in deltas:
-        pieces = objects(delta.get("tool_calls"))
+        pieces += objects(delta.get("tool_calls"))
         if delta.get("function_call"):  # The older form.
             pieces.append({"function": delta["function_call"]})
-        for piece in pieces:
-            if piece.get("index") is not None:
-                key = str(piece["index"])
-            elif piece.get("id"):  # Some servers leave out the index and send each one whole.
-                key = str(piece["id"])
-            tool_calls[key].add(mapping(piece.get("function")))
-    return [tool_call.joined() for tool_call in tool_calls.values()]
+    return pieces
