@@ -136,6 +136,7 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "django.template.context_processors.i18n",
                 "ctxdash.dashboard.middleware.broker_status",
+                "ctxdash.dashboard.repricing.status",
             ],
         },
     }

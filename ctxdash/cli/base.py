@@ -12,6 +12,7 @@ from typing import IO, Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 from tqdm import tqdm
 
+from ctxdash.cli.repricing import finish_repricing
 from ctxdash.lib.db_text import label
 from ctxdash.services.projects import DEFAULT_PROJECT, ensure_project
 from ctxdash.store.models import PRODUCTION, Project
@@ -41,6 +42,12 @@ class Command(BaseCommand):
         "--version", "--verbosity", "--settings", "--pythonpath", "--traceback",
         "--no-color", "--force-color",
     }  # fmt: skip
+    needs_costs = True  # It shows costs, so any repricing is finished first.
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        if self.needs_costs and not finish_repricing(progress):
+            notice("Repricing failed, so some stored calls still have their old cost.")
+        return super().execute(*args, **options)
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         parser = super().create_parser(prog_name, subcommand, **kwargs)

@@ -4,7 +4,7 @@ from django.contrib.auth import views as auth
 from django.urls import path
 from django.views.i18n import JavaScriptCatalog, set_language
 
-from ctxdash.dashboard import assets, connect, findings, models_page
+from ctxdash.dashboard import assets, connect, findings, models_page, repricing
 from ctxdash.dashboard.conversations import detail, erasure, listing, live
 from ctxdash.dashboard.overview import views as overview
 from ctxdash.dashboard.recall import actions as recall_actions
@@ -56,6 +56,7 @@ urlpatterns = [
     path("findings/", findings.page, name="findings"),
     path("findings/found/", findings.found, name="findings_found"),
     path("models/", models_page.page, name="models"),
+    path("repricing/", repricing.progress, name="repricing"),
     path("connect/", connect.page, name="connect"),
     path("connect/arrival/", connect.arrival, name="connect_arrival"),
     path("connect/key/", connect.make_key, name="connect_key"),

@@ -17,7 +17,6 @@ from ctxdash.formats.fields import (
     Body,
     Fields,
     Label,
-    Milliseconds,
     Tags,
     Timestamp,
     decoded,
@@ -27,6 +26,7 @@ from ctxdash.formats.fields import (
     valid,
 )
 from ctxdash.formats.overflow import read_overflow
+from ctxdash.formats.price_modifiers import details_of_request
 from ctxdash.formats.provider_usage import read_usage
 from ctxdash.formats.request import read_request, read_request_marks
 from ctxdash.formats.trimming import TrimField, Trimming
@@ -37,7 +37,7 @@ from ctxdash.prompts.input_limit import reply_tokens_of
 from ctxdash.prompts.messages import Message, read_messages
 from ctxdash.prompts.tool_schemas import NO_TOOLS, Tools
 from ctxdash.providers.catalog import provider_at
-from ctxdash.providers.pricing import EXPLICIT_CACHE
+from ctxdash.providers.modifiers import EXPLICIT_CACHE
 from ctxdash.providers.usage import Status
 
 RESPONSE_FIELDS = ("response", "response_sse", "response_events")
@@ -52,8 +52,8 @@ class _Record(Fields):
     url: str = ""
     provider: Label = ""
     status: Annotated[int, Field(ge=100, le=599)] | None = None
-    latency_ms: Milliseconds | None = None
-    ttft_ms: Milliseconds | None = None
+    latency_ms: Any = None  # Neither is worth losing a billed call over.
+    ttft_ms: Any = None
     user: Label = ""
     tags: Tags = Field(default_factory=list)
     request: Body = None
@@ -98,6 +98,7 @@ def read_call_record(value: dict[str, Any], identities: Identities) -> Entry:
         reply=reply,
         trimming=trimming,
     )
+    call.price_details = details_of_request(mapping(record.request)) | response.price_details
     call.cache_marks = marks
     call.max_output_tokens = reply_tokens_of(request)
     call.task_finished = bool(record.trim and record.trim.task_finished)
@@ -142,7 +143,9 @@ def _logged_call(
     trimming: Trimming | None,
 ) -> LoggedCall:
     """Builds the call. Where the record and the response both give a detail, the record's wins."""
-    latency_ms = response.latency_ms if record.latency_ms is None else record.latency_ms
+    latency_ms = valid(MILLISECONDS, record.latency_ms)
+    if latency_ms is None:
+        latency_ms = valid(MILLISECONDS, response.latency_ms)
     error = response.error
     if record.failed and not error:
         error = record.response
@@ -161,7 +164,7 @@ def _logged_call(
         error_code=error_code(response.error),
         reported=read_usage(response.raw_usage),
         raw_usage=response.raw_usage,
-        latency_ms=valid(MILLISECONDS, latency_ms),
+        latency_ms=latency_ms,
         ttft_ms=valid(MILLISECONDS, record.ttft_ms),
         overflow=read_overflow(error),
         trimming=trimming,

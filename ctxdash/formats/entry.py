@@ -10,6 +10,7 @@ from enum import StrEnum
 from typing import Any
 
 from ctxdash.formats.overflow import Overflow
+from ctxdash.formats.price_modifiers import PriceDetails
 from ctxdash.formats.provider_usage import ReportedUsage
 from ctxdash.formats.trimming import Trimming
 from ctxdash.prompts.cache_marks import NO_MARKS, CacheMarks
@@ -55,6 +56,7 @@ class ParsedResponse:
     response_id: str = ""
     created: Any = None
     service_tier: str = ""
+    price_details: PriceDetails = field(default_factory=dict)
     latency_ms: Any = None
     is_chainable: bool = False  # A later request may name it in place of the history.
 
@@ -82,6 +84,7 @@ class LoggedCall:
     trimming: Trimming | None = None
     requested_model: str = ""
     exported_cost: Decimal | None = None  # Another tool's, which serves where we have no price.
+    price_details: PriceDetails = field(default_factory=dict)  # Those outside `raw_usage`.
     response_id: str = ""  # Only if it is chainable.
     lost_messages: bool = False  # An attribute limit cut them off.
     follows_compaction: bool = False  # The first call since its history gave way to a summary.
@@ -107,6 +110,7 @@ class Entry:
     previous_response_id: str = ""  # The provider holds the history up to that response...
     is_held_upstream: bool = False  # ...or all of this conversation's.
     fallback_id: str = ""  # Its conversation, if it continues no other.
+    fallback_may_be_shared: bool = False  # If another call had that id too, it is a session's.
     source: Source = Source.RECORD
 
     @property

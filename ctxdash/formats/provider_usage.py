@@ -159,17 +159,23 @@ def _add_what_was_left_out(counts: _Counts, layout: _Layout) -> None:
             counts.reasoning = unexplained
 
 
-def billed_apart(raw: object, counted: Usage) -> list[Iteration]:
-    """Returns what Anthropic billed for a call beyond `counted`, the usage stored for it.
+def side_runs(raw: object) -> list[Iteration]:
+    """Returns what Anthropic billed outside a call's counters: compactions, and advisors' answers."""
+    return _iterations(raw, ("compaction", "advisor_message"))
 
-    That is each compaction, each answer of an advisor, and each prompt before the last.
+
+def earlier_prompts(raw: object, counted: Usage | None = None) -> list[Usage]:
+    """Returns the prompts before the last, where Anthropic ran the call's model several times.
+
+    With `counted`, the usage stored for the call, there are none unless that is the last one's.
     """
-    apart = _iterations(raw, ("compaction", "advisor_message"))
-    if _iterations(raw, _MODELS_OWN) and (counters := _read_counters(raw)):
-        prompts = _summed_prompts(raw, counters.usage)
-        if prompts and counted.input_tokens == prompts[-1].input_tokens:  # Not an older row's sum.
-            apart += [Iteration(prompt) for prompt in prompts[:-1]]
-    return apart
+    steps = objects(mapping(raw).get("iterations"))
+    if len(steps) < 2 or not (counters := _read_counters(raw)):
+        return []
+    prompts = _summed_prompts(raw, counters.usage)
+    if prompts and counted and counted.input_tokens != prompts[-1].input_tokens:
+        return []
+    return prompts[:-1]
 
 
 def _summed_prompts(raw: object, counters: Usage) -> list[Usage]:

@@ -2,24 +2,24 @@
 
 import re
 import sys
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, time
 from decimal import Decimal
 from functools import lru_cache
 
 from genai_prices.data_snapshot import get_snapshot
-from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+from genai_prices.types import ModelInfo, ModelPrice, StartDateConstraint, TieredPrices
 
 from ctxdash.lib.data_files import load_toml
+from ctxdash.providers.modifiers import BATCH, STANDARD, Terms
 from ctxdash.providers.pricing import Rates, Tariff
 
-_RATE_KEYS = (
-    "input_mtok",
-    "output_mtok",
-    "cache_read_mtok",
-    "cache_write_mtok",
-    "cache_write_1h_mtok",
-)
+_KINDS_OF_TOKEN = (
+    "input_audio", "input_image", "input_video", "cache_audio_read", "cache_image_read",
+    "output_audio", "output_image", "output_video", "output_reasoning", "output_citation",
+)  # fmt: skip
+# genai-prices doesn't list this: Anthropic asks a tenth more for tokens when inference stays in the US.
+_REGION_FACTORS = {"us": Decimal("1.1")}
 _LOCAL_SERVERS = {"ollama", "ollama_chat", "vllm", "llama.cpp", "llamacpp", "lmstudio", "local"}
 _BEDROCK_ID = re.compile(r"(?:[a-z-]+\.)?[a-z]+\.[a-z]")
 _INPUT_LIMITS = load_toml(__file__)
@@ -34,8 +34,14 @@ class Listing:
 
     provider: str
     model: ModelInfo
-    # By the price's id. The price is held too, so that its id can't be reused.
-    _tariffs: dict[int, tuple[ModelPrice, Tariff | None]] = field(default_factory=dict)
+    # False where the provider only resells a model that is listed under its maker. The maker's
+    # rates for batches, tiers and fast mode aren't known to hold there.
+    is_providers_own: bool = True
+    # By the standard price's id, the variants in force and the region's factor. The price is held
+    # too, so that its id can't be reused.
+    _tariffs: dict[tuple[object, ...], tuple[ModelPrice, Tariff | None]] = field(
+        default_factory=dict
+    )
 
     @property
     def name(self) -> str:
@@ -58,28 +64,52 @@ class Listing:
             return _ANY_REPLY
         return max(0, (self.model.context_window or 0) - (self.input_limit or 0))
 
-    def tariff(self, at: datetime, service_tier: str = "") -> Tariff | None:
+    def tariff(self, at: datetime, terms: Terms = STANDARD) -> Tariff | None:
         """Returns the prices in force at a moment, or None if the model has none by the token."""
-        if service_tier and self.model.price_variants:
-            key = "processing" if service_tier == "batch" else "service_tier"
-            return self._to_tariff(self.model.get_prices(at, {key: service_tier}))
-        price = self.model.get_prices(at)
-        if id(price) not in self._tariffs:
-            self._tariffs[id(price)] = (price, self._to_tariff(price))
-        _price, tariff = self._tariffs[id(price)]
+        context = _price_context(terms) if self.is_providers_own else {}
+        if terms.service_tier == BATCH:
+            at = self._with_batch_prices(at)
+        variants = [
+            number
+            for number, variant in enumerate(self.model.price_variants or ())
+            if variant.when.items() <= context.items()
+            and (variant.constraint is None or variant.constraint.active(at))
+        ]
+        standard = self.model.get_prices(at)
+        factor = _REGION_FACTORS.get(terms.region, Decimal(1))
+        key = (id(standard), factor, *variants)
+        if key not in self._tariffs:
+            tariff = self._to_tariff(self.model.get_prices(at, context), factor)
+            self._tariffs[key] = (standard, tariff)
+        _price, tariff = self._tariffs[key]
         return tariff
 
-    def _to_tariff(self, price: ModelPrice) -> Tariff | None:
+    def _with_batch_prices(self, at: datetime) -> datetime:
+        """Moves a moment on to the day from which batch prices are listed, if nothing else changes.
+
+        genai-prices dates them from when it first checked them, but batches were cheaper before too.
+        """
+        days = []
+        for variant in self.model.price_variants or ():
+            if variant.when == {"processing": BATCH}:
+                if not isinstance(variant.constraint, StartDateConstraint):
+                    return at
+                days.append(variant.constraint.start_date)
+        if not days:
+            return at
+        listed = max(at, datetime.combine(min(days), time(), UTC))
+        return listed if self.model.get_prices(listed) == self.model.get_prices(at) else at
+
+    def _to_tariff(self, price: ModelPrice, factor: Decimal) -> Tariff | None:
         # No token price means a subscription or another unit, unless the name says free.
         if price.input_mtok is None and not self.model.id.endswith(":free"):
             return None
         starts: set[int] = set()
-        for key in _RATE_KEYS:
-            rate = getattr(price, key)
+        for rate in vars(price).values():
             if isinstance(rate, TieredPrices):
                 starts.update(tier.start for tier in rate.tiers)
-        tiers = tuple((start, _rates(price, start + 1)) for start in sorted(starts))
-        return Tariff(_rates(price, 0), tiers)
+        tiers = tuple((start, _rates(price, start + 1).times(factor)) for start in sorted(starts))
+        return Tariff(_rates(price, 0).times(factor), tiers)
 
 
 @lru_cache(maxsize=4096)
@@ -94,8 +124,8 @@ def find_listing(model: str, provider: str = "") -> Listing | None:
         attempts.append((model, provider))
     if prefix:
         attempts.append((bare_name, prefix.rpartition("/")[2]))
-    if _BEDROCK_ID.match(model):
-        attempts.append((model, "aws"))
+    if _BEDROCK_ID.match(bare_name):
+        attempts.append((bare_name, "aws"))
     if ":" not in bare_name:  # A tag, as in deepseek-r1:8b, is Ollama's.
         attempts.append((bare_name, ""))
     for start, vendor_id in _VENDORS.items():
@@ -106,7 +136,7 @@ def find_listing(model: str, provider: str = "") -> Listing | None:
             vendor, info = get_snapshot().find_provider_model(name, None, provider_id or None, None)
         except LookupError:
             continue
-        return Listing(vendor.id, info)
+        return Listing(vendor.id, info, any(info is own for own in vendor.models))
     return None
 
 
@@ -118,16 +148,34 @@ def provider_at(url: str) -> str:
     return ""
 
 
+def _price_context(terms: Terms) -> dict[str, str]:
+    tier_key = "processing" if terms.service_tier == BATCH else "service_tier"
+    return {tier_key: terms.service_tier, "speed": terms.speed}
+
+
 def _rates(price: ModelPrice, input_tokens: int) -> Rates:
     """Returns the rates for a prompt of this size."""
-    per_thousand_calls = _rate_at(price.requests_kcount, input_tokens) or Decimal(0)
-    return Rates.of(
-        input=_rate_at(price.input_mtok, input_tokens) or Decimal(0),
-        output=_rate_at(price.output_mtok, input_tokens) or Decimal(0),
-        cache_read=_rate_at(price.cache_read_mtok, input_tokens),
-        cache_write=_rate_at(price.cache_write_mtok, input_tokens),
-        cache_write_1h=_rate_at(price.cache_write_1h_mtok, input_tokens),
-        per_call=per_thousand_calls / 1000,
+
+    def for_a_million(kind: str) -> Decimal | None:
+        return _rate_at(getattr(price, f"{kind}_mtok"), input_tokens)
+
+    def for_one(use: str) -> Decimal:
+        return (_rate_at(getattr(price, f"{use}_kcount"), input_tokens) or Decimal(0)) / 1000
+
+    rates = Rates.of(
+        input=for_a_million("input") or Decimal(0),
+        output=for_a_million("output") or Decimal(0),
+        cache_read=for_a_million("cache_read"),
+        cache_write=for_a_million("cache_write"),
+        cache_write_1h=for_a_million("cache_write_1h"),
+        per_call=for_one("requests"),
+    )
+    by_kind = {kind: for_a_million(kind) for kind in _KINDS_OF_TOKEN}
+    return replace(
+        rates,
+        by_kind={kind: rate for kind, rate in by_kind.items() if rate is not None},
+        per_web_search=for_one("web_searches"),
+        per_storage_search=for_one("storage_searches"),
     )
 
 

@@ -22,7 +22,7 @@ class PreparedCall:
     unchanged: Unchanged | None = None  # Of that call's request. None for a first call.
     gap: float | None = None  # Seconds since that call. None without both times.
     list_price: float = 0  # What its tariff asks for the logged usage; 0 without one.
-    markup: float = 0  # Its cost over its list price, so that a reseller's margin carries over.
+    markup: float = 0  # Its cost, less fees, over its list price: a reseller's margin carries over.
     cost_a_token: float = 0  # Of input, on average, as it was billed.
 
     def note_prices(self) -> None:
@@ -32,6 +32,6 @@ class PreparedCall:
             return
         self.list_price = float(tariff.cost(usage))
         if self.list_price:
-            self.markup = float(self.stored.cost) / self.list_price
+            self.markup = float(self.stored.cost - self.stored.fees) / self.list_price
         input_price = float(tariff.input_cost(usage, 0, usage.input_tokens))
         self.cost_a_token = input_price * self.markup / (usage.input_tokens or 1)

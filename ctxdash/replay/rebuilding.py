@@ -119,5 +119,5 @@ def _with_cache_use(
     )
     cost = call.cost
     if cost and call.tariff and (listed := call.tariff.cost(billed)):
-        cost = cost * call.tariff.cost(usage) / listed
+        cost = (cost - call.fees) * call.tariff.cost(usage) / listed + call.fees
     return replace(call, usage=usage, cost=cost)

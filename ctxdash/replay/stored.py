@@ -45,6 +45,7 @@ class StoredCall:
     usage: Usage
     cost: Decimal | None
     tariff: Tariff | None
+    fees: Decimal = Decimal(0)  # The part of its cost that no policy changes, such as searches.
     reply: int | None = None  # The position of its reply.
     reasoning_from: int | None = None  # The index of its first message whose reasoning is billed.
     tool_tokens: int = 0

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from ctxdash.lib.text_caches import forget_text
 from ctxdash.services import erasure
+from ctxdash.services.costs import repricing
 from ctxdash.services.ingest import uploads
 from ctxdash.services.projects import locked, note_revision
 from ctxdash.store.models import (
@@ -17,6 +18,7 @@ from ctxdash.store.models import (
     Erasure,
     OwnScenario,
     Project,
+    Repricing,
     SummaryJob,
     TrimState,
     Upload,
@@ -37,6 +39,7 @@ def run_upkeep() -> None:
             pass
         _prune_schemas(project, now)
     _clear_expired(now)
+    repricing.retry_failed()
     forget_text()
     is_overdue = Erasure.objects.filter(is_scrubbed=False, at__lt=now - _DAY).exists()
     erasure.scrub(at_any_size=is_overdue or timezone.localtime(now).hour == _QUIET_HOUR)
@@ -129,6 +132,7 @@ def _clear_expired(now: datetime) -> None:
         if path.name not in kept and path.stat().st_mtime < now.timestamp() - 3600:
             path.unlink(missing_ok=True)
     SummaryJob.objects.filter(state=SummaryJob.State.DONE, heartbeat__lt=now - _DAY).delete()
+    Repricing.objects.filter(state=Repricing.State.DONE, heartbeat__lt=now - _DAY).delete()
     Wrapper.objects.filter(seen_on__lt=now - 30 * _DAY).delete()
     Erasure.objects.filter(is_scrubbed=True, at__lt=now - 7 * _DAY).delete()
     call_command("clearsessions")

@@ -35,6 +35,9 @@ class Sums(NamedTuple):
     cut_off_calls: int = 0
     undated_calls: int = 0
     failed_calls: int = 0
+    compared_calls: int = 0  # With reported usage, a cost in the log and a price of ours.
+    logged_units: int = 0  # What the logs say that those cost...
+    own_units: int = 0  # ...and what they come to at our prices.
 
     @classmethod
     def of(cls, call: Any) -> "Sums":
@@ -43,6 +46,9 @@ class Sums(NamedTuple):
         has_request = call.resent_tokens is not None
         is_billed = bool(call.input_tokens or call.output_tokens or call.cost_usd != 0)
         is_estimated = call.usage_source == "estimated"
+        is_compared = bool(
+            call.logged_cost_usd and call.own_cost_usd and call.usage_source == "reported"
+        )
         return cls(
             calls=1,
             billed_calls=is_billed,
@@ -67,6 +73,9 @@ class Sums(NamedTuple):
             cut_off_calls=call.lost_messages,
             undated_calls=not call.is_dated,
             failed_calls=call.status != Status.OK,
+            compared_calls=is_compared,
+            logged_units=_units(call.logged_cost_usd) if is_compared else 0,
+            own_units=_units(call.own_cost_usd) if is_compared else 0,
         )
 
     @classmethod

@@ -10,18 +10,20 @@ from celery import Celery, Task
 from django.conf import settings
 from django.db import close_old_connections
 
+from ctxdash.services.costs.repricing import run_repricing
 from ctxdash.services.ingest.uploads import run_upload
 from ctxdash.services.live.summary_worker import run_summary
 from ctxdash.services.recall.runs import run_recall
 from ctxdash.services.rehearsal.runs import run_rehearsal
 from ctxdash.services.tune.sweeps import run_sweep
 from ctxdash.services.upkeep import run_upkeep
-from ctxdash.store.models import Job, RecallRun, Rehearsal, SummaryJob, Sweep, Upload
+from ctxdash.store.models import Job, RecallRun, Rehearsal, Repricing, SummaryJob, Sweep, Upload
 
 RUNNERS: dict[type[Job], Callable[[int], None]] = {
     Sweep: run_sweep,
     RecallRun: run_recall,
     Rehearsal: run_rehearsal,
+    Repricing: run_repricing,
     SummaryJob: run_summary,
     Upload: run_upload,
 }

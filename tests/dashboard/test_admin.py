@@ -8,6 +8,7 @@ from ctxdash.services.projects import project_of_key
 from ctxdash.store.models import Call, Conversation, ModelAlias, ModelPrice, PolicyVersion, Project
 from ctxdash.trim import Policy
 from tests.builders import call, chat, textbook_chat, usage
+from tests.services.costs.jobs import run_repricings
 
 
 @pytest.fixture
@@ -24,7 +25,9 @@ def save_policy(admin_client, project):
 def add(admin_client, django_capture_on_commit_callbacks):
     def post(path, **form):
         with django_capture_on_commit_callbacks(execute=True):
-            return admin_client.post(f"/admin/store/{path}/", form)
+            response = admin_client.post(f"/admin/store/{path}/", form)
+        run_repricings()
+        return response
 
     return post
 

@@ -1,7 +1,6 @@
 import pytest
 
 from ctxdash.lib.numbers import money
-from ctxdash.services.costs.costing import reprice
 from ctxdash.services.policies import activate
 from ctxdash.services.tune import sweeps
 from ctxdash.services.tune.sample_cache import cached_sample
@@ -18,6 +17,7 @@ from ctxdash.store.models import (
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from tests.builders import textbook_chat, usage
+from tests.services.costs.jobs import reprice
 from tests.services.tune.logs import claude_agent, coding_run
 from tests.services.tune.test_tune import support_chat
 

@@ -8,8 +8,8 @@ import pytest
 
 from ctxdash.formats.apis import anthropic
 from ctxdash.formats.apis.streams import EventSplitter, sse_events
-from ctxdash.services.costs.costing import reprice
 from ctxdash.store.models import Call
+from tests.services.costs.jobs import reprice
 
 EVENTS = [{"a": {"b": [1, "x\u2028y"]}}, {"data": "data: 2"}, {"c": None}]
 
@@ -97,11 +97,11 @@ def test_the_prompt_is_the_last_iterations_and_the_bill_is_that_of_all(record):
     assert Call.objects.values_list(*columns).get() == (120_000, 110_000, 1000, Decimal("0.408"))
 
 
-def test_a_row_that_holds_the_sum_is_not_billed_twice(record):
+def test_a_row_that_holds_the_sum_is_corrected(record):
     record(looped())
     Call.objects.update(input_tokens=230_000)
     reprice({"claude-sonnet-4-5"})
-    assert Call.objects.get().cost_usd == Decimal("0.8085")  # All at the higher rates.
+    assert Call.objects.values_list("input_tokens", "cost_usd").get() == (120_000, Decimal("0.408"))
 
 
 @pytest.mark.parametrize(("model", "cost"), [("claude-opus-4-5", Decimal("0.438")), ("own", None)])

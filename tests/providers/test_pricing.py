@@ -7,6 +7,7 @@ from genai_prices.data_snapshot import get_snapshot
 
 from ctxdash.lib.numbers import money, percent
 from ctxdash.providers.catalog import Listing, find_listing, provider_at
+from ctxdash.providers.modifiers import Terms
 from ctxdash.providers.pricing import Rates, Tariff
 from ctxdash.providers.usage import Usage
 
@@ -14,7 +15,7 @@ AT = datetime(2026, 3, 1, 12, tzinfo=UTC)
 
 
 def cost(model, usage, at=AT, provider="", tier=""):
-    return find_listing(model, provider).tariff(at, tier).cost(usage)
+    return find_listing(model, provider).tariff(at, Terms(tier)).cost(usage)
 
 
 def test_the_worked_example():

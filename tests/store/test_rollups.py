@@ -7,25 +7,25 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from ctxdash.services.costs.costing import reprice
 from ctxdash.services.erasure import erase
 from ctxdash.store.models import ModelAlias, Rollup
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
 from tests.builders import START, call, chat, failed_call, textbook_chat, usage
+from tests.services.costs.jobs import reprice
 
 QUERIES = {
-    "/": 21,
-    "/conversations/": 12,
-    "/conversations/1/": 20,
-    "/findings/": 12,
-    "/models/": 18,
-    "/savings/": 14,
-    "/recall/": 13,
-    "/connect/": 16,
-    "/policy-effect/": 30,
-    "/findings/found/": 28,
-    "/tune/": 12,
+    "/": 22,
+    "/conversations/": 13,
+    "/conversations/1/": 21,
+    "/findings/": 13,
+    "/models/": 19,
+    "/savings/": 15,
+    "/recall/": 14,
+    "/connect/": 17,
+    "/policy-effect/": 31,
+    "/findings/found/": 29,
+    "/tune/": 13,
 }
 
 
@@ -62,7 +62,7 @@ def test_the_rollups_equal_the_calls_whatever_changed_them(project, record, seed
             late["response"]["usage"] = usage(500)
             record(late)
     ModelAlias.objects.create(alias="shop-bot", model="gpt-4o-mini")
-    assert reprice({"shop-bot"})
+    reprice({"shop-bot"})
     erase(project, project.conversations.filter(name="c1"))
     for _ in range(20):
         since, until = sorted(START + timedelta(seconds=dice.randrange(330_000)) for _ in "ab")

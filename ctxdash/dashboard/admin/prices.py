@@ -1,5 +1,6 @@
 """The admin's pages for prices, model aliases and the currency."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -7,16 +8,18 @@ from django.contrib import admin, messages
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
-from ctxdash.lib.i18n import ngettext
+from ctxdash import tasks
 from ctxdash.providers.catalog import find_listing
-from ctxdash.services.costs.costing import reprice
+from ctxdash.services.costs.repricing import queue_repricing
 from ctxdash.store.models import Currency, ModelAlias, ModelPrice, MoneySettings
 
 
 class RepricingAdmin(admin.ModelAdmin):
-    """Prices the affected calls again after any change."""
+    """Starts a job that prices the affected calls again after any change."""
 
     name_field: str  # The field that holds the name of the model affected.
 
@@ -36,12 +39,15 @@ class RepricingAdmin(admin.ModelAdmin):
         self._reprice(request, names)
 
     def _reprice(self, request: HttpRequest, names: set[str]) -> None:
-        def reprice_and_report() -> None:
-            calls = ngettext("{0} call", "{0} calls", reprice(names))
-            messages.info(request, _("Repriced {0}.").format(calls))
-
-        # After the admin's own transaction, so that ingest isn't locked out meanwhile.
-        transaction.on_commit(reprice_and_report)
+        job = queue_repricing(names)
+        transaction.on_commit(partial(tasks.send, job))
+        notice = format_html(
+            '{} <a href="{}">{}</a>',
+            _("Stored calls are being repriced, so costs may still change."),
+            reverse("models"),
+            _("See the progress"),
+        )
+        messages.info(request, notice)
 
 
 @admin.register(ModelPrice)

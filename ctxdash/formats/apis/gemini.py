@@ -11,6 +11,8 @@ from ctxdash.formats.fields import json_text, listed, mapping, objects
 from ctxdash.lib.db_text import label
 from ctxdash.providers.usage import Status
 
+_BILL_GROUNDING_BY_THE_PROMPT = ("gemini-1", "gemini-2")  # Later ones bill each query.
+
 
 def _get(holder: object, name: str) -> Any:
     """Returns a field by its camel-case name, or by the same in snake case."""
@@ -83,6 +85,7 @@ def read_body(body: Mapping[str, Any]) -> ParsedResponse:
 def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
     response = ParsedResponse(status=Status.ABORTED)
     blocks: list[Any] = []
+    queries: set[str] = set()
     for event in events:
         response.raw_usage = latest_usage(response.raw_usage, _get(event, "usageMetadata"))
         response.model = (
@@ -92,6 +95,8 @@ def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
         response.created = response.created or _get(event, "createTime")
         if candidates := objects(event.get("candidates")):
             _append_parts(blocks, _get(candidates[0].get("content"), "parts"))
+            searched = _get(_get(candidates[0], "groundingMetadata"), "webSearchQueries")
+            queries.update(str(query) for query in listed(searched) if query)
             if _get(candidates[0], "finishReason"):
                 response.status = Status.OK
         blocked = _get(_get(event, "promptFeedback"), "blockReason")
@@ -101,6 +106,9 @@ def read_events(events: list[dict[str, Any]]) -> ParsedResponse:
             break
     response.reply = {"role": "assistant", "content": blocks} if blocks else None
     response.service_tier = label(_get(response.raw_usage, "serviceTier"))
+    if queries:
+        is_by_the_prompt = response.model.startswith(_BILL_GROUNDING_BY_THE_PROMPT)
+        response.price_details = {"web_searches": 1 if is_by_the_prompt else len(queries)}
     return response
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import mapping, objects
+from ctxdash.formats.price_modifiers import PriceDetails, known_details
 from ctxdash.lib.db_text import label
 from ctxdash.prompts.responses_items import as_messages
 from ctxdash.providers.usage import Status
@@ -43,6 +44,7 @@ def read_body(body: Mapping[str, Any]) -> ParsedResponse:
         response_id=label(body.get("id")),
         created=body.get("created_at"),
         service_tier=label(body.get("service_tier")),
+        price_details=_searches(body),
         is_chainable=True,
     )
     if body.get("error") or body.get("status") == "failed":
@@ -52,6 +54,17 @@ def read_body(body: Mapping[str, Any]) -> ParsedResponse:
         response.status = Status.ABORTED
         response.error = {"code": body["status"]}
     return response
+
+
+def _searches(body: Mapping[str, Any]) -> PriceDetails:
+    """Counts the billed searches: as reported, or else by the items. Opening a page is free."""
+    items = [item for item in objects(body.get("output")) if item.get("status") != "failed"]
+    web_searches = mapping(mapping(body.get("tool_usage")).get("web_search")).get("num_requests")
+    if web_searches is None:
+        actions = [mapping(item.get("action")) for item in _of_type(items, "web_search_call")]
+        web_searches = sum(action.get("type", "search") == "search" for action in actions)
+    storage_searches = len(_of_type(items, "file_search_call"))
+    return known_details({"web_searches": web_searches, "storage_searches": storage_searches})
 
 
 def read_events(events: list[dict[str, Any]]) -> ParsedResponse:

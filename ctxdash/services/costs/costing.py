@@ -1,19 +1,19 @@
 """A call's cost, and the part of it that paid for resent history."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from decimal import Decimal
 
-from django.db import transaction
-
-from ctxdash.formats.provider_usage import billed_apart
+from ctxdash.formats.provider_usage import earlier_prompts, read_usage
 from ctxdash.prompts.breakdown import Breakdown, scale_of_trimmed, scale_to_bill
 from ctxdash.providers.pricing import Tariff
+from ctxdash.services.costs.bills import Bill, bill_of
 from ctxdash.services.costs.conversation_totals import refresh_totals
 from ctxdash.services.costs.price_book import PriceBook
-from ctxdash.services.projects import locked
 from ctxdash.store import bulk, rollups
-from ctxdash.store.models import Call, Conversation, Project
-from ctxdash.store.models.calls import full_input
+from ctxdash.store.models import Call, Conversation
+from ctxdash.store.models.calls import USAGE_FIELDS, full_input
 from ctxdash.store.prefetch import Prefetched
 from ctxdash.store.sums import PLACES
 
@@ -22,6 +22,9 @@ _COSTED_FIELDS = [
     "resent_tokens",
     "cost_usd",
     "cost_source",
+    "fees_usd",
+    "logged_cost_usd",
+    "own_cost_usd",
     "resent_cost_usd",
     "full_price",
 ]
@@ -37,24 +40,35 @@ def cost_new_calls(stored: Prefetched, calls: list[Call], book: PriceBook) -> No
         _cost_again(list(stored.conversation.calls.all()), first, book)
 
 
-def reprice(names: set[str]) -> int:
-    """Prices again the calls of every model that goes by one of `names`. Returns how many."""
-    book = PriceBook()
-    pairs = Call.objects.order_by().values_list("model", "provider").distinct()
-    models = {model for model, provider in pairs if names.intersection(book.names(model, provider))}
-    affected = Call.objects.filter(model__in=models).order_by()
-    for project, pk in list(affected.values_list("project", "conversation").distinct()):
-        with transaction.atomic():
-            locked(Project(pk=project))
-            for conversation in Conversation.with_tests.filter(pk=pk):
-                reprice_conversation(conversation, book)
-    return affected.exclude(cost_source=Call.CostSource.REPORTED).count()
-
-
 def reprice_conversation(conversation: Conversation, book: PriceBook) -> None:
-    calls = list(conversation.calls.all())
-    _cost_again(calls, _first_measured(calls), book)
-    refresh_totals([conversation])
+    reprice_conversations([conversation], book)
+
+
+def reprice_conversations(conversations: list[Conversation], book: PriceBook) -> None:
+    """Prices their calls again, from the raw usage, and brings all totals up to date."""
+    calls = list(Call.objects.filter(conversation__in=conversations))
+    rollups.subtract(calls)
+    bulk.update([call for call in calls if _recount(call)], USAGE_FIELDS)
+    by_conversation = defaultdict(list)
+    for call in calls:
+        by_conversation[call.conversation_id].append(call)
+    for own_calls in by_conversation.values():
+        first = _first_measured(own_calls)
+        for call in own_calls:
+            _cost(call, first, book)
+    bulk.update(calls, _COSTED_FIELDS)
+    rollups.add(calls)
+    refresh_totals(conversations)
+
+
+def _recount(call: Call) -> bool:
+    """Corrects a call that an older version stored with the sum of several prompts as its input."""
+    earlier = sum(prompt.input_tokens for prompt in earlier_prompts(call.raw_usage))
+    reported = read_usage(call.raw_usage) if earlier else None
+    if not reported or call.input_tokens != reported.usage.input_tokens + earlier:
+        return False
+    call.usage = replace(reported.usage, output_tokens=call.output_tokens)
+    return True
 
 
 def _first_measured(calls: Iterable[Call]) -> Call | None:
@@ -86,16 +100,33 @@ def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
 
     quote = book.quote_call(call)
     tariff = quote.tariff
-    is_all_we_have = call.cost_source == Call.CostSource.EXPORTED and not tariff
-    if call.cost_source != Call.CostSource.REPORTED and not is_all_we_have:
-        call.cost_usd = _cost_at(call, tariff, book)
-        call.cost_source = quote.source
-    call.cost_usd = _as_stored(call.cost_usd)
+    bill = bill_of(call, tariff, book)
+    _choose_cost(call, bill, quote.source)
     call.resent_cost_usd = _as_stored(_resent_cost(call, sizes, tariff))
     if tariff:
-        call.full_price = tariff.quick_cost(full_input(call), call.output_tokens, 0, 0, 0)
+        tokens = tariff.quick_cost(full_input(call), call.output_tokens, 0, 0, 0)
+        call.full_price = tokens + float(bill.fees if bill else 0)
     else:
         call.full_price = None
+
+
+def _choose_cost(call: Call, bill: Bill | None, bill_source: str) -> None:
+    """Sets the cost to the provider's, or else ours, or else that of the tool that logged the call."""
+    if call.cost_source in Call.LOGGED_COSTS:
+        call.logged_cost_usd = _as_stored(call.cost_usd)
+    own_cost = _as_stored(bill.total) if bill else None
+    call.own_cost_usd = None if call.logged_cost_usd is None else own_cost
+    if call.cost_source == Call.CostSource.REPORTED:
+        call.cost_usd = call.logged_cost_usd
+    elif call.logged_cost_usd is not None and not (bill and bill_source):
+        call.cost_usd = call.logged_cost_usd
+        call.cost_source = Call.CostSource.EXPORTED
+    else:
+        call.cost_usd = own_cost
+        call.cost_source = bill_source
+    call.fees_usd = None
+    if bill and bill.fees and bill.total and call.cost_usd:
+        call.fees_usd = _as_stored(call.cost_usd * bill.fees / bill.total)
 
 
 def _resent_tokens(call: Call, sizes: Breakdown) -> int | None:
@@ -103,22 +134,6 @@ def _resent_tokens(call: Call, sizes: Breakdown) -> int | None:
     if call.purpose == Call.Purpose.CHAT and call.input_tokens and not call.ranges:
         return None
     return min(call.input_tokens, round(sizes.resent * call.scale))
-
-
-def _cost_at(call: Call, tariff: Tariff | None, book: PriceBook) -> Decimal | None:
-    if not call.input_tokens and not call.output_tokens:  # Refused, so nothing was billed.
-        return Decimal(0)
-    if not tariff:
-        return None
-    cost = tariff.cost(call.usage)
-    for usage, model in billed_apart(call.raw_usage, call.usage):
-        its_tariff: Tariff | None = tariff
-        if model and model != call.model:
-            its_tariff = book.quote(model, call.provider, call.timestamp, call.service_tier).tariff
-        if not its_tariff:
-            return None
-        cost += its_tariff.cost(usage)
-    return cost
 
 
 def _as_stored(dollars: Decimal | None) -> Decimal | None:
@@ -132,4 +147,5 @@ def _resent_cost(call: Call, sizes: Breakdown, tariff: Tariff | None) -> Decimal
     if tariff is None or not (listed := tariff.cost(call.usage)):
         return Decimal(0)
     stop = max(call.resent_tokens, call.input_tokens - round(sizes.fresh * call.scale))
-    return tariff.input_cost(call.usage, stop - call.resent_tokens, stop) * call.cost_usd / listed
+    for_tokens = call.cost_usd - (call.fees_usd or 0)
+    return tariff.input_cost(call.usage, stop - call.resent_tokens, stop) * for_tokens / listed

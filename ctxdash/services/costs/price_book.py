@@ -4,7 +4,9 @@ from collections import defaultdict
 from datetime import UTC, date, datetime
 from typing import NamedTuple
 
+from ctxdash.formats.price_modifiers import read_terms
 from ctxdash.providers.catalog import Listing, find_listing
+from ctxdash.providers.modifiers import STANDARD, Terms
 from ctxdash.providers.pricing import Tariff
 from ctxdash.store.models import Call, Currency, ModelAlias, ModelPrice, MoneySettings
 
@@ -26,20 +28,23 @@ class PriceBook:
         for price in sorted(rows, key=lambda row: row.valid_from or date.min, reverse=True):
             self._prices[price.model].append(price)
 
-    def quote(self, model: str, provider: str, at: datetime, service_tier: str = "") -> Quote:
+    def quote(self, model: str, provider: str, at: datetime, terms: Terms = STANDARD) -> Quote:
+        listing = self._listing(model, provider)
+        listed = listing.tariff(at, terms) if listing else None
         day = at.astimezone(UTC).date()
         for price in self._own_prices(model, provider):
             if price.valid_from and price.valid_from > day:
                 continue
-            if tariff := price.tariff(self._yuan, service_tier):
+            if tariff := price.tariff(self._yuan, terms.service_tier):
+                if listed and tariff.rates.input:  # The admin can't set these, and 0 means free.
+                    tariff = Tariff(tariff.rates.with_extras_of(listed.rates))
                 return Quote(tariff, Call.CostSource.CUSTOM, price.model)
-        listing = self._listing(model, provider)
-        if listing and (tariff := listing.tariff(at, service_tier)):
-            return Quote(tariff, Call.CostSource.LIST, listing.name)
+        if listing and listed:
+            return Quote(listed, Call.CostSource.LIST, listing.name)
         return Quote(None)
 
     def quote_call(self, call: Call) -> Quote:
-        return self.quote(call.model, call.provider, call.timestamp, call.service_tier)
+        return self.quote(call.model, call.provider, call.timestamp, terms_of(call))
 
     def input_limit(self, model: str, provider: str = "") -> int | None:
         for price in self._own_prices(model, provider):
@@ -66,3 +71,7 @@ class PriceBook:
 
     def _listing(self, model: str, provider: str) -> Listing | None:
         return find_listing(self._aliases.get(model.lower(), model), provider) if model else None
+
+
+def terms_of(call: Call) -> Terms:
+    return read_terms(call.raw_usage, call.service_tier, call.price_details)

@@ -44,6 +44,7 @@ class Amender:
         call.usage, call.usage_source = usage_and_source(outer, call.breakdown)
         call.raw_usage = storable_json(outer.raw_usage)
         call.cost_usd, call.cost_source = cost_as_logged(outer)
+        call.price_details = call.price_details or outer.price_details or None
         call.model = call.model or outer.model
         call.save()
         rollups.add([call])

@@ -45,6 +45,7 @@ class CallBuilder:
             model=logged.model or self._default_model,
             provider=logged.provider,
             service_tier=logged.service_tier,
+            price_details=logged.price_details or None,
             status=logged.status,
             http_status=logged.http_status,
             error_code=logged.error_code,

@@ -6,6 +6,7 @@ from django.db import transaction
 
 from ctxdash.formats import Entry, Identities, read_entry
 from ctxdash.formats.entry import LoggedCall
+from ctxdash.formats.price_modifiers import details_of_request
 from ctxdash.formats.trimming import Trimming
 from ctxdash.lib.db_text import storable
 from ctxdash.prompts.breakdown import breakdown_of
@@ -87,6 +88,7 @@ def _entry(call: LiveCall, ending: CallEnding) -> Entry:
     logged.error_code = ending.error_code or logged.error_code
     logged.response_id = ending.response_id
     logged.task_finished = call.task_finished
+    logged.price_details = details_of_request(request.fields) | logged.price_details
     logged.max_output_tokens = reply_tokens_of(request.fields)
     if call.history:
         entry.messages = [*call.history.parsed, *entry.messages]

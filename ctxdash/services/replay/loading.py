@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
@@ -99,6 +100,7 @@ class ConversationLoader:
             ranges=call.ranges,
             usage=call.usage,
             cost=call.cost_usd,
+            fees=call.fees_usd or Decimal(0),
             tariff=self._book.quote_call(call).tariff,
             reply=call.reply_position,
             reasoning_from=call.reasoning_from,

@@ -10,11 +10,12 @@ from django.db.models import Model
 
 from ctxdash.providers import cache_rules
 from ctxdash.providers.apis import Api
+from ctxdash.services.costs.repricing import outstanding
 from ctxdash.services.upstreams import Upstreams
 from ctxdash.store.models import CacheRule, Currency, ModelAlias, ModelPrice, MoneySettings, Project
 
 # Raise it when a change to the replay gives other figures for the same calls.
-_REPLAY_VERSION = 3
+_REPLAY_VERSION = 4
 
 
 def current_assumptions(project: Project) -> str:
@@ -25,6 +26,7 @@ def current_assumptions(project: Project) -> str:
         "shipped": _shipped(),
         "prices": prices,
         "yuan": MoneySettings.rate() if has_yuan_prices else None,
+        "is_repricing": outstanding().exists(),  # The calls' costs lag behind the prices.
         "aliases": _rows(ModelAlias),
         "cache_rules": _rows(CacheRule),
         "upstreams": _who_takes_cache_fields(project),

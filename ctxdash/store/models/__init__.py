@@ -11,6 +11,7 @@ from ctxdash.store.models.prices import Calibration, Currency, ModelAlias, Model
 from ctxdash.store.models.projects import ApiKey, Erasure, Project
 from ctxdash.store.models.recall import OwnScenario, RecallRun, Reply, Trial
 from ctxdash.store.models.rehearsals import Rehearsal, RehearsalAnswer, RehearsedCall
+from ctxdash.store.models.repricings import Repricing
 from ctxdash.store.models.rollups import Rollup
 from ctxdash.store.models.sweeps import Sweep, SweepPoint
 from ctxdash.store.models.uploads import Upload
@@ -43,6 +44,7 @@ __all__ = [
     "RehearsalAnswer",
     "RehearsedCall",
     "Reply",
+    "Repricing",
     "Rollup",
     "SignedReply",
     "SummaryJob",

@@ -55,6 +55,8 @@ class Call(models.Model):
         CUSTOM = "custom", _("at your own price")
         EXPORTED = "exported", _("as the tool that logged it priced it")
 
+    LOGGED_COSTS = (CostSource.REPORTED, CostSource.EXPORTED)
+
     class Purpose(models.TextChoices):
         CHAT = "chat"
         SUMMARY = "summary"
@@ -94,6 +96,10 @@ class Call(models.Model):
     raw_usage = models.JSONField(null=True)
     cost_usd = dollars_field()
     cost_source = models.CharField(max_length=12, choices=CostSource, blank=True)
+    price_details = models.JSONField(null=True)  # See formats.price_modifiers.
+    fees_usd = dollars_field()  # The part of its cost that no policy changes. See Bill.
+    logged_cost_usd = dollars_field()  # What the log says that it cost, used or not...
+    own_cost_usd = dollars_field()  # ...and, if it says, what it comes to at our prices.
 
     turn = models.PositiveIntegerField()
     ranges = models.JSONField(default=list, db_column="runs")  # See prompts.ranges.

@@ -8,7 +8,8 @@ from django.core.validators import MinValueValidator
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from ctxdash.providers.pricing import EXPLICIT_CACHE, Rates, Tariff
+from ctxdash.providers.modifiers import EXPLICIT_CACHE
+from ctxdash.providers.pricing import Rates, Tariff
 from ctxdash.store.models.projects import Project
 
 

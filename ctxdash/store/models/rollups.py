@@ -56,6 +56,9 @@ class Rollup(models.Model):
     cut_off_calls = models.BigIntegerField(default=0)
     undated_calls = models.BigIntegerField(default=0)
     failed_calls = models.BigIntegerField(default=0)
+    compared_calls = models.BigIntegerField(default=0)
+    logged_units = models.BigIntegerField(default=0)
+    own_units = models.BigIntegerField(default=0)
 
     class Meta:
         constraints = [

@@ -9,13 +9,13 @@ from django.utils import timezone
 
 from ctxdash.replay import Report
 from ctxdash.services import jobs
-from ctxdash.services.costs.costing import reprice
 from ctxdash.services.tune import sweeps
 from ctxdash.services.tune.samples import draw_sample, load_sample
 from ctxdash.store.models import Message, ModelPrice, Project, Sweep, SweepPoint
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
 from tests.builders import assistant, calls_tool, result, sized, textbook_chat, user
+from tests.services.costs.jobs import reprice
 
 
 def recall_of(report):

@@ -15,6 +15,7 @@ from ctxdash.store.models import Project
 
 class Command(base.Command):
     help = "Erase a conversation, or all of an end user's."
+    needs_costs = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         which = parser.add_mutually_exclusive_group(required=True)

@@ -13,6 +13,7 @@ from ctxdash.store.models.projects import KEY_PREFIX_LENGTH
 
 class Command(base.Command):
     help = "`key create` prints a new API key, once. `key list` and `key revoke` go by its start."
+    needs_costs = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("action", choices=["create", "list", "revoke"])

@@ -13,6 +13,7 @@ from ctxdash.trim import Policy
 
 class Command(base.Command):
     help = "`policy set` activates a policy. Omitted flags take their defaults."
+    needs_costs = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("action", choices=["set"])

@@ -22,6 +22,7 @@ _EVERY_INTERFACE = ("0.0.0.0", "::")
 
 class Command(base.Command):
     help = "Run the dashboard, the API and a worker."
+    needs_costs = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")

@@ -11,6 +11,7 @@ from ctxdash.cli import base
 
 class Command(base.Command):
     help = "Run background jobs. `serve` starts one worker by itself."
+    needs_costs = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--until-stdin-closes", action="store_true", help=SUPPRESS)

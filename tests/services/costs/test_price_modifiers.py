@@ -1,0 +1,122 @@
+"""What changes a price, from a log to the stored cost. The figures are from the vendors' tables."""
+
+from decimal import Decimal
+
+import pytest
+
+from ctxdash.store.models import Call, ModelPrice
+from tests.builders import assistant, user
+
+DECEMBER = "2026-12-20T10:00:00Z"
+
+
+def claude(model="claude-opus-4-8", asked=None, **usage):
+    counts = {"input_tokens": 100_000, "output_tokens": 10_000}
+    return {
+        "timestamp": DECEMBER,
+        "request": {"model": model, "messages": [user("Hi")], **(asked or {})},
+        "response": {"type": "message", "content": "Hello", "usage": counts | usage},
+    }
+
+
+def chat(model, asked=None, served=None, **usage):
+    counts = {"prompt_tokens": 100_000, "completion_tokens": 10_000}
+    response = {"choices": [{"message": assistant("Hello")}], "usage": counts | usage}
+    return claude(model, asked) | {"response": response | (served or {})}
+
+
+def responses(*output, **more):
+    usage = {"input_tokens": 100_000, "output_tokens": 10_000}
+    body = {"object": "response", "output": output, "usage": usage, **more}
+    return claude("gpt-5") | {"response": body}
+
+
+def gemini(model, **usage):
+    counts = {"promptTokenCount": 100_000, "candidatesTokenCount": 10_000}
+    body = {"candidates": [{"finishReason": "STOP"}], "usageMetadata": counts | usage}
+    return claude(model) | {"response": body}
+
+
+def search(action="search"):
+    return {"type": "web_search_call", "status": "completed", "action": {"type": action}}
+
+
+ADVICE = {"type": "advisor_message", "input_tokens": 100_000, "output_tokens": 10_000}
+CASES = {
+    "plain": (claude(), "0.75"),
+    "fast mode": (claude(speed="fast"), "1.5"),
+    "fast mode, only asked for": (claude(asked={"speed": "fast"}), "1.5"),
+    "fast mode, refused": (claude(asked={"speed": "fast"}, speed="standard"), "0.75"),
+    "inference in the US": (claude(inference_geo="us"), "0.825"),
+    "inference anywhere": (claude(inference_geo="global"), "0.75"),
+    "Anthropic's batch": (claude(service_tier="batch"), "0.375"),
+    "Anthropic's searches": (claude(server_tool_use={"web_search_requests": 50}), "1.25"),
+    "searches in a batch": (
+        claude(service_tier="batch", server_tool_use={"web_search_requests": 50}),
+        "0.875",
+    ),
+    "an advisor": (
+        claude("claude-haiku-4-5", iterations=[ADVICE | {"model": "claude-opus-4-8"}]),
+        "0.9",
+    ),
+    "flex": (chat("gpt-5", served={"service_tier": "flex"}), "0.1125"),
+    "priority": (chat("gpt-5", served={"service_tier": "priority"}), "0.45"),
+    "flex, only asked for": (chat("gpt-5", {"service_tier": "flex"}), "0.1125"),
+    "priority, refused": (
+        chat("gpt-5", {"service_tier": "priority"}, {"service_tier": "default"}),
+        "0.225",
+    ),
+    "audio": (
+        chat(
+            "gpt-audio",
+            prompt_tokens_details={"audio_tokens": 100_000},
+            completion_tokens_details={"audio_tokens": 10_000},
+        ),
+        "3.84",
+    ),
+    "OpenAI's searches": (responses(search(), search(), search("open_page")), "0.245"),
+    "OpenAI's searches, as reported": (
+        responses(search(), tool_usage={"web_search": {"num_requests": 3}}),
+        "0.255",
+    ),
+    "a search of files": (responses({"type": "file_search_call"}), "0.2275"),
+    "Gemini's audio": (
+        gemini(
+            "gemini-2.5-flash", promptTokensDetails=[{"modality": "AUDIO", "tokenCount": 50_000}]
+        )
+        | {"timestamp": "2026-10-01T10:00:00Z"},
+        "0.09",
+    ),
+    "a count that is none": (claude(server_tool_use={"web_search_requests": "many"}), "0.75"),
+}
+
+
+@pytest.mark.parametrize(("logged", "dollars"), CASES.values(), ids=CASES)
+def test_the_cost(record, logged, dollars):
+    record(logged)
+    assert Call.objects.get().cost_usd == Decimal(dollars)
+
+
+@pytest.mark.parametrize(
+    "usage", [{"serviceTier": "flex"}, {"trafficType": "ON_DEMAND_FLEX"}], ids=["Gemini", "Vertex"]
+)
+def test_googles_flex_costs_half(record, usage):
+    record(gemini("gemini-4-argon"), gemini("gemini-4-argon", **usage))
+    standard, flex = Call.objects.order_by("pk").values_list("cost_usd", flat=True)
+    assert flex * 2 == standard
+
+
+def test_a_streams_searches_are_counted_at_its_end(record):
+    logged = claude()
+    events = [
+        {"type": "message_start", "message": logged.pop("response")},
+        {"type": "message_delta", "usage": {"server_tool_use": {"web_search_requests": 2}}},
+    ]
+    record(logged | {"response_events": events})
+    assert Call.objects.get().cost_usd == Decimal("0.77")
+
+
+def test_searches_are_added_to_an_own_price_for_tokens(record):
+    ModelPrice.objects.create(model="claude-opus-4-8", input_rate=1, output_rate=10)
+    record(claude(server_tool_use={"web_search_requests": 50}))
+    assert Call.objects.get().cost_usd == Decimal("0.7")
