@@ -15,7 +15,7 @@ from ctxdash.providers.cache_rules import CacheKind, CacheRules
 from ctxdash.services.costs.cache_book import CacheBook
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.store.models import CacheRule, Calibration
-from ctxdash.store.sums import Sums
+from ctxdash.store.sums import Sums, dollars_of
 
 _CSV_COLUMNS = (
     "model",
@@ -27,6 +27,22 @@ _CSV_COLUMNS = (
     "estimate_error",
     "correction",
 )
+_NOTABLE_GAP = Decimal("0.1")  # Of our cost. Less is rounding, or a reseller's margin.
+_SMALLEST_GAP = Decimal("0.0001")  # In dollars.
+
+
+@dataclass
+class CostGap:
+    """How a model's logs and our prices disagree, over the calls that have a cost by both."""
+
+    model: str
+    calls: int
+    logged: Decimal
+    ours: Decimal
+
+    @property
+    def change(self) -> float:
+        return float(self.logged / self.ours - 1)
 
 
 @dataclass
@@ -67,6 +83,7 @@ def page(request: HttpRequest) -> HttpResponse:
         "project": filters.project,
         "rows": unpriced + priced,
         "unpriced": len(unpriced),
+        "gaps": _cost_gaps(spent),
     }
     return render(request, "models.html", context)
 
@@ -85,6 +102,17 @@ def _row(model: str, sums: Sums, book: PriceBook, measured: Calibration | None) 
         row.compared = len(measured.samples)
         row.correction = measured.factor
     return row
+
+
+def _cost_gaps(spent: dict[str, Sums]) -> list[CostGap]:
+    """Lists the models whose logs give a cost far from ours, the widest gap in dollars first."""
+    gaps = []
+    for model, sums in spent.items():
+        logged = dollars_of(sums.logged_units)
+        ours = dollars_of(sums.own_units)
+        if abs(logged - ours) > max(ours * _NOTABLE_GAP, _SMALLEST_GAP):
+            gaps.append(CostGap(model, sums.compared_calls, logged, ours))
+    return sorted(gaps, key=lambda gap: -abs(gap.logged - gap.ours))
 
 
 def _add_cache_rules(rows: list[ModelRow], prices: PriceBook) -> None:
