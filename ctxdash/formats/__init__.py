@@ -6,7 +6,7 @@ To add a JSON format, write a module that recognises and reads one record, and l
 
 - a kind of file that isn't JSON: `read_file` in files.py
 - a provider's request and response bodies: apis/__init__.py
-- a spelling of token counts: provider_usage.toml
+- a spelling of token counts: provider_usage.toml; of what else changes a price: price_modifiers.toml
 - a CSV column's name: tables/columns.toml
 - a span attribute's name: spans/attributes.toml
 """
@@ -14,7 +14,7 @@ To add a JSON format, write a module that recognises and reads one record, and l
 from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
-from ctxdash.formats import litellm, sharegpt
+from ctxdash.formats import batches, litellm, sharegpt
 from ctxdash.formats.call_record import RESPONSE_FIELDS, read_call_record
 from ctxdash.formats.entry import Entry, Identities, Problem, Skipped
 from ctxdash.formats.fields import cause_of
@@ -40,6 +40,7 @@ JSON_FORMATS = (
     JsonFormat(otlp.is_otlp, lambda value, _identities: otlp.read_json(value)),
     JsonFormat(langfuse.is_langfuse, lambda value, _identities: langfuse.read_langfuse(value)),
     JsonFormat(litellm.is_litellm, litellm.read_litellm),
+    JsonFormat(batches.is_batch_line, batches.read_batch_line),
     JsonFormat(sharegpt.is_sharegpt, sharegpt.read_sharegpt),
 )
 
