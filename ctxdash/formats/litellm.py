@@ -1,26 +1,48 @@
 """LiteLLM's standard logging payloads and spend logs, restated as call records."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from ctxdash.formats import apis
 from ctxdash.formats.call_record import read_call_record
-from ctxdash.formats.entry import Entry, Identities, Skipped
+from ctxdash.formats.entry import Entry, Identities, LoggedCall, Skipped
 from ctxdash.formats.fields import (
+    TIMESTAMP,
     decoded,
     listed,
     mapping,
     milliseconds_between,
-    objects,
     optional_timestamp,
+    valid,
 )
+from ctxdash.formats.litellm_requests import (
+    REDACTED,
+    body_of,
+    request_of,
+    was_cut_short,
+    with_omitted_text,
+)
+from ctxdash.formats.price_modifiers import details_of_usage, known_details
 from ctxdash.formats.provider_usage import dollars
 from ctxdash.formats.spans.payloads import reply_of
 from ctxdash.lib.i18n import gettext_noop
 
 _CHAT_CALL_TYPES = ("completion", "responses", "messages", "generate_content", "pass_through")
-_REDACTED = "redacted-by-litellm"
-_PROVIDERS = {"bedrock": "aws", "vertex_ai": "google", "gemini": "google", "xai": "x-ai"}
+_PROVIDERS = {
+    "azure_ai": "azure",
+    "bedrock": "aws",
+    "bedrock_converse": "aws",
+    "fireworks_ai": "fireworks",
+    "gemini": "google",
+    "vertex_ai": "google",
+    "vertex_ai_beta": "google",
+    "xai": "x-ai",
+}
+_RANDOM_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")  # A UUID or a trace id.
+_MAIN_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
+_CACHE_COUNTS = ("prompt_tokens_details", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 def is_litellm(value: Mapping[str, Any]) -> bool:
@@ -34,8 +56,8 @@ def read_litellm(row: Mapping[str, Any], identities: Identities) -> Entry | Skip
         return Skipped(gettext_noop("served from LiteLLM's own cache"))
     metadata = mapping(decoded(row.get("metadata")))
     start = optional_timestamp(row.get("startTime"))
-    end = optional_timestamp(row.get("endTime"))
-    first_token = optional_timestamp(row.get("completionStartTime"))
+    end = valid(TIMESTAMP, row.get("endTime"))
+    first_token = valid(TIMESTAMP, row.get("completionStartTime"))
     provider = str(row.get("custom_llm_provider") or "")
     record = {
         "id": row.get("request_id") or row.get("id"),
@@ -44,12 +66,21 @@ def read_litellm(row: Mapping[str, Any], identities: Identities) -> Entry | Skip
         "provider": _PROVIDERS.get(provider, provider),
         "user": row.get("end_user") or row.get("user"),
         "tags": listed(decoded(row.get("request_tags"))),
-        "request": _request(row),
+        "request": request_of(row),
         "response": _response(row, metadata),
     }
     record |= _durations(start, first_token, end)
     entry = read_call_record(record, identities)
-    entry.calls[0].exported_cost = dollars(row.get("response_cost") or row.get("spend"))
+    [call] = entry.calls
+    call.exported_cost = dollars(row.get("response_cost") or row.get("spend"))
+    call.lost_messages = was_cut_short(row) and not call.sent
+    _add_from_the_response(call, row, metadata)
+    entry.messages = [with_omitted_text(message) for message in entry.messages]
+    call.reply = call.reply and with_omitted_text(call.reply)
+    if _may_be_made_up(entry.conversation_id, row, metadata) and not entry.is_held_upstream:
+        entry.fallback_id = entry.conversation_id
+        entry.fallback_may_be_shared = True
+        entry.conversation_id = ""
     return entry
 
 
@@ -69,13 +100,39 @@ def _session_id(row: Mapping[str, Any], metadata: Mapping[str, Any]) -> object:
     return from_the_app or row.get("session_id")
 
 
-def _request(row: Mapping[str, Any]) -> dict[str, Any]:
-    body = mapping(decoded(row.get("proxy_server_request")))
-    messages = objects(decoded(row.get("messages"))) or objects(body.get("messages"))
-    if any(m.get("content") == _REDACTED or "role" not in m for m in messages):
-        messages = []
-    tools = mapping(row.get("model_parameters")).get("tools") or body.get("tools")
-    return {"model": row.get("model"), "messages": messages, "tools": objects(tools)}
+def _may_be_made_up(session: str, row: Mapping[str, Any], metadata: Mapping[str, Any]) -> bool:
+    """Tells whether a session's id may be one that LiteLLM makes for each call when given none."""
+    if not _RANDOM_ID.fullmatch(session) and session != row.get("request_id"):
+        return False
+    body = body_of(row)
+    sent_metadata = mapping(body.get("litellm_metadata") or body.get("metadata"))
+    if metadata.get("litellm_session_id_generated") or sent_metadata.get(
+        "litellm_session_id_generated"
+    ):
+        return True
+    from_the_app = (
+        mapping(metadata.get("requester_metadata")).get("session_id"),
+        metadata.get("litellm_caller_session_id"),
+        body.get("litellm_session_id"),
+        sent_metadata.get("session_id"),
+        mapping(sent_metadata.get("headers")).get("x-litellm-session-id"),
+    )
+    return session not in from_the_app
+
+
+def _add_from_the_response(
+    call: LoggedCall, row: Mapping[str, Any], metadata: Mapping[str, Any]
+) -> None:
+    """Gives the call what bears on its price, and the id by which a later call may continue it."""
+    breakdown = mapping(row.get("cost_breakdown") or metadata.get("cost_breakdown"))
+    call.price_details |= details_of_usage(metadata.get("additional_usage_values"))
+    call.price_details |= details_of_usage(metadata.get("usage_object"))
+    call.price_details |= known_details({"service_tier": breakdown.get("service_tier")})
+    if response := apis.read_body(mapping(decoded(row.get("response")))):
+        call.service_tier = call.service_tier or response.service_tier
+        call.price_details |= response.price_details
+        if response.is_chainable:
+            call.response_id = response.response_id
 
 
 def _response(row: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
@@ -89,12 +146,17 @@ def _response(row: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, 
             }
         }
     body = mapping(decoded(row.get("response")))
-    counts = {
-        name: row.get(name) for name in ("prompt_tokens", "completion_tokens", "total_tokens")
-    }
-    reply = reply_of(body) if body.keys() & {"choices", "output", "content"} else None
+    reply = reply_of(body) if body.keys() & {"choices", "output", "content", "candidates"} else None
     return {
+        "id": body.get("id"),
         "model": body.get("model"),
-        "usage": body.get("usage") or metadata.get("usage_object") or counts,
-        "choices": [{"message": reply}] if reply and reply.get("content") != _REDACTED else [],
+        "usage": body.get("usage") or metadata.get("usage_object") or _counts(row, metadata),
+        "choices": [{"message": reply}] if reply and reply.get("content") != REDACTED else [],
     }
+
+
+def _counts(row: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Makes a usage object for an older log's row, which keeps the cache's counts apart."""
+    more = mapping(metadata.get("additional_usage_values"))
+    counts = {name: row.get(name) for name in _MAIN_COUNTS}
+    return counts | {name: more[name] for name in _CACHE_COUNTS if more.get(name)}

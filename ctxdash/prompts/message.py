@@ -82,6 +82,7 @@ class Message:
     loaded_tools: tuple[str, ...] = field(default=(), repr=False, compare=False)  # Deferred ones.
     # What its compaction hides in encrypted form, less the blocks before it, which it replaces.
     compaction_change: int = field(default=0, repr=False, compare=False)
+    omitted_tokens: int = field(default=0, repr=False, compare=False)  # Of text that a log cut out.
     sizing: Sizing | None = field(default=None, repr=False, compare=False)  # None until sized.
     # Not cached_property, whose lock costs more than the work on a short message.
     _content_tokens: int | None = field(default=None, repr=False, compare=False)
@@ -123,7 +124,8 @@ class Message:
     def content_tokens(self) -> int:
         """The tokens of its texts, tool calls and images."""
         if self._content_tokens is None:
-            self._content_tokens = self.tokens_as_written() + self.compaction_change
+            unseen = self.compaction_change + self.omitted_tokens
+            self._content_tokens = self.tokens_as_written() + unseen
         return self._content_tokens
 
     @property

@@ -52,7 +52,8 @@ def find_or_create(
     """Gives the entry's conversation. A new one with no id is named after `first_key`."""
     at = entry.calls[0].timestamp or timezone.now()
     if not entry.conversation_id:
-        found = response_chains.conversation_of_later_call(project, entry)
+        found = _named_by_fallback(project, entry)
+        found = found or response_chains.conversation_of_later_call(project, entry)
         found = found or find_conversation(project, entry, digests, at)
         if found:
             return found
@@ -78,6 +79,12 @@ def find_conversation(
         or _preceded(entry, digests)
     )
     return Conversation.objects.get(pk=pk) if pk else None
+
+
+def _named_by_fallback(project: Project, entry: Entry) -> Conversation | None:
+    if not entry.fallback_may_be_shared:
+        return None
+    return project.conversations.filter(name=entry.fallback_id).first()
 
 
 def _same_user(entry: Entry) -> Q:
