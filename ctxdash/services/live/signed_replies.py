@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ctxdash.prompts.messages import Message
 from ctxdash.services.live.slow_outages import without_waiting_again
-from ctxdash.services.live.state_encryption import seal, unseal
+from ctxdash.services.sealing import seal, unseal
 from ctxdash.store.models import Conversation, Project, SignedReply
 from ctxdash.trim.copies import field_of, signed_blocks
 from ctxdash.trim.edit import UNEDITED, Edit

@@ -12,8 +12,8 @@ from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.providers.cache_rules import CacheRules
 from ctxdash.providers.message_rules import message_rules
 from ctxdash.services.live.request import LiveRequest
-from ctxdash.services.live.state_encryption import seal, unseal
 from ctxdash.services.live.thresholds import thresholds_digest
+from ctxdash.services.sealing import seal, unseal
 from ctxdash.store.models import Conversation, Project, SummaryJob, SummaryVersion, TrimState
 from ctxdash.store.saved_state import saved_state
 from ctxdash.trim import Result
