@@ -1,0 +1,1 @@
+"""Reads OpenTelemetry log records: coding agents' usage events, and GenAI's."""
