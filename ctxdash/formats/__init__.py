@@ -9,6 +9,7 @@ To add a JSON format, write a module that recognises and reads one record, and l
 - a spelling of token counts: provider_usage.toml; of what else changes a price: price_modifiers.toml
 - a CSV column's name: tables/columns.toml
 - a span attribute's name: spans/attributes.toml
+- a kind of OTLP log record: `READERS` in a module of events/
 """
 
 from collections.abc import Callable, Iterator
@@ -17,6 +18,8 @@ from typing import IO, Any, NamedTuple
 from ctxdash.formats import batches, litellm, sharegpt
 from ctxdash.formats.call_record import RESPONSE_FIELDS, read_call_record
 from ctxdash.formats.entry import Entry, Identities, Problem, Skipped
+from ctxdash.formats.events import otlp_logs
+from ctxdash.formats.events.event import EventBatch
 from ctxdash.formats.fields import cause_of
 from ctxdash.formats.json_stream import read_values
 from ctxdash.formats.spans import langfuse, otlp
@@ -24,9 +27,9 @@ from ctxdash.formats.spans.span import SpanBatch
 from ctxdash.formats.transcript import read_transcript
 from ctxdash.lib.json_depth import TOO_DEEP
 
-__all__ = ["Entry", "Identities", "Item", "Problem", "read_entries", "read_entry"]
+__all__ = ["Entry", "Identities", "Item", "Problem", "Record", "read_entries", "read_entry"]
 
-Record = Entry | SpanBatch | Skipped
+Record = Entry | SpanBatch | EventBatch | Skipped
 Item = tuple[int, Record] | Problem  # A record comes with its line number.
 
 
@@ -38,6 +41,7 @@ class JsonFormat(NamedTuple):
 # The first that recognises a record reads it. The rest are our own two formats: see `read_entry`.
 JSON_FORMATS = (
     JsonFormat(otlp.is_otlp, lambda value, _identities: otlp.read_json(value)),
+    JsonFormat(otlp_logs.is_otlp_logs, lambda value, _identities: otlp_logs.read_json(value)),
     JsonFormat(langfuse.is_langfuse, lambda value, _identities: langfuse.read_langfuse(value)),
     JsonFormat(litellm.is_litellm, litellm.read_litellm),
     JsonFormat(batches.is_batch_line, batches.read_batch_line),

@@ -50,6 +50,7 @@ class _Record(Fields):
     conversation_id: Label = ""
     timestamp: Timestamp | None = None
     url: str = ""
+    request_id: Any = None  # The provider's, from the response's headers.
     provider: Label = ""
     status: Annotated[int, Field(ge=100, le=599)] | None = None
     latency_ms: Any = None  # Neither is worth losing a billed call over.
@@ -149,6 +150,7 @@ def _logged_call(
     error = response.error
     if record.failed and not error:
         error = record.response
+    request_id = label(record.request_id) if isinstance(record.request_id, str) else ""
     return LoggedCall(
         identity=identity,
         sent=sent,
@@ -169,6 +171,7 @@ def _logged_call(
         overflow=read_overflow(error),
         trimming=trimming,
         response_id=response.response_id if response.is_chainable else "",
+        provider_ids=tuple(filter(None, (response.response_id, request_id))),
     )
 
 

@@ -107,11 +107,16 @@ class Entry:
     user: str = ""
     tags: list[str] = field(default_factory=list)
     is_summary: bool = False  # The app's own call for a summary, charged to the conversation.
+    is_auxiliary: bool = False  # Likewise for another call beside it, such as for a title.
     previous_response_id: str = ""  # The provider holds the history up to that response...
     is_held_upstream: bool = False  # ...or all of this conversation's.
     fallback_id: str = ""  # Its conversation, if it continues no other.
     fallback_may_be_shared: bool = False  # If another call had that id too, it is a session's.
     source: Source = Source.RECORD
+
+    @property
+    def is_aside(self) -> bool:
+        return self.is_summary or self.is_auxiliary
 
     @property
     def is_chained(self) -> bool:

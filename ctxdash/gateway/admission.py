@@ -21,8 +21,9 @@ from ctxdash.gateway.upstream import forwarded_from
 from ctxdash.lib.db_text import MAX_LABEL, storable
 from ctxdash.prompts.input_limit import reply_tokens_of
 from ctxdash.providers.apis import Api
+from ctxdash.services.ingest.call_ids import is_response_id
 from ctxdash.services.live.calls import MAX_MODEL_NAME, ConversationRef, LiveCall
-from ctxdash.services.live.conversation_names import find_conversation
+from ctxdash.services.live.conversation_names import conversation_of_response, find_conversation
 from ctxdash.services.live.key_config import KeyConfig
 from ctxdash.services.live.request import LiveRequest
 from ctxdash.services.upstreams import NoUpstream, endpoint_of
@@ -122,6 +123,10 @@ def _trim(call: LiveCall, config: KeyConfig) -> None:
         history = call.read_history()
         if call.conversation is None:
             call.conversation = recent_replies.conversation_of(call) or find_conversation(call)
+        elif is_response_id(call.conversation.name):
+            name = call.conversation.name
+            recent = recent_replies.conversation_of_response(call.project, name)
+            call.conversation = recent or conversation_of_response(call.project, name)
         log_queue.wait_for_state(call)
         call.apply_policy(history, call.conversation.name)
     except Exception as error:

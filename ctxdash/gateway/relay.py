@@ -65,6 +65,7 @@ class Relay:
             if response.status_code in _REFUSED_AS_WRONG and self._outgoing.additions:
                 response = await self._without_refused_additions(response)
             self._record["status"] = response.status_code
+            self._record["request_id"] = _request_id(response)
             if response.is_success and "event-stream" in response.headers.get("content-type", ""):
                 return self._streamed_response(response)
             return await self._whole_response(response)
@@ -221,6 +222,10 @@ class Relay:
 
     def _elapsed_ms(self) -> float:
         return 1000 * (time.monotonic() - self._started)
+
+
+def _request_id(response: httpx2.Response) -> str:
+    return str(response.headers.get("request-id") or response.headers.get("x-request-id", ""))
 
 
 def _says_done(raw: bytes) -> bool:

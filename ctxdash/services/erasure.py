@@ -14,6 +14,7 @@ from ctxdash.formats import Entry
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.lib.text_caches import forget_text
 from ctxdash.prompts.messages import Kind
+from ctxdash.services.ingest import erased_calls
 from ctxdash.services.projects import locked, note_revision
 from ctxdash.store import rollups
 from ctxdash.store.models import Call, Conversation, Erasure, OwnScenario, Project, RecallRun
@@ -85,6 +86,8 @@ def erase(project: Project, conversations: QuerySet[Conversation]) -> int:
     for conversation in found:
         rollups.subtract(conversation.calls.all())
         _note_erasure(project, conversation)
+        erased_calls.remember(project, conversation)
+        project.waiting_messages.filter(key__in=conversation.calls.values("key")).delete()
         remove_scenarios([conversation.pk])
         conversation.delete()
     remove_schemas(project, in_use=project.calls.all())

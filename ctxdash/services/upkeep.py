@@ -15,6 +15,7 @@ from ctxdash.services.ingest import uploads
 from ctxdash.services.projects import locked, note_revision
 from ctxdash.store.models import (
     Conversation,
+    ErasedCall,
     Erasure,
     OwnScenario,
     Project,
@@ -22,6 +23,7 @@ from ctxdash.store.models import (
     SummaryJob,
     TrimState,
     Upload,
+    WaitingMessages,
     Wrapper,
 )
 
@@ -134,5 +136,8 @@ def _clear_expired(now: datetime) -> None:
     SummaryJob.objects.filter(state=SummaryJob.State.DONE, heartbeat__lt=now - _DAY).delete()
     Repricing.objects.filter(state=Repricing.State.DONE, heartbeat__lt=now - _DAY).delete()
     Wrapper.objects.filter(seen_on__lt=now - 30 * _DAY).delete()
+    WaitingMessages.objects.filter(seen_at__lt=now - timedelta(hours=1)).delete()
+    # A call from before what has been pruned is turned away in any case.
+    ErasedCall.objects.filter(made_before__lt=F("project__pruned_until")).delete()
     Erasure.objects.filter(is_scrubbed=True, at__lt=now - 7 * _DAY).delete()
     call_command("clearsessions")

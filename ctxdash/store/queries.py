@@ -9,9 +9,9 @@ from decimal import Decimal
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
-from django.db.models import F, QuerySet, Sum
+from django.db.models import Exists, F, OuterRef, QuerySet, Sum
 
-from ctxdash.store.models import BILLED
+from ctxdash.store.models import BILLED, Call
 from ctxdash.store.models.rollups import HOUR, QUARTER, slot_of
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import dollars_of
@@ -148,3 +148,12 @@ def _p90(sizes: list[int]) -> float:
     if len(sizes) == 1:
         return sizes[0]
     return statistics.quantiles(sizes, n=10, method="inclusive")[-1]
+
+
+def overlapping_calls(selection: Selection) -> QuerySet[Call]:
+    """Selects the calls that may repeat one from another source, with no id to tell by."""
+    if len(selection.project.sources) < 2:
+        return Call.objects.none()
+    flagged = Call.objects.filter(resembles__isnull=False).order_by().values("pk")
+    other = selection.project.calls.filter(key=OuterRef("resembles"))
+    return selection.calls.filter(Exists(other), pk__in=flagged)

@@ -8,11 +8,12 @@ from ctxdash.formats.entry import Entry, LoggedCall
 from ctxdash.lib.db_text import storable_json
 from ctxdash.services.costs.costing import reprice_conversation
 from ctxdash.services.costs.price_book import PriceBook
-from ctxdash.services.ingest import lines_and_pieces, message_rows
+from ctxdash.services.ingest import accounts, lines_and_pieces, message_rows
+from ctxdash.services.ingest.call_ids import in_chunks
 from ctxdash.services.ingest.call_rows import cost_as_logged, usage_and_source
 from ctxdash.services.ingest.tool_use import keep_schemas
 from ctxdash.store import bulk, rollups
-from ctxdash.store.models import Call, Project
+from ctxdash.store.models import Call, Conversation, Project
 
 
 class Amender:
@@ -23,7 +24,7 @@ class Amender:
         self._book = book
         self._default_model = default_model
         self.completed: Counter[str] = Counter()  # Stored rows, by what they gained.
-        self.shrunk: set[int] = set()  # The conversations that lost calls.
+        self.changed: set[int] = set()  # The conversations whose calls were changed or removed.
 
     def fill_in_text(self, conversation_id: int, entry: Entry, digests: list[str]) -> None:
         filled = message_rows.fill_in_text(self._project, conversation_id, entry, digests)
@@ -68,6 +69,33 @@ class Amender:
         self.completed["model"] += len(calls)
         reprice_conversation(calls[0].conversation, self._book)
 
+    def complete_from_accounts(self, completions: list[tuple[Call, list[Call]]]) -> None:
+        """Gives each stored call what it lacks from other sources' poorer accounts of it."""
+        if not completions:
+            return
+        calls = [call for call, _ in completions]
+        conversations = Conversation.objects.in_bulk({call.conversation_id for call in calls})
+        to_reprice = set()
+        rollups.subtract(calls)
+        for call, others in completions:
+            basis = accounts.basis_of_cost(call)
+            for other in others:
+                accounts.complete(call, other)
+            conversations[call.conversation_id].note_user_and_tags(call.user, call.tags)
+            if accounts.basis_of_cost(call) != basis:
+                to_reprice.add(call.conversation_id)
+        bulk.update(calls, accounts.COMPLETED_FIELDS)
+        bulk.update(list(conversations.values()), ["user", "tags"])
+        rollups.add(calls)
+        self.changed.update(conversations)
+        for pk in to_reprice:
+            reprice_conversation(conversations[pk], self._book)
+
+    def remove_replaced(self, calls: list[Call]) -> None:
+        """Removes calls whose place a richer account takes."""
+        for some in in_chunks([call.pk for call in calls]):
+            self._remove(Call.objects.filter(pk__in=some))
+
     def remove_estimated(self, calls: list[Call]) -> None:
         """Removes calls that are about to be recorded again, with reported usage."""
         self._remove(Call.objects.filter(pk__in=[call.pk for call in calls]))
@@ -80,6 +108,6 @@ class Amender:
     def _remove(self, calls: QuerySet[Call]) -> int:
         if found := list(calls):
             rollups.subtract(found)
-            self.shrunk.update(call.conversation_id for call in found)
+            self.changed.update(call.conversation_id for call in found)
             calls.delete()
         return len(found)

@@ -1,6 +1,6 @@
 """Reads a stream of records into a project, a short transaction at a time."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,12 +11,15 @@ from django.db import transaction
 from django.utils import timezone
 
 from ctxdash.formats import Entry, Item, Problem
-from ctxdash.formats.entry import Skipped
+from ctxdash.formats.entry import Skipped, Source
+from ctxdash.formats.events.event import EventBatch, MessageEvent
 from ctxdash.formats.spans.span import SpanBatch
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.services.erasure import ErasureGuard
+from ctxdash.services.ingest import message_events
 from ctxdash.services.ingest.duplicates import Conflict
 from ctxdash.services.ingest.joining import Numbered, in_chains, joined
+from ctxdash.services.ingest.reconciling import note_source
 from ctxdash.services.ingest.recording import Recorder
 from ctxdash.services.ingest.wrapper_spans import resolve_wrapper_spans
 from ctxdash.services.projects import locked
@@ -28,6 +31,8 @@ _BATCH_CHARACTERS = 400_000
 _ATTACHMENT_CHARACTERS = 100_000
 _SPAN_CHARACTERS = 5000
 _NO_CALL = gettext_noop("a span that is no model call, or repeats one")
+_NO_CALL_EVENT = gettext_noop("a log record that tells of no model call")
+_ERASED = gettext_noop("erased after it had come by another source")
 
 
 class ImportUndone(Exception):
@@ -47,6 +52,9 @@ class ImportCounts:
     undated: int = 0
     contradictory: int = 0
     without_request: int = 0
+    overlapping: int = 0  # Calls that may repeat another source's, with no id to tell by.
+    matched_by_session: int = 0
+    message_events: int = 0
     skipped: Counter[str] = field(default_factory=Counter)  # By reason.
     completed: Counter[str] = field(default_factory=Counter)  # See Amender.
     unpriced: Counter[str] = field(default_factory=Counter)  # By model.
@@ -76,6 +84,8 @@ class ImportCounts:
             self.partial += 1
         if call.resent_tokens is None:
             self.without_request += 1
+        if call.resembles:
+            self.overlapping += 1
         if call.lost_messages:
             self.lost_messages += 1
         if not call.is_dated:
@@ -128,13 +138,48 @@ class _Batch:
     problems: list[Problem] = field(default_factory=list)
 
     def record(self, items: list[Item]) -> list[Problem]:
-        entries = list(self._entries(items))
-        self.recorder.read_ahead([each.entry for each in entries])
-        for chain in in_chains(entries):
-            self._record_chain(chain)
+        self._take_message_events(items)
+        by_source = defaultdict(list)
+        for each in self._entries(items):
+            by_source[each.entry.source].append(each)
+        for entries in by_source.values():
+            self._record_one_source(entries)
         self.recorder.finish()
         self.counts.completed += self.recorder.amender.completed
         return sorted(self.problems, key=lambda problem: problem.line)
+
+    def _take_message_events(self, items: list[Item]) -> None:
+        """Records again the stored spans whose messages these events complete."""
+        events: list[MessageEvent] = []
+        for item in items:
+            if not isinstance(item, Problem) and isinstance(item[1], EventBatch):
+                events += item[1].messages
+        if not events:
+            return
+        self.counts.message_events += len(events)
+        note_source(self.recorder.project, Source.EVENT)
+        completions = message_events.take_events(self.recorder.project, events)
+        self.recorder.reconciler.record_again([each.stored for each in completions])
+        self.recorder.read_ahead([each.entry for each in completions])
+        for each in completions:
+            self.recorder.record(each.entry)
+        self.recorder.settle()
+
+    def _record_one_source(self, arrived: list[Numbered]) -> None:
+        remaining = self.recorder.reconcile([each.entry for each in arrived])
+        reconciled = self.recorder.reconciler.counts
+        self.counts.duplicates += reconciled.absorbed
+        self.counts.matched_by_session += reconciled.matched_by_session
+        if reconciled.erased:
+            self.counts.skipped[_ERASED] += reconciled.erased
+        entries = [
+            Numbered(line, entry)
+            for (line, as_it_came), entry in zip(arrived, remaining, strict=True)
+            if entry.calls or not as_it_came.calls
+        ]
+        self.recorder.read_ahead([each.entry for each in entries])
+        for chain in in_chains(entries):
+            self._record_chain(chain)
 
     def _entries(self, items: list[Item]) -> Iterator[Numbered]:
         """Gives the entries to record. Spans come last, as all are needed to find their calls."""
@@ -151,12 +196,19 @@ class _Batch:
                 self.problems += [Problem(line, cause) for cause in found.problems]
                 spans.spans += found.spans
                 last_line = line
+            elif isinstance(found, EventBatch):
+                self.problems += [Problem(line, cause) for cause in found.problems]
+                self.counts.skipped[_NO_CALL_EVENT] += found.passed_over
+                for entry in found.entries:
+                    yield from self._unless_erased(line, entry)
             else:
                 yield from self._unless_erased(line, found)
         if spans.spans:
             entries = resolve_wrapper_spans(self.recorder.project, spans, self.recorder.amender)
             self.counts.skipped[_NO_CALL] += len(spans.spans) - len(entries)
+            message_events.give_to_spans(self.recorder.project, entries)
             for entry in entries:
+                entry.source = Source.SPAN
                 yield from self._unless_erased(last_line, entry)
 
     def _unless_erased(self, line: int, entry: Entry) -> Iterator[Numbered]:
@@ -174,7 +226,7 @@ class _Batch:
         if len(chain) > 1:
             entry = replace(joined([each.entry for each in chain]), conversation_id=name)
             with suppress(Conflict):
-                self.counts.count(entry, self.recorder.record(entry))
+                self._count(entry, self.recorder.record(entry))
                 return
         for line, entry in chain:
             self._record(line, entry)
@@ -185,8 +237,12 @@ class _Batch:
         except Conflict as error:
             self.problems.append(Problem(line, str(error)))
             return []
-        self.counts.count(entry, calls)
+        self._count(entry, calls)
         return calls
+
+    def _count(self, entry: Entry, calls: list[Call]) -> None:
+        is_replacement = self.recorder.reconciler.is_replacement
+        self.counts.count(entry, [call for call in calls if not is_replacement(call)])
 
 
 def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
@@ -210,6 +266,8 @@ def _characters_in(item: Item) -> int:
     _line, found = item
     if isinstance(found, SpanBatch):
         return _SPAN_CHARACTERS * len(found.spans)
+    if isinstance(found, EventBatch):
+        return _SPAN_CHARACTERS * (len(found.entries) + len(found.messages))
     if isinstance(found, Entry):
         return sum(
             len(message.text) + len(message.attachments) * _ATTACHMENT_CHARACTERS

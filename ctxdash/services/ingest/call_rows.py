@@ -12,7 +12,7 @@ from ctxdash.prompts.breakdown import Breakdown
 from ctxdash.prompts.tool_schemas import Tools
 from ctxdash.providers.usage import Status, Usage
 from ctxdash.services.costs.price_book import PriceBook
-from ctxdash.services.ingest import response_chains
+from ctxdash.services.ingest import call_ids, response_chains
 from ctxdash.services.ingest.tool_use import keep_schemas
 from ctxdash.store.models import Call, Project
 
@@ -65,6 +65,8 @@ class CallBuilder:
             max_output_tokens=logged.max_output_tokens,
             response_key=response_chains.link_key(self._project, logged.response_id),
             previous_key=response_chains.link_key(self._project, entry.previous_response_id),
+            source=str(entry.source),
+            **call_ids.id_columns(self._project, logged),
             **asdict(usage),
             **_trim_columns(logged.trimming, sizes),
         )

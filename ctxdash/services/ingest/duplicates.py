@@ -13,6 +13,7 @@ _COLUMNS = (
     "raw_usage",
     "usage_source",
     "request_digest",
+    "other_accounts",
     "added_by",
 )
 
@@ -57,7 +58,8 @@ def pop_outdated(known: dict[str, Call], logged: dict[str, LoggedCall]) -> dict[
 
 
 def _differs(stored: Call, logged: LoggedCall, request_digest: str) -> bool:
-    if logged.reported and stored.usage_source != Call.UsageSource.ESTIMATED:
+    is_its_own_usage = not stored.other_accounts  # Another source's may have replaced it.
+    if logged.reported and stored.usage_source != Call.UsageSource.ESTIMATED and is_its_own_usage:
         return bool(stored.raw_usage != storable_json(logged.raw_usage))
     if not request_digest or not stored.request_digest:
         return False

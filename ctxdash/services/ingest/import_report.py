@@ -14,7 +14,8 @@ def as_stored(counts: ImportCounts) -> dict[str, Any]:
 
 
 def headline(counts: ImportCounts) -> str:
-    if not (counts.added or counts.duplicates or counts.rejected or any(counts.skipped.values())):
+    found = counts.added + counts.duplicates + counts.rejected + counts.message_events
+    if not found and not any(counts.skipped.values()):
         return _("the file holds no records")
     parts = [_("{0} imported", ngettext("{0} call", "{0} calls", counts.added))]
     if counts.duplicates:
@@ -27,6 +28,7 @@ def headline(counts: ImportCounts) -> str:
 def remarks(counts: ImportCounts) -> Iterator[str]:
     """Gives a line for each kind of call or record that the reader should know about."""
     completed = Counter(counts.completed)
+    yield from _about_other_sources(counts)
     if counts.estimated:
         yield _about_calls(counts.estimated, _("no usage reported, so tokens are estimated"))
     if completed["usage"]:
@@ -56,6 +58,30 @@ def remarks(counts: ImportCounts) -> Iterator[str]:
             yield records + ": " + _("skipped: {0}", _(reason))
     for model, number in Counter(counts.unpriced).most_common(20):
         yield _about_calls(number, _unpriced(model))
+
+
+def _about_other_sources(counts: ImportCounts) -> Iterator[str]:
+    completed = Counter(counts.completed)
+    if counts.overlapping:
+        remark = _(
+            "may overlap with another source's and count twice; the time and tokens agree, and "
+            "there is no response or request id to compare"
+        )
+        yield _about_calls(counts.overlapping, remark)
+    if counts.matched_by_session:
+        remark = _(
+            "overlap with another source's, with no id to compare; counted once, by session and "
+            "tokens"
+        )
+        yield _about_calls(counts.matched_by_session, remark)
+    if completed["account"]:
+        remark = _("came by another source before, and replaced by this fuller account")
+        yield _about_stored_calls(completed["account"], remark)
+    if counts.message_events:
+        events = ngettext("{0} message event", "{0} message events", counts.message_events)
+        yield events + ": " + _("joined to spans that are stored, or that come within an hour")
+    if completed["messages"]:
+        yield _about_stored_calls(completed["messages"], _("messages filled in"))
 
 
 def _about_calls(number: int, remark: str) -> str:

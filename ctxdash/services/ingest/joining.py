@@ -59,7 +59,7 @@ def _extends(earlier: Entry, entry: Entry) -> bool:
 
 def _is_plain(entry: Entry) -> bool:
     """Tells whether the entry is one successful chat call, with its whole request and its reply."""
-    if len(entry.calls) != 1 or entry.is_summary or entry.is_chained:
+    if len(entry.calls) != 1 or entry.is_aside or entry.is_chained:
         return False
     [call] = entry.calls
     return call.status == Status.OK and 0 < call.sent == len(entry.messages) - 1

@@ -7,18 +7,25 @@ from datetime import timedelta
 from django.utils import timezone
 
 from ctxdash.formats import Entry
-from ctxdash.formats.entry import LoggedCall
+from ctxdash.formats.entry import LoggedCall, Source
 from ctxdash.prompts.breakdown import Breakdown, breakdown_of
 from ctxdash.prompts.tool_schemas import NO_TOOLS
 from ctxdash.services.costs.calibration import Calibrator
 from ctxdash.services.costs.conversation_totals import refresh_totals
 from ctxdash.services.costs.costing import cost_new_calls
 from ctxdash.services.costs.price_book import PriceBook
-from ctxdash.services.ingest import conversation_lookup, duplicates, response_chains
+from ctxdash.services.ingest import (
+    call_ids,
+    conversation_lookup,
+    conversation_merging,
+    duplicates,
+    response_chains,
+)
 from ctxdash.services.ingest.amendments import Amender
 from ctxdash.services.ingest.call_rows import CallBuilder
 from ctxdash.services.ingest.lines_and_pieces import note_copied_lines
 from ctxdash.services.ingest.message_rows import place_messages
+from ctxdash.services.ingest.reconciling import Reconciler
 from ctxdash.services.ingest.sent_requests import SentRequest, SentRequests
 from ctxdash.services.ingest.turns import Placed, turn_of
 from ctxdash.services.projects import note_revision
@@ -48,6 +55,23 @@ class Recorder:
         self._unsaved_messages: list[Message] = []
         self._unsaved_calls: list[Call] = []
         self._grown: set[int] = set()  # The conversations that gained calls.
+        self._response_ids: list[str] = []  # Of the new calls.
+        self.reconciler = self._new_reconciler()
+
+    def reconcile(self, entries: list[Entry]) -> list[Entry]:
+        """Gives one source's entries without the calls that another has told of better.
+
+        A call that is left replaces, when it is recorded, any poorer account that is stored.
+        """
+        self.settle()
+        return self.reconciler.reconcile(entries)
+
+    def settle(self) -> None:
+        """Writes all that waits, so that what is recorded next can be compared with it."""
+        self._save()
+        self._ahead.clear()
+        self.reconciler.finish()
+        self.reconciler = self._new_reconciler()
 
     def read_ahead(self, entries: list[Entry]) -> None:
         """Prefetches for the usual entry: a new call of a named conversation.
@@ -76,14 +100,15 @@ class Recorder:
         entry = replace(entry, messages=entry.messages[: entry.calls[-1].sent + 1])
         digests = [self.project.digest(message.fingerprint) for message in entry.messages]
         logged = {self.project.call_key(call.identity): call for call in entry.calls}
-        if entry.conversation_id in self._ahead and not (entry.is_summary or entry.is_chained):
+        entry = self._in_conversation_of_response(entry)
+        if entry.conversation_id in self._ahead and not (entry.is_aside or entry.is_chained):
             return self._record_prefetched(entry, digests, logged)
         self._save()
         self._ahead.pop(entry.conversation_id, None)
         if not entry.conversation_id:  # It may turn out to belong to any of them.
             self._ahead.clear()
-        if entry.is_summary:
-            return self._record_summary(entry)
+        if entry.is_aside:
+            return self._record_aside_once(entry)
         return self._record_alone(entry, digests, logged)
 
     def record_aside(
@@ -104,6 +129,7 @@ class Recorder:
         call.purpose = purpose
         call.turn = conversation.turns
         call.breakdown = Breakdown()
+        self.reconciler.complete(call)
         cost_new_calls(prefetch([conversation])[0], [call], self._book)
         call.save()
         rollups.add([call])
@@ -113,11 +139,27 @@ class Recorder:
 
     def finish(self) -> None:
         """Writes the rows that still wait, and the totals of each conversation that changed."""
-        self._save()
+        self.settle()
+        self._grown |= conversation_merging.merge_those_named_after(
+            self.project, self._response_ids
+        )
         self._calibrator.save()
         if self.amender.completed.total():
             note_revision(self.project)
-        refresh_totals(list(Conversation.objects.filter(pk__in=self._grown | self.amender.shrunk)))
+        refresh_totals(list(Conversation.objects.filter(pk__in=self._grown | self.amender.changed)))
+
+    def _new_reconciler(self) -> Reconciler:
+        return Reconciler(self.project, self._builder, self.amender, self._now, self._import_id)
+
+    def _in_conversation_of_response(self, entry: Entry) -> Entry:
+        """Takes a response's id, given as a conversation's name, for that response's conversation."""
+        if not call_ids.is_response_id(entry.conversation_id):
+            return entry
+        self._save()
+        name = conversation_merging.name_of_response(self.project, entry.conversation_id)
+        if name != entry.conversation_id:
+            self._ahead.pop(name, None)  # Nobody has checked that these calls are new to it.
+        return replace(entry, conversation_id=name)
 
     def _record_prefetched(
         self, entry: Entry, digests: list[str], logged: dict[str, LoggedCall]
@@ -132,12 +174,13 @@ class Recorder:
             self.amender.fill_in_lines(stored.conversation.pk, entry, digests)
         return self._add(entry, digests, logged, stored)
 
-    def _record_summary(self, entry: Entry) -> list[Call]:
+    def _record_aside_once(self, entry: Entry) -> list[Call]:
         [logged] = entry.calls
         if self.project.calls.filter(key=self.project.call_key(logged.identity)).exists():
             return []
         conversation = conversation_lookup.find_or_create(self.project, entry, digests=[])
-        return [self.record_aside(conversation, entry, Call.Purpose.SUMMARY)]
+        purpose = Call.Purpose.SUMMARY if entry.is_summary else Call.Purpose.AUXILIARY
+        return [self.record_aside(conversation, entry, purpose)]
 
     def _record_alone(
         self, entry: Entry, digests: list[str], logged: dict[str, LoggedCall]
@@ -211,6 +254,9 @@ class Recorder:
                 note_copied_lines(self.project, stretch.messages, rows)
             calls += rows
         calls[-1].request_digest = request_digest
+        if entry.source != Source.GATEWAY:  # Nothing can be named after a response this new.
+            ids = (each for logged in new.values() for each in call_ids.ids_of(logged))
+            self._response_ids += filter(call_ids.is_response_id, ids)
         if earlier or not entry.is_chained:
             self._calibrator.note(entry, list(zip(calls, new.values(), strict=True)))
         cost_new_calls(stored, calls, self._book)
@@ -242,6 +288,7 @@ class Recorder:
             call.policy_version = self.project.active.version
         if logged.sent < len(placed):
             call.reply_position = placed[logged.sent].position
+        self.reconciler.complete(call)
         return call
 
     def _save(self) -> None:
@@ -259,8 +306,8 @@ class Recorder:
 def _update_conversation(conversation: Conversation, entry: Entry, calls: list[Call]) -> None:
     """Sets the fields that the next entry may rely on, and that `_save` writes."""
     conversation.turns = max(conversation.turns, *(call.turn for call in calls))
-    conversation.user = conversation.user or entry.user
-    conversation.tags = "\n".join(dict.fromkeys([*conversation.tags.splitlines(), *entry.tags]))
+    for call in calls:
+        conversation.note_user_and_tags(call.user, call.tags)
     if conversation.text_pruned_until:  # Old text can arrive late.
         before_these = min(call.timestamp for call in calls) - timedelta(seconds=1)
         conversation.text_pruned_until = min(conversation.text_pruned_until, before_these)

@@ -1,12 +1,14 @@
 """Numbers the turns of an entry's messages, in step with those already stored."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from django.db.models import F
 
 from ctxdash.formats import Entry
 from ctxdash.prompts.messages import Kind
-from ctxdash.store.models import Conversation
+from ctxdash.store import bulk
+from ctxdash.store.models import Call, Conversation
 
 
 @dataclass(slots=True)
@@ -85,3 +87,28 @@ def turn_of(placed: list[Placed], sent: int, conversation: Conversation) -> int:
         if placed[at].kind != Kind.SYSTEM:
             return max(1, placed[at].turn)
     return 1
+
+
+def renumber_calls_without_messages(conversations: set[int]) -> None:
+    """Fits such calls in among those with messages, whose turns are known.
+
+    One that comes before the last of these belongs to the turn that was under way.
+    """
+    columns = ("conversation", "turn", "ranges", "purpose")
+    calls_of = defaultdict(list)
+    for call in Call.objects.filter(conversation__in=conversations).only(*columns):
+        calls_of[call.conversation_id].append(call)
+    changed = []
+    for calls in calls_of.values():
+        last_known = max((at for at, call in enumerate(calls) if call.ranges), default=-1)
+        turn = 0
+        for at, call in enumerate(calls):
+            if call.ranges:
+                turn = call.turn
+                continue
+            if call.purpose == Call.Purpose.CHAT and (at > last_known or not turn):
+                turn += 1
+            if call.turn != turn:
+                call.turn = turn
+                changed.append(call)
+    bulk.update(changed, ["turn"])

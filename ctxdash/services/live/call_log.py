@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from django.db import transaction
 
 from ctxdash.formats import Entry, Identities, read_entry
-from ctxdash.formats.entry import LoggedCall
+from ctxdash.formats.entry import LoggedCall, Source
 from ctxdash.formats.price_modifiers import details_of_request
 from ctxdash.formats.trimming import Trimming
 from ctxdash.lib.db_text import storable
@@ -14,7 +14,6 @@ from ctxdash.prompts.cache_marks import read_marks
 from ctxdash.prompts.input_limit import reply_tokens_of
 from ctxdash.providers.usage import Status
 from ctxdash.services.erasure import ErasureGuard
-from ctxdash.services.ingest import conversation_lookup
 from ctxdash.services.ingest.recording import Recorder
 from ctxdash.services.live import signed_replies
 from ctxdash.services.live.calls import MAX_MODEL_NAME, LiveCall
@@ -56,17 +55,16 @@ def log_call(call: LiveCall, ending: CallEnding) -> SummaryJob | None:
         if ErasureGuard(recorder.project, call.started_at).reason_for(entry):
             return None
         _record_faults(call)
-        if _is_auxiliary(call, entry.conversation_id):
-            conversation = conversation_lookup.find_or_create(call.project, entry, digests=[])
-            recorder.record_aside(conversation, entry, Call.Purpose.AUXILIARY)
-            signed_replies.save(conversation, call.thinking.records)
-            return None
+        entry.is_auxiliary = _is_auxiliary(call, entry.conversation_id)
+        [entry] = recorder.reconcile([entry])
         new_calls = recorder.record(entry)
         if not new_calls:
             return None
         recorder.finish()
         signed_replies.save(new_calls[0].conversation, call.thinking.records)
-        return _save_trim(new_calls[0].conversation, trim, logged) if trim else None
+        if entry.is_auxiliary or not trim:
+            return None
+        return _save_trim(new_calls[0].conversation, trim, logged)
 
 
 def _entry(call: LiveCall, ending: CallEnding) -> Entry:
@@ -79,6 +77,7 @@ def _entry(call: LiveCall, ending: CallEnding) -> Entry:
         "request": {"model": storable(request.model[:MAX_MODEL_NAME])},
     }
     entry = read_entry(record, Identities())
+    entry.source = Source.GATEWAY
     entry.user = call.user
     entry.tags = call.tags
     entry.previous_response_id = request.previous_response_id

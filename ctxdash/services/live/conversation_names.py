@@ -3,9 +3,10 @@
 from ctxdash.formats import Entry
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.services.ingest import conversation_lookup, response_chains
+from ctxdash.services.ingest.conversation_merging import name_of_response
 from ctxdash.services.live.calls import ConversationRef, LiveCall
 from ctxdash.services.live.slow_outages import without_waiting_again
-from ctxdash.store.models import Conversation
+from ctxdash.store.models import Conversation, Project
 
 
 @without_waiting_again()
@@ -16,6 +17,12 @@ def find_conversation(call: LiveCall) -> ConversationRef:
     return ConversationRef(_new_name(call), is_guess=True)
 
 
+@without_waiting_again()
+def conversation_of_response(project: Project, response_id: str) -> ConversationRef:
+    """Gives the conversation that holds the response, or else one that is named after it."""
+    return ConversationRef(name_of_response(project, response_id))
+
+
 def settle_name(call: LiveCall, entry: Entry) -> str:
     """Gives the name to log under, after checking a guessed one against the log once more."""
     conversation = call.conversation or ConversationRef(_new_name(call), is_guess=True)
@@ -23,6 +30,8 @@ def settle_name(call: LiveCall, entry: Entry) -> str:
         found = _continued(call) or response_chains.conversation_of_later_call(call.project, entry)
         if found:
             conversation.name = found.name
+    else:
+        conversation.name = name_of_response(call.project, conversation.name)
     conversation.is_guess = False
     return conversation.name
 

@@ -13,6 +13,7 @@ from ctxdash.store.models.recall import OwnScenario, RecallRun, Reply, Trial
 from ctxdash.store.models.rehearsals import Rehearsal, RehearsalAnswer, RehearsedCall
 from ctxdash.store.models.repricings import Repricing
 from ctxdash.store.models.rollups import Rollup
+from ctxdash.store.models.sources import ErasedCall, WaitingMessages
 from ctxdash.store.models.sweeps import Sweep, SweepPoint
 from ctxdash.store.models.uploads import Upload
 from ctxdash.store.models.upstreams import Upstream
@@ -27,6 +28,7 @@ __all__ = [
     "Call",
     "Conversation",
     "Currency",
+    "ErasedCall",
     "Erasure",
     "Fault",
     "Import",
@@ -57,5 +59,6 @@ __all__ = [
     "Undo",
     "Upload",
     "Upstream",
+    "WaitingMessages",
     "Wrapper",
 ]

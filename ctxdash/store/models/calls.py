@@ -1,11 +1,13 @@
 """Calls to models, and the tool schemas that they sent."""
 
+import re
 from dataclasses import fields
 from typing import Any
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from ctxdash.formats.entry import Source
 from ctxdash.formats.overflow import Overflow
 from ctxdash.formats.trimming import HELD_UPSTREAM, Side
 from ctxdash.lib.db_text import MAX_LABEL
@@ -24,6 +26,19 @@ BILLED = ~models.Q(input_tokens=0, output_tokens=0, cost_usd=0)
 TEST_PURPOSES = ("recall", "rehearsal")
 BESIDE_THE_CHAT = ("summary", "auxiliary", "embedding")  # Billed, but on no curve.
 PRODUCTION = ~models.Q(purpose__in=TEST_PURPOSES)
+
+_SPAN_ID = re.compile("[0-9a-f]{16}")
+
+
+def _optional_key() -> Any:
+    # Null and not blank: a database can tell that "IN" needs no row outside a partial index.
+    return models.CharField(max_length=24, null=True)
+
+
+def _index_where_set(column: str, name: str) -> models.Index:
+    return models.Index(
+        fields=[column], condition=models.Q(**{f"{column}__isnull": False}), name=name
+    )
 
 
 class Toolset(models.Model):
@@ -144,6 +159,14 @@ class Call(models.Model):
     response_key = models.CharField(max_length=24, blank=True)  # These link a Responses chain.
     previous_key = models.CharField(max_length=24, blank=True)
 
+    # See services.ingest.matching. All are null in calls that were stored before they were noted.
+    source = _optional_key()  # The Source of the account that this row is made from.
+    other_accounts = models.JSONField(null=True)  # The key that it has in each other Source.
+    also_added_by = models.JSONField(null=True)  # The ids of later imports that brought those.
+    response_id_key = _optional_key()
+    request_id_key = _optional_key()
+    resembles = _optional_key()  # The key of a call that it may repeat, where no id can tell.
+
     class Meta:
         ordering = ["timestamp", "id"]
         constraints = [models.UniqueConstraint("project", "key", name="one_call_a_key")]
@@ -176,6 +199,9 @@ class Call(models.Model):
                 condition=models.Q(added_by__isnull=False),
                 name="imported_calls",
             ),
+            _index_where_set("response_id_key", "response_ids"),
+            _index_where_set("request_id_key", "request_ids"),
+            _index_where_set("resembles", "overlaps"),
         ]
 
     def __str__(self) -> str:
@@ -209,6 +235,23 @@ class Call(models.Model):
     @overflow.setter
     def overflow(self, overflow: Overflow | None) -> None:
         self.overflow_numbers = None if overflow is None else named_json.OVERFLOW.dump(overflow)
+
+    @property
+    def main_source(self) -> Source:
+        """The source that the row is made from. An older row's shows in its id."""
+        if self.source:
+            return Source(self.source)
+        if self.external_id.startswith("gw-"):
+            return Source.GATEWAY
+        return Source.SPAN if _SPAN_ID.fullmatch(self.external_id) else Source.RECORD
+
+    @property
+    def sources(self) -> set[str]:
+        return {self.main_source, *(self.other_accounts or ())}
+
+    @property
+    def id_keys(self) -> list[str]:
+        return [key for key in (self.response_id_key, self.request_id_key) if key]
 
     @property
     def has_held_history(self) -> bool:

@@ -80,6 +80,11 @@ class Conversation(models.Model):
             return f"{reverse('overview')}?{urlencode({'project': self.project.name})}"
         return reverse("conversation", args=[self.pk])
 
+    def note_user_and_tags(self, user: str, tags: list[str]) -> None:
+        """Adds a call's tags, and its user if there is none yet."""
+        self.user = self.user or user
+        self.tags = "\n".join(dict.fromkeys([*self.tags.splitlines(), *tags]))
+
     @property
     def models_used(self) -> list[str]:
         return self.model_names.strip("\n").split("\n") if self.model_names else []

@@ -85,6 +85,7 @@ class Project(models.Model):
         ),
     )
     pruned_until = models.DateTimeField(null=True, editable=False)  # The latest call so removed.
+    sources = models.JSONField(default=list, editable=False)  # Each Source that calls came by.
     synthetic = models.BooleanField(default=False, editable=False)
     salt = models.CharField(max_length=32, default=new_salt, editable=False)
     revision = models.PositiveIntegerField(default=0, editable=False)  # Rises when old rows change.

@@ -1,0 +1,71 @@
+"""The provider's ids for a call, by which one source's account of it finds another's."""
+
+import re
+from collections.abc import Iterator
+from typing import TypeVar
+
+from django.db.models import Q
+
+from ctxdash.formats.entry import LoggedCall
+from ctxdash.store.models import Call, Project
+
+T = TypeVar("T")
+
+AGENT_TAGS = frozenset({"agent:claude-code", "agent:codex"})
+
+_RESPONSE_ID = re.compile(r"(?:resp_|chatcmpl-|msg_|gen-)[\w-]+")
+_REQUEST_PREFIX = "req_"
+_VALUES_A_QUERY = 400
+# Ollama draws one of a thousand numbers, and scrubbed recordings have a run of zeros.
+_UNIQUE_LENGTH = 20
+_UNIQUE_CHARACTERS = 11
+
+
+def ids_of(logged: LoggedCall) -> list[str]:
+    """Lists the provider's ids. Many logs use one of them as their own id for the call."""
+    ids = [*logged.provider_ids, logged.response_id]
+    if is_response_id(logged.id) or logged.id.startswith(_REQUEST_PREFIX):
+        ids.append(logged.id)
+    return [each for each in dict.fromkeys(ids) if each]
+
+
+def is_response_id(name: str) -> bool:
+    return _RESPONSE_ID.fullmatch(name) is not None
+
+
+def is_unique(provider_id: str) -> bool:
+    """Tells whether the id looks random enough that no other call will have it."""
+    return len(provider_id) >= _UNIQUE_LENGTH and len(set(provider_id)) >= _UNIQUE_CHARACTERS
+
+
+def id_key(project: Project, provider_id: str) -> str:
+    return project.call_key(provider_id.encode(errors="replace"))
+
+
+def id_columns(project: Project, logged: LoggedCall) -> dict[str, str]:
+    """Gives the values of a call's `response_id_key` and `request_id_key`."""
+    columns: dict[str, str] = {}
+    for provider_id in ids_of(logged):
+        is_request = provider_id.startswith(_REQUEST_PREFIX) or "response_id_key" in columns
+        name = "request_id_key" if is_request else "response_id_key"
+        columns.setdefault(name, id_key(project, provider_id))
+    return columns
+
+
+def with_id_keys(keys: list[str]) -> Q:
+    # A key is salted by its project, so it can match nothing of another.
+    return Q(response_id_key__in=keys) | Q(request_id_key__in=keys)
+
+
+def session_key(project: Project, conversation_name: str, call: Call) -> str:
+    """Hashes what stands in for an id in a coding agent's events: the session, and the counts.
+
+    A subagent's conversation is named session/agent, and not every source knows the agent.
+    """
+    session = conversation_name.partition("/")[0]
+    return id_key(project, f"session {session} {call.input_tokens} {call.output_tokens}")
+
+
+def in_chunks(values: list[T], size: int = _VALUES_A_QUERY) -> Iterator[list[T]]:
+    """Splits values into as many as one query can take."""
+    return (values[at : at + size] for at in range(0, len(values), size))

@@ -1,0 +1,61 @@
+"""Keeps an erased call from coming back by another source."""
+
+from collections import defaultdict
+from datetime import UTC, datetime, time
+
+from ctxdash.formats.entry import Source
+from ctxdash.services.ingest import call_ids
+from ctxdash.services.ingest.matching import Arrival
+from ctxdash.store.models import Call, Conversation, ErasedCall, Project
+
+
+def remember(project: Project, conversation: Conversation) -> None:
+    """Stores the hashes by which the conversation's calls would be known if they came again."""
+    rows = []
+    for call in conversation.calls.all():
+        keys = call.id_keys
+        could_be_an_agents = call.main_source == Source.GATEWAY or _has_agent_tag(call)
+        if could_be_an_agents and call.input_tokens:
+            keys.append(call_ids.session_key(project, conversation.name, call))
+        only_source = "" if call.other_accounts else call.main_source
+        counts = _counts_key(project, call)
+        rows += [
+            ErasedCall(
+                project=project,
+                key=key,
+                counts_key=counts,
+                only_source=only_source,
+                made_before=datetime.combine(call.timestamp, time.max, UTC),
+            )
+            for key in keys
+        ]
+    ErasedCall.objects.bulk_create(rows, batch_size=500)
+
+
+def erased_among(project: Project, source: Source, arrivals: list[Arrival]) -> set[str]:
+    """Gives the keys of the arrivals whose calls were erased.
+
+    A call that only this source had brought isn't among them: a file can be imported anew.
+    """
+    claims = defaultdict(list)  # By key: the arrivals that have it, and whether it is unique.
+    for arrival in arrivals:
+        for key, is_unique in arrival.id_keys.items():
+            claims[key].append((arrival.call, is_unique))
+        if arrival.is_an_agents:
+            key = call_ids.session_key(project, arrival.entry.conversation_id, arrival.call)
+            claims[key].append((arrival.call, True))
+    erased = set()
+    for keys in call_ids.in_chunks(list(claims)):
+        for row in project.erased_calls.filter(key__in=keys).exclude(only_source=source):
+            for call, is_unique in claims[row.key]:
+                if is_unique or row.counts_key == _counts_key(project, call):
+                    erased.add(call.key)
+    return erased
+
+
+def _has_agent_tag(call: Call) -> bool:
+    return not call_ids.AGENT_TAGS.isdisjoint(call.tags)
+
+
+def _counts_key(project: Project, call: Call) -> str:
+    return call_ids.id_key(project, f"counts {call.input_tokens} {call.output_tokens}")

@@ -1,0 +1,229 @@
+"""Finds the stored calls that are the same as arriving ones, but came by another source.
+
+Ids repeat at mocks and local servers. So two calls of one source are never the same, a stored call
+takes one account from each source, and the counts must bear the id out.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import IntEnum
+from typing import NamedTuple
+
+from django.db.models import Q, QuerySet
+
+from ctxdash.formats.entry import Entry, Source
+from ctxdash.services.ingest import call_ids
+from ctxdash.services.ingest.call_ids import in_chunks
+from ctxdash.store.models import Call, Project
+
+_NEARBY = timedelta(minutes=10)
+_WINDOWS_A_QUERY = 100
+_MOST_BY_ID = 2000  # More than this, and some mock gives all its calls one id.
+_PURPOSES = (Call.Purpose.CHAT, Call.Purpose.AUXILIARY, Call.Purpose.SUMMARY)
+
+
+class Evidence(IntEnum):
+    """Why two accounts are of one call, from the strongest."""
+
+    MATCHED_BEFORE = 0
+    ID_AND_COUNTS = 1
+    ID = 2
+    SPAN_ID = 3  # An event, and the span that it was emitted in.
+    SESSION_AND_COUNTS = 4
+
+
+@dataclass
+class Arrival:
+    """One source's account of a call, and the stored calls that it turns out to be."""
+
+    entry: Entry
+    call: Call  # Unsaved, and in no conversation.
+    id_keys: dict[str, bool]  # For each, whether its id looks unique.
+    # Usually one at most. An account with both ids can join two that had one each.
+    matches: list[Call] = field(default_factory=list)
+    evidence: Evidence | None = None
+
+    @property
+    def is_an_agents(self) -> bool:
+        return not call_ids.AGENT_TAGS.isdisjoint(self.call.tags)
+
+
+class _Pair(NamedTuple):
+    evidence: Evidence
+    apart: timedelta
+    arrival: Arrival
+    stored: Call
+
+
+def match(project: Project, source: Source, arrivals: list[Arrival]) -> None:
+    """Sets each arrival's `matches`. One with none that may yet repeat a call gets `resembles`."""
+    stored = _candidates(project, source, arrivals)
+    by_id_key = defaultdict(list)
+    by_input = defaultdict(list)
+    for call in stored:
+        by_input[call.input_tokens].append(call)
+        for key in call.id_keys:
+            by_id_key[key].append(call)
+
+    pairs = []
+    for arrival in arrivals:
+        with_its_ids = [call for key in arrival.id_keys for call in by_id_key[key]]
+        for call in dict.fromkeys([*with_its_ids, *by_input[arrival.call.input_tokens]]):
+            if (evidence := _evidence(project, source, arrival, call)) is not None:
+                pairs.append(_Pair(evidence, _apart(arrival.call, call), arrival, call))
+    pairs.sort(key=lambda pair: (pair.evidence, pair.apart, pair.stored.pk))
+    taken = _assign(pairs)
+
+    for arrival in arrivals:
+        if not arrival.matches:
+            _note_resemblance(source, arrival.call, by_input[arrival.call.input_tokens], taken)
+
+
+def _assign(pairs: list[_Pair]) -> set[int]:
+    """Gives each stored call to the first arrival that can take it. Returns the ids of those."""
+    taken = set()
+    for evidence, _, arrival, stored in pairs:
+        has_its_source = any(each.sources & stored.sources for each in arrival.matches)
+        if stored.pk not in taken and not has_its_source:
+            if not arrival.matches:
+                arrival.evidence = evidence
+            arrival.matches.append(stored)
+            taken.add(stored.pk)
+    return taken
+
+
+def _evidence(project: Project, source: Source, arrival: Arrival, stored: Call) -> Evidence | None:
+    call = arrival.call
+    earlier_key = (stored.other_accounts or {}).get(source)
+    if earlier_key == call.key:
+        return Evidence.MATCHED_BEFORE
+    if shared := [arrival.id_keys[key] for key in stored.id_keys if key in arrival.id_keys]:
+        if earlier_key and not _wrapped(project, source, earlier_key, call):
+            return None
+        return _evidence_of_id(call, stored, is_unique=any(shared))
+    if earlier_key or not _have_equal_counts(call, stored) or _have_other_ids(call, stored):
+        return None
+    is_nearby = _apart(call, stored) <= _NEARBY
+    are_span_and_event = {source, stored.main_source} == {Source.SPAN, Source.EVENT}
+    has_its_span_id = bool(call.external_id) and call.external_id == stored.external_id
+    if are_span_and_event and is_nearby and has_its_span_id:
+        return Evidence.SPAN_ID
+    # Refused calls all have the same counts.
+    counts_tell = _is_measured(call) or (is_nearby and call.status == stored.status)
+    if counts_tell and _are_in_one_session(arrival, stored):
+        return Evidence.SESSION_AND_COUNTS
+    return None
+
+
+def _evidence_of_id(call: Call, stored: Call, is_unique: bool) -> Evidence | None:
+    if not _is_measured(call) or not _is_measured(stored):
+        return Evidence.ID if is_unique or _apart(call, stored) <= _NEARBY else None
+    if _have_equal_counts(call, stored):
+        return Evidence.ID_AND_COUNTS
+    # One source may not know of the cache, and a log may be written before the reply is whole.
+    has_same_input = not _readings_of_input(call).isdisjoint(_readings_of_input(stored))
+    if has_same_input and (is_unique or call.output_tokens == stored.output_tokens):
+        return Evidence.ID
+    return None
+
+
+def _wrapped(project: Project, source: Source, earlier_key: str, call: Call) -> bool:
+    """Tells whether the span that came earlier has turned out only to wrap this one."""
+    if source != Source.SPAN:
+        return False
+    wrappers = project.wrappers.filter(call_key=call.key, key=earlier_key)
+    return wrappers.exists()
+
+
+def _are_in_one_session(arrival: Arrival, stored: Call) -> bool:
+    if not arrival.is_an_agents and call_ids.AGENT_TAGS.isdisjoint(stored.tags):
+        return False
+    session = arrival.entry.conversation_id.partition("/")[0]
+    return session == stored.conversation.name.partition("/")[0]
+
+
+def _note_resemblance(source: Source, call: Call, stored: list[Call], taken: set[int]) -> None:
+    """Points the call at a stored one that it may repeat, where no id can settle the matter."""
+    if not _is_measured(call):
+        return
+    alike = [
+        other
+        for other in stored
+        if other.pk not in taken
+        and source not in other.sources
+        and _have_equal_counts(call, other)
+        and not _have_other_ids(call, other)
+        and _apart(call, other) <= _NEARBY
+    ]
+    if alike:
+        nearest = min(alike, key=lambda other: _apart(call, other))
+        call.resembles = nearest.key
+        taken.add(nearest.pk)
+
+
+def _is_measured(call: Call) -> bool:
+    return call.usage_source != Call.UsageSource.ESTIMATED and call.input_tokens > 0
+
+
+def _have_equal_counts(one: Call, other: Call) -> bool:
+    return (one.input_tokens, one.output_tokens) == (other.input_tokens, other.output_tokens)
+
+
+def _readings_of_input(call: Call) -> set[int]:
+    return {call.input_tokens, call.input_tokens - call.cache_read_tokens - call.cache_write_tokens}
+
+
+def _have_other_ids(one: Call, other: Call) -> bool:
+    """Tells whether both have an id of the same kind, and those differ."""
+    kinds = (
+        (one.response_id_key, other.response_id_key),
+        (one.request_id_key, other.request_id_key),
+    )
+    return any(this and that and this != that for this, that in kinds)
+
+
+def _apart(one: Call, other: Call) -> timedelta:
+    return abs(one.timestamp - other.timestamp)
+
+
+def _candidates(project: Project, source: Source, arrivals: list[Arrival]) -> list[Call]:
+    """Reads the calls of other sources that share an id, or a size and a time or conversation."""
+    others = Call.objects.filter(purpose__in=_PURPOSES).exclude(source=source).order_by()
+    others = others.select_related("conversation")
+    found = {call.pk: call for call in _sharing_an_id(others, arrivals)}
+    for some in in_chunks(arrivals, _WINDOWS_A_QUERY):
+        same_size = others.filter(input_tokens__in={each.call.input_tokens for each in some})
+        nearby = same_size.filter(_around(some, project=project))
+        found |= {call.pk: call for call in nearby}
+        # A call can last longer than the window, and sources date it by either end.
+        if names := {
+            each.entry.conversation_id
+            for each in some
+            if each.is_an_agents or source == Source.GATEWAY
+        }:
+            conversations = project.conversations.filter(name__in=names)
+            found |= {call.pk: call for call in same_size.filter(conversation__in=conversations)}
+    return [call for call in found.values() if call.main_source != source]
+
+
+def _sharing_an_id(others: QuerySet[Call], arrivals: list[Arrival]) -> Iterator[Call]:
+    for some in in_chunks(arrivals, _WINDOWS_A_QUERY):
+        if keys := [key for each in some for key in each.id_keys]:
+            sharing = others.filter(call_ids.with_id_keys(keys))
+            calls = list(sharing[:_MOST_BY_ID])
+            if len(calls) == _MOST_BY_ID:
+                calls = list(sharing.filter(_around(some)).order_by("-timestamp")[:_MOST_BY_ID])
+            yield from calls
+
+
+def _around(arrivals: Iterable[Arrival], **where: object) -> Q:
+    """Selects the times near any of the arrivals. A file's may lie years apart."""
+    windows: list[tuple[datetime, datetime]] = []
+    for moment in sorted(each.call.timestamp for each in arrivals):
+        start = moment - _NEARBY
+        if windows and start <= windows[-1][1]:
+            start = windows.pop()[0]
+        windows.append((start, moment + _NEARBY))
+    return Q(*(Q(timestamp__range=window, **where) for window in windows), _connector=Q.OR)
