@@ -3,13 +3,14 @@
 from django.contrib import admin
 from django.urls import include, path
 
+from ctxdash.api.otlp import post_logs, post_traces
 from ctxdash.api.routes import api, healthz
-from ctxdash.api.traces import post_traces
 
 urlpatterns = [
     path("", include("ctxdash.dashboard.urls")),
     path("admin/", admin.site.urls),
     path("api/v1/", api.urls),
     path("v1/traces", post_traces),
+    path("v1/logs", post_logs),
     path("healthz", healthz),
 ]

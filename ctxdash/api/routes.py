@@ -45,8 +45,8 @@ class Receipt(Schema):
 api = NinjaAPI(
     title="ctxdash",
     version="1",
-    description="A key reads and writes its own project. POST /v1/traces takes OTLP, and "
-    "the gateway is at /v1/chat/completions, /v1/responses and /v1/messages.",
+    description="A key reads and writes its own project. POST /v1/traces and /v1/logs take "
+    "OTLP, and the gateway is at /v1/chat/completions, /v1/responses and /v1/messages.",
     auth=ProjectKey(),
     docs=Swagger(settings={"validatorUrl": None}),
     default_router=reads.router,
