@@ -13,7 +13,7 @@ _DETAILS = (
 )  # fmt: skip
 COMPLETED_FIELDS = (
     *_BILL, *_DETAILS, "cost_usd", "cost_source", "timestamp", "is_dated", "tags", "other_accounts",
-    "added_by", "also_added_by",
+    "added_by", "also_added_by", "price_details", "follows_compaction",
 )  # fmt: skip
 # What a call's messages decide.
 _PLACEMENT = {
@@ -40,6 +40,8 @@ def complete(call: Call, other: Call) -> None:
     # An event is dated when its call ends.
     if other.is_dated and (not call.is_dated or call.main_source == Source.EVENT):
         _copy(("timestamp", "is_dated"), other, call)
+    call.price_details = {**(other.price_details or {}), **(call.price_details or {})} or None
+    call.follows_compaction = call.follows_compaction or other.follows_compaction
     _share_between_imports(call, other)
     call.tags = list(dict.fromkeys([*call.tags, *other.tags]))
     call.other_accounts = {
@@ -51,7 +53,7 @@ def complete(call: Call, other: Call) -> None:
 
 def basis_of_cost(call: Call) -> tuple[object, ...]:
     """Gives what `complete` may change that a call's cost follows from."""
-    names = (*_BILL, "cost_usd", "model", "provider", "service_tier", "timestamp")
+    names = (*_BILL, "cost_usd", "model", "provider", "service_tier", "price_details", "timestamp")
     return tuple(getattr(call, name) for name in names)
 
 
