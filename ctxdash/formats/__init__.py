@@ -49,9 +49,9 @@ JSON_FORMATS = (
 )
 
 
-def read_entries(stream: IO[bytes], identities: Identities) -> Iterator[Item]:
+def read_entries(stream: IO[bytes], identities: Identities, encoding: str = "") -> Iterator[Item]:
     """Reads a stream of JSON records in any format that we know, mixed or not."""
-    for item in read_values(stream):
+    for item in read_values(stream, encoding=encoding):
         if isinstance(item, Problem):
             yield item
             continue

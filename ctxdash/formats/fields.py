@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
 from dateutil import parser
@@ -18,6 +19,7 @@ from pydantic import (
 )
 
 from ctxdash.lib.db_text import label
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.lib.json_depth import parse_json
 
 T = TypeVar("T")
@@ -62,8 +64,11 @@ def _tags(value: object) -> list[str]:
     return [tag for tag in tags if tag]
 
 
-def _parse_written_date(value: object) -> object:
-    """Parses a date that can be read only one way. Numbers are left for pydantic to read."""
+def parse_written_date(value: object, zone: tzinfo = UTC) -> object:
+    """Parses a date that can be read only one way, in `zone` if it names none.
+
+    Numbers are left for pydantic to read.
+    """
     if not isinstance(value, str):
         return value
     value = value.strip()
@@ -73,21 +78,29 @@ def _parse_written_date(value: object) -> object:
     value = _NAMED_OFFSET.sub(r" \1", value)
     if len(value) < 100 and (_YEAR_FIRST.match(value) or _MONTH_NAMED.match(value)):
         try:
-            return parser.parse(value, yearfirst=True, tzinfos=_zone_offset)
-        except OverflowError:
+            return parser.parse(value, yearfirst=True, tzinfos=partial(_zone_of, zone))
+        except (OverflowError, parser.ParserError):
             pass
-    raise ValueError(f"can't read {value[:40]!r} for certain; write it like 2026-03-01T15:30:00Z")
+    raise ValueError(
+        gettext_noop("can't read %(date)s for certain; write it like 2026-03-01T15:30:00Z")
+        % {"date": repr(value[:40])}
+    )
 
 
-def _zone_offset(name: str | None, offset: int | None) -> int:
+def _zone_of(default: tzinfo, name: str | None, offset: int | None) -> tzinfo | int:
     if name and offset is None:
-        raise ValueError(f"the time zone {name} is ambiguous; give its offset, like +08:00")
-    return offset or 0
+        raise ValueError(
+            gettext_noop("the time zone %(name)s is ambiguous; give its offset, like +08:00")
+            % {"name": name}
+        )
+    return default if offset is None else offset
 
 
 def _in_utc(moment: datetime) -> datetime:
     if not 2000 <= moment.year <= 2100:
-        raise ValueError(f"the year {moment.year} is not between 2000 and 2100")
+        raise ValueError(
+            gettext_noop("the year %(year)s is not between 2000 and 2100") % {"year": moment.year}
+        )
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
@@ -104,7 +117,9 @@ def decoded(value: object) -> Any:
 
 Label = Annotated[str, BeforeValidator(label)]
 Tags = Annotated[list[str], BeforeValidator(_tags)]
-Timestamp = Annotated[datetime, BeforeValidator(_parse_written_date), AfterValidator(_in_utc)]
+Timestamp = Annotated[
+    datetime, BeforeValidator(lambda value: parse_written_date(value)), AfterValidator(_in_utc)
+]
 Milliseconds = Annotated[float, Field(ge=0, lt=2**31), AfterValidator(round)]
 Body = Annotated[Any, BeforeValidator(decoded)]
 
@@ -145,8 +160,13 @@ class Fields(BaseModel):
     @classmethod
     def _without_blanks(cls, data: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(data, dict):
-            raise ValueError("should be an object")
+            raise ValueError(gettext_noop("should be an object"))
         return {name: data[name] for name in cls.model_fields if data.get(name) not in (None, "")}
+
+
+def fault_in(place: object, cause: object) -> ValueError:
+    """Makes an error that names the field or column in which `cause` was met."""
+    return ValueError(gettext_noop("%(place)s: %(cause)s") % {"place": place, "cause": cause})
 
 
 def cause_of(error: ValueError) -> str:

@@ -9,34 +9,69 @@ from collections.abc import Iterator
 from typing import IO, cast
 
 from ctxdash.formats import Identities, Item, Problem, read_entries
+from ctxdash.formats.decoding import unreadable_cause
 from ctxdash.formats.tables import TableOptions, read_table
+from ctxdash.formats.tables.preview import TablePreview, preview_table
+from ctxdash.formats.unknown_kinds import with_one_message_if_unknown
+from ctxdash.lib.i18n import gettext_noop
 
 _OPENING_BYTES = 64 * 1024
 _GZIP_MAGIC = b"\x1f\x8b"
+_NO_LOG = gettext_noop("this is a picture or a document, and neither JSON nor a table")
+_PACKED = gettext_noop("this is packed in a way that ctxdash doesn't read; unpack it")
 # Kinds that we don't read, by their first bytes.
 _REFUSED_KINDS = {
-    b"PK\x03\x04": "a workbook or a zip archive; save it as CSV UTF-8, or unpack it",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV UTF-8",
-    b"PAR1": "a Parquet file; export it as CSV or JSON Lines",
+    b"PK\x03\x04": gettext_noop(
+        "this is a workbook or a zip archive; save it as CSV UTF-8, or unpack it"
+    ),
+    b"\xd0\xcf\x11\xe0": gettext_noop("this is an Excel workbook; save it as CSV UTF-8"),
+    b"PAR1": gettext_noop("this is a Parquet file; export it as CSV or JSON Lines"),
+    b"SQLite format 3": gettext_noop("this is a database; export its calls as CSV or JSON Lines"),
+    b"%PDF-": _NO_LOG,
+    b"\x89PNG": _NO_LOG,
+    b"\xff\xd8\xff": _NO_LOG,
+    b"\x28\xb5\x2f\xfd": _PACKED,
+    b"\xfd7zXZ": _PACKED,
+    b"7z\xbc\xaf": _PACKED,
+    b"BZh9": _PACKED,
+    b"Rar!": _PACKED,
 }
+_READ_ERRORS = (OSError, EOFError, UnicodeError, zlib.error)
 _JSON_LINE = re.compile(r'^[\s\ufeff]*(?:\[\s*)?(?:\{\s*(?:"|$)|\[\s*\]?\s*$)', re.MULTILINE)
 
 
 def read_file(file: IO[bytes], options: TableOptions) -> Iterator[Item]:
     """Reads a seekable file of JSON or CSV. Raises UnknownColumns before it yields anything."""
-    stream = file
-    if _peek(file).startswith(_GZIP_MAGIC):
-        stream = cast(IO[bytes], gzip.GzipFile(fileobj=file))
+    stream = _unpacked(file)
     try:
         opening = _peek(stream)
         if kind := _refused_kind(opening):
-            yield Problem(1, f"this is {kind}")
-        elif _is_json(opening):
-            yield from read_entries(stream, Identities())
+            yield Problem(1, kind)
+        elif _is_json(opening, options.encoding):
+            items = read_entries(stream, Identities(), options.encoding)
+            yield from with_one_message_if_unknown(items)
         else:
             yield from read_table(stream, Identities(), options)
-    except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        yield Problem(1, f"can't be read: {error}")
+    except _READ_ERRORS as error:
+        yield Problem(1, unreadable_cause(error, options.encoding))
+
+
+def preview_file(file: IO[bytes], options: TableOptions) -> TablePreview | None:
+    """Shows how a table would be read, and may close it. None for a file of any other kind."""
+    stream = _unpacked(file)
+    try:
+        opening = _peek(stream)
+        if _refused_kind(opening) or _is_json(opening, options.encoding):
+            return None
+        return preview_table(stream, options)
+    except _READ_ERRORS:
+        return None  # Reading it will say why.
+
+
+def _unpacked(file: IO[bytes]) -> IO[bytes]:
+    if _peek(file).startswith(_GZIP_MAGIC):
+        return cast(IO[bytes], gzip.GzipFile(fileobj=file))
+    return file
 
 
 def _refused_kind(opening: bytes) -> str:
@@ -46,8 +81,8 @@ def _refused_kind(opening: bytes) -> str:
     return ""
 
 
-def _is_json(opening: bytes) -> bool:
-    text = codecs.decode(opening, json.detect_encoding(opening), "replace").lstrip()
+def _is_json(opening: bytes, encoding: str) -> bool:
+    text = codecs.decode(opening, encoding or json.detect_encoding(opening), "replace").lstrip()
     if not text or text.startswith("{"):
         return True
     json_line = _JSON_LINE.search(text)

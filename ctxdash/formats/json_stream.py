@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
+from ctxdash.formats.decoding import UNDECODED_BYTE, open_text, undecoded_cause, unreadable_cause
 from ctxdash.formats.entry import Problem
 from ctxdash.lib.json_depth import TOO_DEEP, check_depth
 
@@ -22,24 +23,21 @@ _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
 _ARRAY_OF_OBJECTS = re.compile(r"\[\s*(?:[{\]]|\Z)")
 _LONE_BRACE = re.compile(r"\{[ \t]*\n")
-_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 def read_values(
-    stream: IO[bytes], expected: str = "a call record or a transcript"
+    stream: IO[bytes], expected: str = "a call record or a transcript", encoding: str = ""
 ) -> Iterator[tuple[int, Any] | Problem]:
     """Yields each object with its line number, or a problem in its place.
 
-    The stream must be seekable, in UTF-8 or any other encoding that JSON allows.
+    The stream must be seekable, and in `encoding`, or else in any that JSON allows.
     """
-    cursor = _Cursor(expected)
+    cursor = _Cursor(expected, encoding)
     try:
-        encoding = json.detect_encoding(stream.read(4))
-        stream.seek(0)
-        cursor.source = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+        cursor.source = open_text(stream, encoding)
         yield from _values(cursor)
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        yield Problem(cursor.line, f"can't be read from here on: {error}")
+        yield Problem(cursor.line, unreadable_cause(error, encoding))
 
 
 def _values(cursor: "_Cursor") -> Iterator[tuple[int, Any] | Problem]:
@@ -78,8 +76,9 @@ def _note_on_skipping(line: int, resumed: int, is_one_line_array: bool) -> str:
 class _Cursor:
     """A position in a text that is read a chunk at a time."""
 
-    def __init__(self, expected: str) -> None:
+    def __init__(self, expected: str, encoding: str) -> None:
         self.expected = expected
+        self.encoding = encoding
         self.source: IO[str] = io.StringIO()
         self.text = ""  # The buffer.
         self.at = 0  # Our position in it.
@@ -137,8 +136,8 @@ class _Cursor:
                 if not (is_cut and self.read_more()):
                     raise ValueError(cause) from None
         self._check_size(end)
-        if _UNDECODED_BYTE.search(self.text, self.at, end):
-            raise ValueError("not UTF-8 text; save the file as UTF-8")
+        if UNDECODED_BYTE.search(self.text, self.at, end):
+            raise ValueError(undecoded_cause(self.encoding))
         check_depth(value)
         self.advance(end)
         return value

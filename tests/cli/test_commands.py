@@ -54,7 +54,7 @@ def test_a_gzipped_file_is_read_as_far_as_it_goes(command, tmp_path):
 
 def test_a_second_import_can_add_text_and_a_model(command, tmp_path):
     log = write_lines(tmp_path / "log.jsonl", {"messages": [user("你好"), assistant("您好")]})
-    assert "import again with --model" in command("import", log).err
+    assert "name the model (--model)" in command("import", log).err
     assert exported(command)[0]["cost_usd"] is None
     command("import", log, "--keep-text", "--model", "gpt-4o")
     assert [message.text for message in Message.objects.all()] == ["你好", "您好"]

@@ -125,3 +125,143 @@ def test_a_short_year_that_may_come_first_is_refused(load, capsys):
     with pytest.raises(CommandError):
         load("date,model,input_tokens,output_tokens\n26/03/01,gpt-4o,5,1")
     assert "the day or the year first" in capsys.readouterr().err
+
+
+def causes(load, capsys, content, *flags):
+    with pytest.raises(CommandError):
+        load(content, *flags)
+    return capsys.readouterr().err
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "big5", "shift_jis", "utf-8-sig", "utf-16"])
+def test_another_encoding_is_read_once_it_is_named(load, encoding):
+    assert load(CLEAN.encode(encoding), "--encoding", encoding) == WANTED
+
+
+def test_a_header_in_another_encoding_asks_for_it_once(load, capsys):
+    table = "时间,模型,输入tokens,输出tokens\n" + "2026/03/02 10:00,gpt-4o,5,1\n" * 3
+    [message, _headline] = causes(load, capsys, table.encode("gbk")).splitlines()
+    assert message.endswith("name the file's encoding, or save it as UTF-8 (--encoding)")
+    assert len(load(table.encode("gbk"), "--encoding", "gbk")) == 3
+
+
+def test_json_takes_the_encoding_too(load):
+    record = '{"user": "José", "messages": [{"role": "assistant", "content": "Sí"}]}'
+    assert load(record.encode("cp1252"), "--encoding", "cp1252")[0][-1] == "José"
+
+
+@pytest.mark.parametrize(
+    "flag", ["--encoding=klingon", "--encoding=base64", "--time-zone=Mars", "--time-zone=../x"]
+)
+def test_an_unknown_encoding_or_zone_is_refused(load, flag):
+    with pytest.raises(CommandError, match="is no "):
+        load(CLEAN, flag)
+
+
+def test_the_time_zone_is_that_of_times_which_name_none(load):
+    times = ["2026-01-15 12:00", "2026-07-15 12:00", "2026-08-01T12:00:00Z", "1788264000"]
+    table = "time,input_tokens,output_tokens\n" + "".join(f"{time},5,1\n" for time in times)
+    assert [row[0] for row in load(table, "--time-zone", "Europe/Berlin")] == [
+        "2026-01-15 11:00",
+        "2026-07-15 10:00",
+        "2026-08-01 12:00",
+        "2026-09-01 12:00",
+    ]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "date,input_tokens,output_tokens\n46083.6458333333,5,1",
+        "date;input_tokens;output_tokens\n46083,6458333333;5;1",
+        "date,time,input_tokens,output_tokens\n46083,0.6458333333,5,1",
+        "date,time,input_tokens,output_tokens\n46083,15:30,5,1",
+    ],
+)
+def test_a_spreadsheets_serial_dates(load, table):
+    assert load(table)[0][0] == "2026-03-02 15:30"
+
+
+def under_the_header(row):
+    return CLEAN.replace("user\n", f"user\n{row}\n")
+
+
+@pytest.mark.parametrize(
+    "units", ["UTC,,tokens,tokens,tokens,USD,", ",,(count),(count),,[$],", "-,-,个,个,个,美元,-"]
+)
+def test_a_row_of_units_is_passed_over(load, units):
+    assert load(under_the_header(units)) == WANTED
+
+
+def test_a_row_of_units_gives_the_time_zone(load):
+    assert load(under_the_header("UTC+8,,tokens,tokens,,,"))[0][0] == "2026-03-02 07:30"
+
+
+@pytest.mark.parametrize(
+    ("units", "cause"),
+    [
+        (",,k tokens,k tokens,,,", "'input_tokens' is counted in 'k tokens'"),
+        (",,thousands,thousands,,,", "is counted in 'thousands'"),
+        (",,tokens,tokens,,元,", "'cost' is in '元', not US dollars"),
+    ],
+)
+def test_units_that_would_change_the_bill_stop_the_import(load, capsys, units, cause):
+    assert cause in causes(load, capsys, under_the_header(units))
+    assert not Call.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("total", "input_tokens", "output_tokens"),
+    [
+        (1100, 1000, 100),
+        (1700, 1600, 100),
+        (1790, 1690, 100),
+        (1140, 1000, 140),
+        (1830, 1690, 140),
+        (1234, 1000, 100),
+        ("$0.03", 1000, 100),
+    ],
+)
+def test_the_rows_total_shows_which_counts_stand_apart(load, total, input_tokens, output_tokens):
+    header = "input_tokens,output_tokens,cache_read,cache_write,reasoning_tokens,total"
+    load(f"{header}\n1000,100,600,90,40,{total}")
+    stored = Call.objects.values_list("input_tokens", "output_tokens", "cache_read_tokens").get()
+    assert stored == (input_tokens, output_tokens, 600)
+
+
+def test_only_a_row_that_is_no_call_is_taken_for_a_total(load):
+    rows = [
+        "feature,time,model,input_tokens,output_tokens",
+        "Cart total,2026-03-02 10:00,gpt-4o,1,1",
+        "Sum,2026-03-02 10:01,gpt-4o,2,1",
+        "Subtotal,,gpt-4o,3,2",
+        "Daily total,2026-03-02,,3,2",
+        ",,gpt-4o total,3,2",
+        "Grand total,,,3,2",
+    ]
+    assert [row[1] for row in load("\n".join(rows))] == [1, 2]
+
+
+def test_a_header_is_found_though_its_first_name_is_empty(load, capsys):
+    table = "Calls, by size\n,Engine,Asked,Answered\n0,gpt-4o,11,1\n1,gpt-4o,12,2\n"
+    assert "among 'Engine', 'Asked', 'Answered'" in causes(load, capsys, table)
+
+
+@pytest.mark.parametrize(
+    ("header", "flag"),
+    [
+        ("When,model", "timestamp=When"),
+        (",model", "timestamp=#1"),
+        ("timestamp,Engine", "model=Engine"),
+    ],
+)
+def test_a_column_whose_cells_look_like_times_or_models_is_asked_about(load, capsys, header, flag):
+    table = CLEAN.replace("timestamp,model", header)
+    assert flag in causes(load, capsys, table)
+    assert not Call.objects.exists()
+    assert load(table, "--column", flag) == WANTED
+
+
+@pytest.mark.parametrize("flags", [["--column", "model="], ["--model", "gpt-4o-mini"]])
+def test_the_question_can_be_answered_with_none(load, flags):
+    assert len(load(CLEAN.replace("model", "Engine"), *flags)) == 2

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 _DATA = tomllib.loads((files("ctxdash.formats.tables") / "columns.toml").read_text("utf-8"))
 COLUMNS: dict[str, list[str]] = _DATA["names"]  # Each of ours, with its usual names.
-_LOOKALIKES: dict[str, str] = _DATA["lookalikes"]
+LOOKALIKES: dict[str, str] = _DATA["lookalikes"]
 
 NEEDED = ("input_tokens", "output_tokens")
+HINTS = ("total_tokens",)  # They only help to read the others, so a fault in one is passed over.
 # The columns that a user is offered to choose by hand.
 MAPPABLE = (
     *NEEDED,
@@ -26,7 +27,8 @@ MAPPABLE = (
     "user",
 )
 
-_OFFSET = re.compile(r"\(?(?:UTC|GMT) ?([+-][\d:]{1,5})?\)?$")
+_OFFSET = re.compile(r"[(\[]?(?:UTC|GMT) ?([+-](?:1[0-4]|0?\d)(?::?[0-5]\d)?)?[)\]]?$")
+_NUMBER = re.compile(r"[$-]?\d[\d.,]*")
 _DELIMITERS = ",;\t|"
 
 
@@ -35,93 +37,90 @@ class Header(NamedTuple):
     delimiter: str
     names: list[str]
     places: dict[str, int]  # The index of each column that we read, by our name for it.
+    units: tuple[str, ...] = ()  # The row of units under it, if there is one.
 
     @property
-    def utc_offset(self) -> str:
-        """The offset in a name like "Time (UTC+8)", ready to append to a time; or nothing."""
+    def time_zone(self) -> str:
+        """The zone that a name like "Time (UTC+8)", or its unit, gives; or nothing."""
         for ours, index in self.places.items():
             if ours.startswith("time"):
-                match = _OFFSET.search(self.names[index])
-                if match and match[1]:
-                    return f" UTC{match[1]}"
+                for text in (self.names[index], *self.units[index : index + 1]):
+                    match = _OFFSET.search(text)
+                    if match and match[1]:
+                        return f"UTC{match[1]}"
         return ""
 
+    @property
+    def unused(self) -> list[int]:
+        """The indexes of the columns that we don't read."""
+        return [index for index in range(len(self.names)) if index not in self.places.values()]
+
+    def label(self, index: int) -> str:
+        """Gives a column's name, by which it can be chosen even if the file gives it none."""
+        return _label(self.names, index)
+
+    def pick(self, cells: Sequence[str]) -> dict[str, str]:
+        """Gives a row's cells by our names for the columns. Those that it lacks are empty."""
+        return {
+            ours: cells[index] if index < len(cells) else "" for ours, index in self.places.items()
+        }
+
     def has(self, normalised_name: str) -> bool:
-        return normalised_name in map(_normalised, self.names)
+        return normalised_name in map(normalised, self.names)
 
 
 class UnknownColumns(ValueError):
     """The user has to say which column holds what."""
 
-    def __init__(self, message: str, header: Header) -> None:
+    def __init__(
+        self, message: str, header: Header, suggestion: tuple[str, str] | None = None
+    ) -> None:
         super().__init__(message)
         self.header = header
+        self.suggestion = suggestion  # Our name, and that of the column which may hold it.
 
 
 def find_header(lines: Sequence[str], chosen: Mapping[str, str]) -> Header:
     """Finds the line that names most columns, however many titles stand above it.
 
-    `chosen` gives the file's name for some of our columns, or "" for one to leave out.
+    `chosen` gives the file's name for some of our columns, or "" for one to leave out. If no line
+    can be a header, the one returned has no names.
     """
-    candidates = [Header(line=1, delimiter=",", names=[], places={})]
+    best = Header(line=1, delimiter=",", names=[], places={})
     for number, line in enumerate(lines, 1):
         for delimiter in _DELIMITERS:
-            cells = csv.reader(
-                [line.strip("\r\n")[:100_000]], delimiter=delimiter, skipinitialspace=True
-            )
+            text = line.strip("\r\n").removeprefix("\ufeff")[:100_000]
+            cells = csv.reader([text], delimiter=delimiter, skipinitialspace=True)
             names = [cell.strip() for cell in next(cells, [])]
-            candidates.append(Header(number, delimiter, names, _find_places(names, chosen)))
+            candidate = Header(number, delimiter, names, _find_places(names, chosen))
+            if _named_columns(candidate) >= 2 and _rank(candidate) > _rank(best):
+                best = candidate
+    return best
+
+
+def _rank(header: Header) -> tuple[int, bool, int]:
+    """Ranks a line as a header. A row of data may fill more cells, but some are numbers."""
+    has_only_words = bool(header.names) and not any(map(_NUMBER.fullmatch, header.names))
+    known = len([index for index in header.places.values() if header.names[index]])
     # One known name is no better than none: a title may hold one.
-    header = max(candidates, key=lambda each: (max(1, len(each.places)), _named_columns(each)))
-    if _named_columns(header) < 2:
-        raise UnknownColumns("neither JSON nor a table with a header", header._replace(names=[]))
-    _check_none_is_missing(header, chosen)
-    _check_for_lookalikes(header, chosen)
-    _check_for_repeated_names(header)
-    return header
+    return max(1, known), has_only_words, _named_columns(header)
 
 
 def _named_columns(header: Header) -> int:
     return len([name for name in header.names if name])
 
 
-def _check_none_is_missing(header: Header, chosen: Mapping[str, str]) -> None:
-    listed = ", ".join(repr(name[:40]) for name in header.names[:30] if name)
-    for ours, theirs in chosen.items():
-        if theirs and ours not in header.places:
-            raise UnknownColumns(f"no column is named {theirs!r}; there are {listed}", header)
-    if missing := [name for name in NEEDED if name not in header.places]:
-        raise UnknownColumns(f"no column for {' or '.join(missing)} among {listed}", header)
-
-
-def _check_for_lookalikes(header: Header, chosen: Mapping[str, str]) -> None:
-    """Refuses to pass over an unknown column that looks as if it would change the bill."""
-    for ours, pattern in _LOOKALIKES.items():
-        if ours in header.places or ours in chosen:
-            continue
-        for index, name in enumerate(header.names):
-            if index not in header.places.values() and re.match(pattern, _normalised(name)):
-                raise UnknownColumns(
-                    f"{name!r} may hold {ours}; say which column does, or that none does", header
-                )
-
-
-def _check_for_repeated_names(header: Header) -> None:
-    names = [_normalised(name) for name in header.names]
-    for index in header.places.values():
-        if names.count(names[index]) > 1:
-            raise UnknownColumns(
-                f"two columns are named {header.names[index]!r}; rename one", header
-            )
+def _label(names: list[str], index: int) -> str:
+    return names[index] or f"#{index + 1}"
 
 
 def _find_places(names: list[str], chosen: Mapping[str, str]) -> dict[str, int]:
     """Gives each of our columns an index: the one chosen, or else its best usual name's."""
-    names = [_normalised(name) for name in names]
+    names = [normalised(_label(names, index)) for index in range(len(names))]
     places = {}
     for ours, theirs in chosen.items():
-        if theirs and _normalised(theirs) in names:
-            places[ours] = names.index(_normalised(theirs))
+        if theirs and normalised(theirs) in names:
+            places[ours] = names.index(normalised(theirs))
     for ours, usual_names in COLUMNS.items():
         if ours in chosen:
             continue
@@ -132,6 +131,6 @@ def _find_places(names: list[str], chosen: Mapping[str, str]) -> dict[str, int]:
     return places
 
 
-def _normalised(name: str) -> str:
+def normalised(name: str) -> str:
     """Drops a name's case, spaces, punctuation and UTC offset. Some signs of a unit stay."""
     return re.sub(r"[^\w¥￥€£%]|_", "", _OFFSET.sub("", name).lower())

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, TypeVar
 
 from ctxdash.formats.call_record import read_call_record
 from ctxdash.formats.entry import Entry, Identities, Skipped, identity_of
-from ctxdash.formats.tables.cells import CellParser, is_blank
-from ctxdash.formats.tables.columns import Header
+from ctxdash.formats.fields import fault_in, parse_written_date
+from ctxdash.formats.tables.cells import CellParser, is_blank, time_of_day
+from ctxdash.formats.tables.columns import HINTS, Header
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.providers.usage import Status
 
@@ -28,6 +31,8 @@ _ANTHROPIC_CACHE_COLUMNS = (
     "cachereadinputtokens",
     "cachecreationinputtokens",
 )
+
+_PARTS = ("cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
 
 _Counts = dict[str, int | None]  # By our names for the table's token columns; None for a blank.
 
@@ -53,8 +58,7 @@ class _FilledCells:
         try:
             return parse_cell(self.cells[name])
         except ValueError as error:
-            column = self.header.names[self.header.places[name]]
-            raise ValueError(f"{column}: {error}") from None
+            raise fault_in(self.header.label(self.header.places[name]), error) from None
 
 
 def read_row(
@@ -70,10 +74,11 @@ def read_row(
     _check_is_one_call(row)
     _check_currency(row)
 
-    counts = {name: row.parse(name, parser.count) for name in cells if name.endswith("_tokens")}
+    counted = [name for name in cells if name.endswith("_tokens") and name not in HINTS]
+    counts = {name: row.parse(name, parser.count) for name in counted}
     status = _status(row)
     if status == Status.OK and counts["input_tokens"] is None and counts["output_tokens"] is None:
-        raise ValueError("no token counts")
+        raise ValueError(gettext_noop("no token counts"))
 
     entry = read_call_record(_as_call_record(row, counts), identities)
     [call] = entry.calls
@@ -89,18 +94,27 @@ def _check_is_one_call(row: _FilledCells) -> None:
     """Refuses a row that adds up several calls, or whose id no longer tells it from others."""
     table_has_time_and_model = {"timestamp", "model"} <= row.header.places.keys()
     if table_has_time_and_model and not {"timestamp", "model", "id"} & row.cells.keys():
-        raise ValueError("no time and no model; is this row a total?")
+        raise ValueError(gettext_noop("no time and no model; is this row a total?"))
     if _ROUNDED_ID.fullmatch(row.text("id")):
-        raise ValueError(f"a spreadsheet has rounded the id to {row.text('id')}; export it as text")
+        raise ValueError(
+            gettext_noop("a spreadsheet has rounded the id to %(id)s; export it as text")
+            % {"id": row.text("id")}
+        )
     requests = row.parse("requests", row.parser.count)
     if requests and requests > 1:
-        raise ValueError(f"this row adds up {requests:,} requests; give a row a call")
+        raise ValueError(
+            gettext_noop("this row adds up %(count)s requests; give a row a call")
+            % {"count": f"{requests:,}"}
+        )
 
 
 def _check_currency(row: _FilledCells) -> None:
     currency = row.text("currency")
     if row.text("cost_usd") and currency.lower() not in ("", "usd", "$"):
-        raise ValueError(f"the cost is in {currency[:10]}, not US dollars; leave that column out")
+        raise ValueError(
+            gettext_noop("the cost is in %(currency)s, not US dollars; leave that column out")
+            % {"currency": currency[:10]}
+        )
 
 
 def _status(row: _FilledCells) -> Status:
@@ -117,7 +131,7 @@ def _is_http_error(word: str) -> bool:
 
 
 def _as_call_record(row: _FilledCells, counts: _Counts) -> dict[str, Any]:
-    usage = _usage(counts, row.header)
+    usage = _usage(counts, row.header, _counted_apart(row, counts))
     cost = _reported_cost(row)
     if cost is not None:
         usage["cost"] = cost
@@ -137,17 +151,37 @@ def _as_call_record(row: _FilledCells, counts: _Counts) -> dict[str, Any]:
     }
 
 
-def _usage(counts: _Counts, header: Header) -> dict[str, Any]:
-    """Restates the counts as a usage object, in the convention that the column names imply."""
+def _counted_apart(row: _FilledCells, counts: _Counts) -> tuple[str, ...]:
+    """Names the counts that the row's total shows to stand beside input and output, not in them."""
+    total = None
+    with suppress(ValueError):
+        total = row.parse("total_tokens", row.parser.count)
+    if total is None:
+        return ()
+    beyond = total - (counts["input_tokens"] or 0) - (counts["output_tokens"] or 0)
+    parts = {name: count for name in _PARTS if (count := counts.get(name))}
+    for size in range(len(parts), 0, -1):
+        for names in combinations(parts, size):
+            if sum(parts[name] for name in names) == beyond:
+                return names
+    return ()
+
+
+def _usage(counts: _Counts, header: Header, apart: tuple[str, ...]) -> dict[str, Any]:
+    """Restates the counts as a usage object, in the convention that the names or total imply."""
     output_tokens = counts["output_tokens"]
-    if header.has(_GEMINI_COLUMN) and output_tokens is not None:  # Its output leaves thoughts out.
+    leaves_reasoning_out = header.has(_GEMINI_COLUMN) or "reasoning_tokens" in apart
+    if leaves_reasoning_out and output_tokens is not None:
         output_tokens += counts.get("reasoning_tokens") or 0
 
     # Under Anthropic's own names, input leaves the cache out.
     if any(map(header.has, _ANTHROPIC_CACHE_COLUMNS)) and header.has("inputtokens"):
         usage = {"input_tokens": counts["input_tokens"], "output_tokens": output_tokens}
     else:
-        usage = {"prompt_tokens": counts["input_tokens"], "completion_tokens": output_tokens}
+        input_tokens = counts["input_tokens"]
+        if cached := sum(counts[name] or 0 for name in apart if name.startswith("cache")):
+            input_tokens = (input_tokens or 0) + cached
+        usage = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
     usage["cache_read_input_tokens"] = counts.get("cache_read_tokens")
     usage["cache_creation_input_tokens"] = counts.get("cache_write_tokens")
     usage["reasoning_tokens"] = counts.get("reasoning_tokens")
@@ -165,12 +199,17 @@ def _reported_cost(row: _FilledCells) -> float | None:
 
 
 def _timestamp(row: _FilledCells) -> str:
-    """Joins the date, any column for the time of day, and the header's UTC offset."""
+    """Joins the date, any column for the time of day, and the table's time zone."""
     text = row.parse("timestamp", row.parser.date) or ""
     is_date_alone = (":" not in text and not text.isdecimal()) or len(text) == len("20260301")
     if is_date_alone:
-        text = f"{text} {row.text('time_of_day')}".strip()
-    return text + row.header.utc_offset if text else ""
+        text = f"{text} {time_of_day(row.text('time_of_day'))}".strip()
+    if not text:
+        return ""
+    try:
+        return str(parse_written_date(text, row.parser.zone))
+    except ValueError as error:
+        raise fault_in("timestamp", error) from None
 
 
 def _identity(entry: Entry, counts: _Counts, identities: Identities) -> bytes:

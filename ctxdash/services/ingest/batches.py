@@ -13,6 +13,7 @@ from django.utils import timezone
 from ctxdash.formats import Entry, Item, Problem
 from ctxdash.formats.entry import Skipped, Source
 from ctxdash.formats.events.event import EventBatch, MessageEvent
+from ctxdash.formats.future_dates import split_off_future
 from ctxdash.formats.spans.span import SpanBatch
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.services.erasure import ErasureGuard
@@ -211,7 +212,13 @@ class _Batch:
                 entry.source = Source.SPAN
                 yield from self._unless_erased(last_line, entry)
 
-    def _unless_erased(self, line: int, entry: Entry) -> Iterator[Numbered]:
+    def _unless_erased(self, line: int, as_it_came: Entry) -> Iterator[Numbered]:
+        """Gives what may be stored of an entry: no call that is erased, pruned or in the future."""
+        entry, problem = split_off_future(line, as_it_came)
+        if problem:
+            self.problems.append(problem)
+        if entry is None:
+            return
         if reason := self.guard.reason_for(entry):
             self.counts.skipped[reason] += 1
         else:

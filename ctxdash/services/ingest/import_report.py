@@ -94,5 +94,5 @@ def _about_stored_calls(number: int, remark: str) -> str:
 
 def _unpriced(model: str) -> str:
     if not model:
-        return _("unpriced; import again with --model")
+        return _("unpriced; import again, and name the model")
     return _("unpriced; add a price or an alias for {0} in the admin", repr(model))

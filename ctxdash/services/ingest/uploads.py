@@ -19,6 +19,10 @@ _MOST_ATTEMPTS = 20
 _ENDED = (Upload.State.DONE, Upload.State.FAILED, Upload.State.CANCELLED)
 
 
+def options_of(upload: Upload) -> TableOptions:
+    return TableOptions(**upload.options, has_default_model=bool(upload.model))
+
+
 def start_upload(upload: Upload, file: IO[bytes]) -> Upload:
     """Copies the file into the data folder, and queues its import."""
     upload.path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -71,7 +75,7 @@ def _import(lease: jobs.Lease[Upload]) -> None:
     with upload.path.open("rb") as file:
 
         def items() -> Iterator[Item]:
-            for item in read_file(file, TableOptions(**upload.options)):
+            for item in read_file(file, options_of(upload)):
                 lease.check(bytes_read=upload.size if file.closed else file.tell())
                 yield item
 

@@ -1,17 +1,19 @@
 """`ctxdash import`: reads logs into a project."""
 
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError
 
-from ctxdash.cli import base
+from ctxdash.cli import base, import_hints
 from ctxdash.formats import Item, Problem
+from ctxdash.formats.decoding import checked_encoding
 from ctxdash.formats.files import read_file
 from ctxdash.formats.tables import TableOptions, UnknownColumns
 from ctxdash.formats.tables.columns import COLUMNS, MAPPABLE
+from ctxdash.formats.tables.options import checked_time_zone
 from ctxdash.lib.i18n import ngettext
 from ctxdash.services.ingest import import_report, imports
 from ctxdash.services.ingest.batches import ImportCounts, ImportUndone, ingest
@@ -39,13 +41,32 @@ class Command(base.Command):
             choices=["day-first", "month-first"],
             help="for dates such as 01/02/2026",
         )
+        add(
+            "--time-zone",
+            type=_checked_by(checked_time_zone),
+            default="",
+            metavar="ZONE",
+            help="of a table's times that name none, such as Asia/Shanghai (default: UTC)",
+        )
+        add(
+            "--encoding",
+            type=_checked_by(checked_encoding),
+            default="",
+            help="of files that are neither UTF-8 nor UTF-16, such as gbk or cp1252",
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         project = base.project_for_traffic(options["project"])
         if options["keep_text"] and not project.keep_text:
             project.keep_text = True
             project.save(update_fields=["keep_text"])
-        table = TableOptions(dict(options["column"] or ()), options["date_order"])
+        table = TableOptions(
+            columns=dict(options["column"] or ()),
+            date_order=options["date_order"],
+            encoding=options["encoding"],
+            time_zone=options["time_zone"],
+            has_default_model=bool(options["model"]),
+        )
         problems = 0
         try:
             with imports.by_command(project, options["files"]) as record:
@@ -66,20 +87,17 @@ def _import(record: Import, name: str, table: TableOptions, model: str) -> int:
         base.notice(f"{name}: can't be read: {error.strerror}")
         return 1
     except UnknownColumns as error:
-        message = f"{name}:{error.header.line}: {error}"
-        if error.header.names:
-            message += ". Name them with --column, as in --column 'input_tokens=Prompt size'"
-        base.notice(message)
+        base.notice(f"{name}:{error.header.line}: {import_hints.question_with_flag(error)}")
         return 1
     base.notice(f"{name}: {import_report.headline(counts)}")
     for remark in import_report.remarks(counts):
-        base.notice(f"  {remark}")
+        base.notice(f"  {import_hints.with_flag(remark)}")
     return counts.rejected
 
 
 def _read(record: Import, name: str, table: TableOptions, model: str) -> ImportCounts:
     def report(problem: Problem) -> None:
-        base.notice(f"{name}:{problem.line}: {problem.cause}")
+        base.notice(f"{name}:{problem.line}: {import_hints.with_flag(problem.cause)}")
 
     with (
         base.opened(name) as file,
@@ -94,6 +112,18 @@ def _read(record: Import, name: str, table: TableOptions, model: str) -> ImportC
                 yield item
 
         return ingest(record.project, items(), report, default_model=model, record=record)
+
+
+def _checked_by(check: Callable[[str], str]) -> Callable[[str], str]:
+    """Makes a flag's type of a check that raises ValueError, keeping its message."""
+
+    def checked(text: str) -> str:
+        try:
+            return check(text)
+        except ValueError as error:
+            raise ArgumentTypeError(str(error)) from None
+
+    return checked
 
 
 def _column(text: str) -> tuple[str, str]:
