@@ -114,7 +114,7 @@ function callAxis(data) {
 
 function limitLine(data) {
   // Far above the curve, the line would only flatten it; the figure above gives the limit.
-  if (!data.limit || data.limit > 2 * Math.max(...data.input)) return {};
+  if (!data.limit || data.limit > 2 * Math.max(...data.input)) return [];
   const label = {
     text: fillIn(gettext("Context limit, {0}"), wholeNumber(data.limit)),
     textposition: "start",
@@ -122,7 +122,23 @@ function limitLine(data) {
     font: { color: colour("bad") },
   };
   const rule = { type: "line", xref: "paper", x0: 0, x1: 1, y0: data.limit, y1: data.limit, label };
-  return { shapes: [{ ...rule, line: { color: colour("bad"), width: 1, dash: "dash" } }] };
+  return [{ ...rule, line: { color: colour("bad"), width: 1, dash: "dash" } }];
+}
+
+// An upright line before each call that follows a compaction. They share one entry in the legend.
+function compactionLines(data) {
+  return data.compactions.map((call, index) => ({
+    type: "line",
+    x0: call - 0.5,
+    x1: call - 0.5,
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    line: { color: colour("ink"), width: 1.5, dash: "dot" },
+    name: gettext("Compaction"),
+    legendgroup: "compactions",
+    showlegend: index === 0,
+  }));
 }
 
 // A trace for each cause, with a marker at `heights` on each call that missed the cache.
@@ -275,7 +291,7 @@ const FIGURES = {
       ),
     );
     traces.push(...cacheLabels(data, x, data.input), ...missMarkers(data, data.input));
-    return [traces, { xaxis, ...limitLine(data) }];
+    return [traces, { xaxis, shapes: [...limitLine(data), ...compactionLines(data)] }];
   },
 
   cost(data) {

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ctxdash.findings import miss_wording
+from ctxdash.findings.audience import advice_for, audiences
 from ctxdash.findings.finding import Figure, Finding, dearest_first
 from ctxdash.findings.lossless import LosslessChoice
 from ctxdash.findings.traffic import Traffic
@@ -21,6 +22,7 @@ from ctxdash.findings.unread import (
 )
 from ctxdash.lib.i18n import _, gettext_noop, ngettext, translate
 from ctxdash.replay.caching.misses import MissCause
+from ctxdash.tune import agent_advice
 
 _TITLES = {
     MissCause.NO_MARK: gettext_noop("History isn't cached"),
@@ -79,16 +81,18 @@ def _finding(kind: str, stretches: Sequence[Unread]) -> Finding:
             f"{finding.tokens / len(stretches):,.0f}",
             calls,
         )
-        finding.advice = _(
+        to_app = _(
             "Keep it byte for byte the same, with what varies at the end. On Anthropic and Bedrock, "
             "mark it for caching. If the model has no cache, shorten it."
         )
+        finding.advise(to_app, agent_advice.lighten_fixed_part)
     elif 2 * len(misses) < len(stretches):
         finding.evidence = _(
             "The system prompt kept its size but not its text on {0}, each a conversation of its own.",
             calls,
         )
-        finding.advice = miss_wording.remedy_for_a_changing_system_prompt()
+        to_app = miss_wording.remedy_for_a_changing_system_prompt()
+        finding.advise(to_app, agent_advice.lighten_fixed_part)
     else:
         finding.evidence = _("{0} missed the cache. {1}", calls, miss_wording.explanation(misses))
         finding.advice = miss_wording.remedy(misses)
@@ -132,7 +136,6 @@ def _saving(traffic: Traffic, choice: LosslessChoice) -> Finding:
         "marks",
         _("Cache marks would lower the bill"),
         evidence=_("Parts of these prompts are sent again and again, and aren't cached."),
-        advice=_("The gateway and the library place the marks, under the policy's cache setting."),
         forecast=choice.forecast,
         figure=Figure.SAVING,
         is_about_the_cache=True,
@@ -143,6 +146,10 @@ def _saving(traffic: Traffic, choice: LosslessChoice) -> Finding:
         effect = choice.effects[conversation, call.number]
         gained = max(0, effect.read - call.stored.usage.cache_read_tokens)
         finding.add(conversation, call, gained, effect.saving)
+    to_app = _("The gateway and the library place the marks, under the policy's cache setting.")
+    finding.advise(to_app, agent_advice.through_the_gateway)
+    if any(audiences(finding.by_agent)):
+        finding.advice += f" {agent_advice.gateway_billing_remark()}"
     return finding
 
 
@@ -153,8 +160,9 @@ def _tell_as(saving: Finding, cause: Finding) -> None:
     saving.evidence = cause.evidence
     advice = cause.advice
     if cause.kind == MissCause.EXPIRED:
-        advice = _("Ask for the one-hour lifetime, which outlasts more pauses. That drops nothing.")
-    saving.advice = f"{advice} {saving.advice}"
+        to_app = _("Ask for the one-hour lifetime, which outlasts more pauses. That drops nothing.")
+        advice = advice_for(saving.by_agent, to_app, agent_advice.keep_cache_longer)
+    saving.advice = f"{advice} {saving.advice}".strip()
 
 
 def _reduced(finding: Finding, left: Sequence[Unread], traffic: Traffic) -> Finding:

@@ -1,10 +1,12 @@
 """One way in which some traffic wastes money."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from ctxdash.findings.audience import TokensByAgent, advice_for
+from ctxdash.providers.coding_agents import CodingAgent
 from ctxdash.replay import PreparedCall, PreparedConversation
 from ctxdash.trim import Policy
 
@@ -33,6 +35,7 @@ class Finding:
     tokens: float = 0
     # Tokens, by a conversation's key and name.
     by_conversation: Counter[tuple[int, str]] = field(default_factory=Counter)
+    by_agent: TokensByAgent = field(default_factory=Counter)
     links_to_tune: bool = False
     policy: Policy | None = None  # One to try there.
 
@@ -54,6 +57,11 @@ class Finding:
             self.dated_dollars += dollars
         if tokens > 0:
             self.by_conversation[conversation.key, conversation.name] += round(tokens)
+            self.by_agent[call.stored.agent] += round(tokens)
+
+    def advise(self, to_app: str, to_agent: Callable[[CodingAgent], str]) -> None:
+        """Sets the advice for those whose calls were added."""
+        self.advice = advice_for(self.by_agent, to_app, to_agent)
 
 
 def dearest_first(findings: Iterable[Finding]) -> list[Finding]:

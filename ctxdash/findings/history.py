@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ctxdash.findings.audience import advice_for
 from ctxdash.findings.finding import Figure, Finding
 from ctxdash.findings.token_costs import cost_of
 from ctxdash.findings.traffic import Traffic
@@ -12,6 +13,7 @@ from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.ranges import positions_of
 from ctxdash.replay import PreparedCall, PreparedConversation, replay
 from ctxdash.trim import Policy
+from ctxdash.tune import agent_advice
 
 # Enough to tell whether trimming pays at all. What it saves at best takes a sweep.
 _PROBES = [
@@ -43,7 +45,9 @@ def unbounded_history(traffic: Traffic) -> Finding | None:
         ngettext("{0} conversation", "{0} conversations", len(growing)),
         f"{peak:,}",
     )
-    finding.advice = _("Tune finds what trimming would save, and what it would forget.")
+    to_agents = advice_for(finding.by_agent, "", agent_advice.compact_sooner)
+    on_tune = _("Tune finds what trimming would save, and what it would forget.")
+    finding.advice = f"{to_agents} {on_tune}".strip()
     return finding
 
 
@@ -99,9 +103,10 @@ def stale_results(traffic: Traffic) -> Finding | None:
         _STALE_AFTER_CALLS,
         ", ".join(name for name, _tokens in tokens_by_tool.most_common(_TOOLS_NAMED)),
     )
-    finding.advice = _(
+    to_app = _(
         "Have these tools return less, or use layered, which clears old results and pins their facts."
     )
+    finding.advise(to_app, agent_advice.cap_tool_output)
     finding.links_to_tune = True
     return finding
 

@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
+from ctxdash.findings.audience import TokensByAgent, audiences
 from ctxdash.lib.i18n import _, gettext_noop, ngettext, translate
 from ctxdash.prompts.cache_marks import NO_MARKS
 from ctxdash.prompts.messages import Kind
 from ctxdash.providers.cache_rules import CacheKind
+from ctxdash.providers.coding_agents import CodingAgent
 from ctxdash.replay.caching.misses import Miss, MissCause
+from ctxdash.tune import agent_advice
 
 _LABELS = {
     MissCause.EXPIRED: gettext_noop("Expired in a pause"),
@@ -46,6 +49,8 @@ def explanation(misses: Sequence[Miss]) -> str:
             if len(misses) == 1:
                 return _("A pause of {0} outlasted the cache.", pause)
             return _("Pauses of typically {0} outlasted the cache.", pause)
+        case MissCause.PREFIX_CHANGED | MissCause.CUT if typical.call.stored.follows_compaction:
+            return _("A compaction put a summary in place of the history.")
         case MissCause.PREFIX_CHANGED:
             return _(
                 "The prompt first differed from the one before at {0}, which voids all that follows.",
@@ -79,8 +84,31 @@ def explanation(misses: Sequence[Miss]) -> str:
 
 
 def remedy(misses: Sequence[Miss]) -> str:
-    """Says what would stop most of some misses that have one cause."""
-    typical = _typical(misses)
+    """Says what would stop most of some misses that have one cause, to those who can act on it."""
+    tokens: TokensByAgent = Counter()
+    for miss in misses:
+        tokens[miss.call.stored.agent] += miss.tokens
+    remedies = []
+    for agent in audiences(tokens):
+        typical = _typical([miss for miss in misses if miss.call.stored.agent == agent])
+        remedies.append(_remedy_for_an_agent(typical, agent) if agent else _remedy(typical))
+    return " ".join(dict.fromkeys(remedies))
+
+
+def _remedy_for_an_agent(typical: Miss, agent: CodingAgent) -> str:
+    if typical.cause == MissCause.OTHER_MODEL or _was_cut_live(typical):
+        return _remedy(typical)
+    if typical.call.stored.follows_compaction:
+        return _("This is the price of a compaction, and every later call is the cheaper for it.")
+    if typical.cause == MissCause.EXPIRED:
+        rules = typical.rules
+        would_last = rules.offers_long_lifetime and (typical.call.gap or 0) <= rules.lifetime(True)
+        setting = agent_advice.keep_cache_longer(agent) if would_last else ""
+        return f"{setting} {agent_advice.start_afresh(agent)}".strip()
+    return f"{agent_advice.no_setting_remark(agent)} {agent_advice.compact_sooner(agent)}"
+
+
+def _remedy(typical: Miss) -> str:
     match typical.cause:
         case MissCause.EXPIRED if typical.rules.offers_long_lifetime:
             return _("The one-hour lifetime outlasts more pauses, but makes every write dearer.")
@@ -157,7 +185,8 @@ def _what_the_log_shows(misses: Sequence[Miss]) -> str:
     # In a plain chat every call opens a turn, and that says nothing.
     follows_a_step = [_follows_a_tool_loop(miss) for miss in misses]
     is_a_pattern = len(misses) >= _FEWEST_FOR_A_PATTERN and _nearly_all(opens_a_turn)
-    if is_a_pattern and 2 * sum(follows_a_step) >= len(misses):
+    is_own_app = not misses[0].call.stored.agent
+    if is_a_pattern and is_own_app and 2 * sum(follows_a_step) >= len(misses):
         clues.append(
             _(
                 "{0} of {1} came as a user's message began a new turn, so look at what the app rebuilds then.",

@@ -10,6 +10,7 @@ from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import percent
 from ctxdash.prompts.ranges import positions_of
 from ctxdash.replay import PreparedConversation
+from ctxdash.tune import agent_advice
 
 _FEWEST_OFFERS = 20
 _SELDOM = 0.01  # Of the calls that offer a tool.
@@ -59,9 +60,10 @@ def unused_tools(traffic: Traffic) -> Finding | None:
         percent(finding.tokens / (traffic.tokens or 1)),
         listed,
     )
-    finding.advice = _(
+    to_app = _(
         "Remove them, or offer them only in the conversations that need them. Changing the tools midway loses the cache."
     )
+    finding.advise(to_app, agent_advice.lighten_fixed_part)
     return finding
 
 
@@ -81,6 +83,8 @@ def too_many_chunks(traffic: Traffic) -> Finding | None:
     finding = Finding("chunks", _("Too many retrieved chunks"))
     chunk_counts: list[int] = []
     for conversation in traffic.conversations:
+        if conversation.coding_agent:
+            continue  # Its user has no retriever to change, and its files may look like chunks.
         crowded = {
             position: message.chunks
             for position, message in enumerate(conversation.messages)

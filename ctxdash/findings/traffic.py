@@ -1,14 +1,17 @@
 """The traffic that findings are looked for in."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from ctxdash.findings.audience import TokensByAgent, advice_for
 from ctxdash.findings.finding import Finding
 from ctxdash.findings.lossless import LosslessChoice, lossless_choice
 from ctxdash.lib.i18n import _
 from ctxdash.lib.numbers import percent
 from ctxdash.replay import PreparedCall, PreparedConversation
 from ctxdash.replay.population import Population
+from ctxdash.tune import agent_advice
 
 # Below these shares, a finding isn't worth the reader's time.
 _LEAST_OF_THE_BILL = 0.02
@@ -37,10 +40,12 @@ class Traffic:
         self.tokens = 0
         self.fixed_tokens = 0.0  # Of system prompts and tools.
         self.history_tokens = 0.0
+        self.tokens_by_agent: TokensByAgent = Counter()
         for _conversation, call in self.calls():
             history = call.request.outline.history_tokens(0, call.request.end)
             self.call_count += 1
             self.tokens += call.stored.as_billed.usage.input_tokens
+            self.tokens_by_agent[call.stored.agent] += call.stored.as_billed.usage.input_tokens
             self.fixed_tokens += (call.request.tokens - history) * call.stored.scale
             self.history_tokens += history * call.stored.scale
 
@@ -73,11 +78,14 @@ class Traffic:
         if self.fixed_tokens <= self.history_tokens:
             return ""
         share = self.fixed_tokens / (self.fixed_tokens + self.history_tokens)
-        return _(
-            "The system prompt and tools outweigh history here: {0} of input against {1}. "
-            "No trimming touches them, so shorten or cache them first.",
+        remark = _(
+            "The system prompt and tools outweigh history here: {0} of input against {1}.",
             percent(share),
             percent(1 - share),
+        )
+        to_app = _("No trimming touches them, so shorten or cache them first.")
+        return (
+            f"{remark} {advice_for(self.tokens_by_agent, to_app, agent_advice.lighten_fixed_part)}"
         )
 
 

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 
 from ctxdash.gateway.additions import Addition, Recipient, lately_refused
 from ctxdash.gateway.app_request import authenticate, headers_of, read_json
-from ctxdash.gateway.coding_agents import read_caller
+from ctxdash.gateway.coding_agents import calling_agent, read_caller
 from ctxdash.gateway.held_histories import refuse_another_projects
 from ctxdash.gateway.log_queue import log_queue
 from ctxdash.gateway.outgoing import Outgoing
@@ -99,7 +99,11 @@ def _new_call(request: HttpRequest, live_request: LiveRequest, config: KeyConfig
     if live_request.api == Api.EMBEDDINGS:
         call.purpose = Call.Purpose.EMBEDDING
         return call
-    caller = read_caller(headers_of(request), live_request)
+    headers = headers_of(request)
+    agent = calling_agent(headers)
+    if agent and agent.tag not in call.tags:
+        call.tags.append(agent.tag)
+    caller = read_caller(headers, live_request)
     name = (
         read_header(request, "X-Conversation-Id")
         or caller.conversation_name

@@ -9,6 +9,7 @@ from ctxdash.lib.data_files import any_of, load_toml
 from ctxdash.lib.db_text import clipped
 from ctxdash.prompts.blocks import blocks_of
 from ctxdash.providers.apis import Api
+from ctxdash.providers.coding_agents import CLAUDE_CODE, CODEX, CodingAgent
 from ctxdash.services.live.request import LiveRequest
 
 _PHRASES = load_toml(__file__)
@@ -32,6 +33,13 @@ def read_caller(headers: Mapping[str, str], request: LiveRequest) -> Caller:
     if request.api == Api.RESPONSES:
         return _codex(headers)
     return Caller()
+
+
+def calling_agent(headers: Mapping[str, str]) -> CodingAgent | None:
+    if headers.get("x-claude-code-session-id"):
+        return CLAUDE_CODE
+    names_codex = headers.get("originator", "").lower().startswith("codex")
+    return CODEX if names_codex or headers.get("x-codex-turn-metadata") else None
 
 
 def _codex(headers: Mapping[str, str]) -> Caller:

@@ -10,9 +10,9 @@ PARTS = ("system", "tools", "summary", "history", "tool_results", "retrieved", "
 
 # Other vendors' tokenizers count 15 to 20% more than ours, and more on code. A gap past
 # these bounds is something that the log doesn't show, not a longer spelling of it.
-_LOWEST_SCALE = 0.5
-_HIGHEST_SCALE = 1.6
-_PRIOR_TOKENS = 200  # Pulls the scale toward 1 while a conversation has hardly grown.
+LOWEST_SCALE = 0.5
+HIGHEST_SCALE = 1.6
+PRIOR_TOKENS = 200  # Pulls the scale toward 1 while a conversation has hardly grown.
 _TRIMMED_PRIOR_TOKENS = 20  # Far fewer, as a trimmed prompt may never grow much.
 
 
@@ -113,8 +113,8 @@ def scale_to_bill(estimated: int, billed: int, first: tuple[int, int]) -> float:
     grown_billed = billed - first_billed
     slope = 1.0
     if grown_estimated > 0:
-        slope = (grown_billed + _PRIOR_TOKENS) / (grown_estimated + _PRIOR_TOKENS)
-    return min(max(slope, _LOWEST_SCALE), _HIGHEST_SCALE, billed / estimated)
+        slope = (grown_billed + PRIOR_TOKENS) / (grown_estimated + PRIOR_TOKENS)
+    return min(max(slope, LOWEST_SCALE), HIGHEST_SCALE, billed / estimated)
 
 
 def scale_of_trimmed(estimated: int, billed: int, first: tuple[int, int]) -> float:
@@ -131,8 +131,8 @@ def scale_of_trimmed(estimated: int, billed: int, first: tuple[int, int]) -> flo
     changed_billed = (
         billed - first_billed if estimated >= first_estimated else first_billed - billed
     )
-    highest = min(_HIGHEST_SCALE, billed / estimated)
+    highest = min(HIGHEST_SCALE, billed / estimated)
     slope = (changed_billed + highest * _TRIMMED_PRIOR_TOKENS) / (
         changed_estimated + _TRIMMED_PRIOR_TOKENS
     )
-    return min(max(slope, _LOWEST_SCALE), highest)
+    return min(max(slope, LOWEST_SCALE), highest)

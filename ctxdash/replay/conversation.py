@@ -40,6 +40,7 @@ class PreparedConversation:
         self.has_vectors = has_text and all(m.vector for m in messages if m.kind != Kind.SYSTEM)
         self.has_pieces = all(message.pieces is not None for message in messages)
         self.is_agent = _is_agent(messages, calls)
+        self.coding_agent = calls[0].agent if calls else None
         self.is_dated = all(call.time is not None for call in calls)
         self.limits = {call.limit for call in calls}
         self.calls: list[PreparedCall] = []

@@ -12,6 +12,7 @@ from ctxdash.prompts.input_limit import UNKNOWN_LIMIT, InputLimit
 from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.ranges import Ranges
 from ctxdash.providers.cache_rules import CacheRules
+from ctxdash.providers.coding_agents import CodingAgent
 from ctxdash.providers.pricing import Tariff
 from ctxdash.providers.usage import Usage
 from ctxdash.trim.relevance import Vector
@@ -48,7 +49,7 @@ class StoredCall:
     fees: Decimal = Decimal(0)  # The part of its cost that no policy changes, such as searches.
     reply: int | None = None  # The position of its reply.
     reasoning_from: int | None = None  # The index of its first message whose reasoning is billed.
-    tool_tokens: int = 0
+    tool_tokens: int = 0  # With any system prompt and tools that weren't logged.
     scale: float = 1.0  # Billed tokens for each estimated one.
     limit: InputLimit = UNKNOWN_LIMIT
     toolset: Sequence[ToolSize] = ()
@@ -63,6 +64,8 @@ class StoredCall:
     cut_tokens: int = 0  # Our estimate of what a live policy took out.
     sent_tokens: int = 0  # Our estimate of what was sent.
     task_finished: bool = False
+    follows_compaction: bool = False
+    agent: CodingAgent | None = None  # That made it.
     copied_lines: Sequence[CopiedLine] | None = None  # By its reply. None if not measured.
     cache_rules: CacheRules | None = None  # None if its model's aren't known.
     marks: CacheMarks | None = None  # The app's own. None if they weren't noted.

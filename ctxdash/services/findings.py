@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from ctxdash.findings import Finding, Traffic, find_all
+from ctxdash.findings.audience import TokensByAgent, advice_for
 from ctxdash.findings.finding import Figure
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.services.tune.sample_cache import cached_sample
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import dollars_of
+from ctxdash.tune import agent_advice
 
 _NEAR_THE_LIMIT = 0.8
 _OVERFLOWS_READ = 200
@@ -66,12 +68,14 @@ def findings_of(selection: Selection) -> MonthlyFindings:
 def _at_the_limit(selection: Selection, traffic: Traffic) -> Finding | None:
     """Finds conversations near or past their model's limit. Refused calls are in no replay."""
     near: Counter[tuple[int, str]] = Counter()
+    by_agent: TokensByAgent = Counter()
     for conversation, call in traffic.calls():
         limit = call.stored.limit.tokens
         tokens = call.stored.as_billed.usage.input_tokens
         if limit and tokens >= _NEAR_THE_LIMIT * limit:
             key = (conversation.key, conversation.name)
             near[key] = max(near[key], tokens)
+            by_agent[call.stored.agent] += 1
     overflowed = selection.calls.filter(overflow_numbers__isnull=False).order_by("-timestamp")
     refused = list(overflowed.select_related("conversation")[:_OVERFLOWS_READ])
     if not near and not refused:
@@ -89,11 +93,12 @@ def _at_the_limit(selection: Selection, traffic: Traffic) -> Finding | None:
         evidence.append(_("{0} overflowed it.", calls))
         if latest := refused[0].overflow:
             advice = latest.advice
+    by_agent.update(call.conversation.agent for call in refused)
     refusals = Counter((call.conversation_id, call.conversation.name) for call in refused)
     return Finding(
         "limit",
         _("Conversations at the context limit"),
         evidence=" ".join(evidence),
-        advice=advice,
+        advice=advice_for(by_agent, advice, agent_advice.compact_sooner),
         by_conversation=near + refusals,
     )

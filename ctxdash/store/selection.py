@@ -10,11 +10,13 @@ from typing import Any
 from django.db.models import Q, QuerySet, Sum
 from django.utils import timezone
 
+from ctxdash.providers.coding_agents import CODING_AGENTS, CodingAgent
 from ctxdash.store.models import PRODUCTION, Call, Conversation, Project, Rollup
 from ctxdash.store.models.rollups import DAY, QUARTER, slot_of, start_of
 from ctxdash.store.sums import Sums, dollars_of
 
 _END_OF_TIME = 2**30 // DAY * DAY
+_CONVERSATIONS_LOOKED_AT = 1000
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,13 @@ class Selection:
         if self.model:
             found = found.filter(model_names__contains=f"\n{self.model}\n")
         return found
+
+    @cached_property
+    def agents(self) -> list[CodingAgent]:
+        """The coding agents that had any of its latest conversations."""
+        latest = self.conversations.values_list("tags", flat=True)[:_CONVERSATIONS_LOOKED_AT]
+        tags = {tag for lines in latest for tag in lines.splitlines()}
+        return [agent for agent in CODING_AGENTS if agent.tag in tags]
 
     @cached_property
     def sums_by_model(self) -> dict[str, Sums]:

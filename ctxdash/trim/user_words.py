@@ -18,7 +18,7 @@ from ctxdash.trim.plan import Plan, Reason, Request
 # For all but the latest words. Some agents put a line of their own beside every result.
 _EARLIER_WORDS_TOKENS = 400
 _AGENTS_OWN = re.compile(r"<(system-reminder|environment_details)>.*?(</\1>|\Z)", re.DOTALL)
-_AGENTS_SUMMARY = re.compile(
+AGENTS_SUMMARY = re.compile(
     r"\s*(This session is being continued from a previous conversation"
     r"|Another language model started to solve this problem)"
 )
@@ -108,7 +108,7 @@ def _standing_words(parsed: Sequence[Message], turn_starts: Sequence[int]) -> li
     for at in turn_starts[:1]:
         texts_at[at] = [t for t in parsed[at].texts if t.lstrip().startswith("<system-reminder>")]
     for at in reversed(turn_starts):
-        if summary := list(filter(_AGENTS_SUMMARY.match, parsed[at].texts)):
+        if summary := list(filter(AGENTS_SUMMARY.match, parsed[at].texts)):
             texts_at[at] = texts_at.get(at, []) + summary
             break
     return [

@@ -182,6 +182,15 @@ def test_claude_codes_headers_name_the_conversation(gateway, strict):
     assert found == [("s1", "chat", "d1"), ("s1/a1", "chat", "d1"), ("mine", "chat", "d1")]
 
 
+def test_claude_codes_calls_are_tagged_and_its_compaction_is_noted(gateway, strict):
+    summary = user("This session is being continued from a previous conversation. We fixed it.")
+    for messages in (history(1), history(2), [summary]):
+        ask(gateway, messages, SESSION, tools=[TOOL])
+    calls = gateway.calls(3)
+    assert [call.tags for call in calls] == [["agent:claude-code"]] * 3
+    assert [call.follows_compaction for call in calls] == [False, False, True]
+
+
 def test_auxiliary_calls_are_billed_and_leave_the_curve_and_state(gateway, strict):
     gateway.use("summary", 1, 2, cache="auto")
     ask(gateway, [user("quota")], SESSION, max_tokens=1)

@@ -15,17 +15,17 @@ from tests.builders import START, call, chat, failed_call, textbook_chat, usage
 from tests.services.costs.jobs import reprice
 
 QUERIES = {
-    "/": 22,
-    "/conversations/": 13,
+    "/": 23,
+    "/conversations/": 14,
     "/conversations/1/": 21,
     "/findings/": 13,
     "/models/": 19,
-    "/savings/": 15,
+    "/savings/": 16,
     "/recall/": 14,
     "/connect/": 17,
     "/policy-effect/": 31,
-    "/findings/found/": 29,
-    "/tune/": 13,
+    "/findings/found/": 30,
+    "/tune/": 14,
 }
 
 

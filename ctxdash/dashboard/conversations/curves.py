@@ -9,8 +9,10 @@ from ctxdash.lib.i18n import _, gettext_noop, ngettext
 from ctxdash.prompts.breakdown import PARTS
 from ctxdash.replay import ReplayedCall
 from ctxdash.store.models import Call
+from ctxdash.store.models.calls import unlogged_prompt_tokens
 
 PART_LABELS = {
+    "unlogged": gettext_noop("System prompt and tools, not logged"),
     "system": gettext_noop("System prompt"),
     "tools": gettext_noop("Tool schemas"),
     "summary": gettext_noop("Summary"),
@@ -39,8 +41,11 @@ class Headroom:
         return ngettext("{0} call", "{0} calls", self.left or 0)
 
 
-def billed_parts(call: Call) -> dict[str, int]:
-    """Scales the parts of a call's prompt so that they add up to its input tokens exactly."""
+def billed_parts(call: Call, unlogged_tokens: int = 0) -> dict[str, int]:
+    """Scales the parts of a call's prompt so that they add up to its input tokens exactly.
+
+    `unlogged_tokens` is the size of its conversation's unlogged system prompt and tools.
+    """
     parts = {}
     estimated = 0
     placed = 0
@@ -48,13 +53,17 @@ def billed_parts(call: Call) -> dict[str, int]:
         estimated += tokens
         parts[name] = min(round(estimated * call.scale), call.input_tokens) - placed
         placed += parts[name]
-    return parts | {"unattributed": call.input_tokens - placed}
+    rest = call.input_tokens - placed
+    unlogged = min(rest, unlogged_tokens) if call.has_fixed_gap else 0
+    return {"unlogged": unlogged, **parts, "unattributed": rest - unlogged}
 
 
 def headroom(calls: Sequence[Call], limit: int | None) -> Headroom | None:
     """Estimates how long the conversation can go on, at its recent rate of growth."""
     if not limit:
         return None
+    compacted_at = max((at for at, call in enumerate(calls) if call.follows_compaction), default=0)
+    calls = calls[compacted_at:]  # A fall at a compaction would hide the growth since.
     sizes = {call.turn: call.input_tokens for call in calls}
     counts_turns = len(sizes) > 1
     if not counts_turns:
@@ -81,6 +90,7 @@ def chart_data(
         "turns": [call.turn for call in calls],
         "parts": _part_series(calls),
         "limit": limit,
+        "compactions": [number for number, call in enumerate(calls, 1) if call.follows_compaction],
         "input": [call.input_tokens for call in calls],
         "cached": [call.cache_read_tokens for call in calls],
         "cost": [_dollars(call.cost_usd) for call in calls],
@@ -95,7 +105,8 @@ def chart_data(
 
 def _part_series(calls: Sequence[Call]) -> list[dict[str, Any]]:
     """Returns a series for each part of the prompt that some call has."""
-    parts_by_call = [billed_parts(call) for call in calls]
+    unlogged_tokens = unlogged_prompt_tokens(calls)
+    parts_by_call = [billed_parts(call, unlogged_tokens) for call in calls]
     series = []
     for key, label in PART_LABELS.items():
         tokens = [parts[key] for parts in parts_by_call]

@@ -20,6 +20,7 @@ from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest.lines_and_pieces import fill_in_from_text
 from ctxdash.services.replay.loading import ConversationLoader, billed_calls
 from ctxdash.store.models import Call, Conversation, Message, SummaryJob
+from ctxdash.store.models.calls import unlogged_prompt_tokens
 from ctxdash.store.sums import Sums
 
 _FAILURES_LISTED = 10
@@ -90,6 +91,7 @@ def _growth_context(
     return {
         "first": main_calls[0],
         "last": last,
+        "unlogged_tokens": unlogged_prompt_tokens(calls),
         "headroom": curves.headroom(main_calls, limit),
         "chart": curves.chart_data(calls, results, limit) | {"misses": miss_series(misses)},
     }

@@ -19,6 +19,7 @@ from ctxdash.replay.losses import line_losses_in, losses_in
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.replay.lost_text import line_of, with_values
 from ctxdash.store.models import Call, Conversation
+from ctxdash.store.models.calls import unlogged_prompt_tokens
 from ctxdash.trim.plan import Plan, Reason
 
 _PREVIEW_CHARACTERS = 160
@@ -107,7 +108,7 @@ def inspect_call(
         "priced_as": book.quote_call(call).priced_as,
         "parts": [
             PromptPart(key, PART_LABELS[key], tokens)
-            for key, tokens in billed_parts(call).items()
+            for key, tokens in billed_parts(call, unlogged_prompt_tokens(calls)).items()
             if tokens
         ],
         "groups": [Group(list(alike)) for _key, alike in groups],

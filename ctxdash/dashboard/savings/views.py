@@ -15,6 +15,7 @@ from ctxdash.formats.trimming import Side
 from ctxdash.lib.i18n import _
 from ctxdash.services.savings import SavingsSides, measures_of, savings_sides_of
 from ctxdash.store.models import Project
+from ctxdash.store.selection import Selection
 
 
 @private_page
@@ -26,6 +27,7 @@ def page(request: HttpRequest) -> Any:
     choices = savings_sides_of(filters.project)
     sides = _chosen(request, choices)
     if sides is None:
+        context["agents"] = Selection(filters.project).agents
         return render(request, "savings/empty.html", context | _shadow_estimate(filters.project))
     comparison = sides.compare()
     timeline = timeline_of(sides, comparison.sound_cost_change)

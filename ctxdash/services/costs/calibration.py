@@ -23,6 +23,8 @@ class Calibrator:
         for call, logged in pairs:
             if logged.reply and logged.reply.is_compaction:
                 continue  # Its reported input is what was left afterwards.
+            if call.has_unlogged_prompt:
+                continue  # What is missing would pass for an error in our count.
             if call.ranges and call.usage_source == Call.UsageSource.REPORTED:
                 for model in {call.model, logged.requested_model} - {""}:
                     self._samples[model].append([call.breakdown.total, call.input_tokens])

@@ -11,6 +11,7 @@ from ctxdash.providers.pricing import Tariff
 from ctxdash.services.costs.bills import Bill, bill_of
 from ctxdash.services.costs.conversation_totals import refresh_totals
 from ctxdash.services.costs.price_book import PriceBook
+from ctxdash.services.costs.unlogged import scale_unlogged_prompts
 from ctxdash.store import bulk, rollups
 from ctxdash.store.models import Call, Conversation
 from ctxdash.store.models.calls import USAGE_FIELDS, full_input
@@ -34,6 +35,7 @@ def cost_new_calls(stored: Prefetched, calls: list[Call], book: PriceBook) -> No
     """Fills in the costs of calls that are about to be saved."""
     stored_first = stored.first_measured
     first = _first_measured([stored_first, *calls] if stored_first else calls)
+    scale_unlogged_prompts(stored.conversation, calls)
     for call in calls:
         _cost(call, first, book)
     if stored_first and first is not stored_first:  # They arrived out of order.
@@ -92,7 +94,7 @@ def _cost_again(calls: list[Call], first: Call | None, book: PriceBook) -> None:
 def _cost(call: Call, first: Call | None, book: PriceBook) -> None:
     """Sets the call's _COSTED_FIELDS."""
     sizes = call.breakdown
-    if call.usage_source != Call.UsageSource.ESTIMATED and first:
+    if call.usage_source != Call.UsageSource.ESTIMATED and first and not call.has_fixed_gap:
         anchor = (first.breakdown.total, first.input_tokens)
         fit_scale = scale_of_trimmed if call.was_trimmed else scale_to_bill
         call.scale = fit_scale(sizes.total, call.input_tokens, anchor)

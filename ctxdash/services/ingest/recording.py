@@ -23,6 +23,7 @@ from ctxdash.services.ingest import (
 )
 from ctxdash.services.ingest.amendments import Amender
 from ctxdash.services.ingest.call_rows import CallBuilder
+from ctxdash.services.ingest.compactions import note_compactions
 from ctxdash.services.ingest.lines_and_pieces import note_copied_lines
 from ctxdash.services.ingest.message_rows import place_messages
 from ctxdash.services.ingest.reconciling import Reconciler
@@ -257,8 +258,10 @@ class Recorder:
         if entry.source != Source.GATEWAY:  # Nothing can be named after a response this new.
             ids = (each for logged in new.values() for each in call_ids.ids_of(logged))
             self._response_ids += filter(call_ids.is_response_id, ids)
+        pairs = list(zip(calls, new.values(), strict=True))
+        note_compactions(entry, placed, len(stored.messages), pairs)
         if earlier or not entry.is_chained:
-            self._calibrator.note(entry, list(zip(calls, new.values(), strict=True)))
+            self._calibrator.note(entry, pairs)
         cost_new_calls(stored, calls, self._book)
         self._unsaved_messages += messages
         self._unsaved_calls += calls

@@ -16,6 +16,7 @@ from ctxdash.prompts.input_limit import InputLimit
 from ctxdash.prompts.messages import Kind
 from ctxdash.providers.apis import Api
 from ctxdash.providers.cache_rules import CacheRules
+from ctxdash.providers.coding_agents import CodingAgent
 from ctxdash.replay import PreparedConversation, StoredCall, StoredMessage
 from ctxdash.replay.stored import ToolSize
 from ctxdash.services.costs.cache_book import CacheBook
@@ -24,6 +25,7 @@ from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.replay.openings import note_opening_ages
 from ctxdash.services.upstreams import Upstreams
 from ctxdash.store.models import BILLED, Call, Conversation, Message, Project, Toolset
+from ctxdash.store.models.calls import unlogged_prompt_tokens
 
 # What a page replays at most: two or three seconds of work.
 _REPLAYED_CONVERSATIONS = 400
@@ -85,14 +87,15 @@ class ConversationLoader:
         is_counted: Callable[[Call], bool],
     ) -> PreparedConversation:
         has_text = self._with_text and all(row.text is not None for row in rows)
-        stored = [self._call(call, is_counted(call)) for call in calls]
+        stored = [self._call(call, is_counted(call), conversation.agent) for call in calls]
+        _add_unlogged_prompts(calls, stored)
         messages = _messages(rows, has_text)
         note_opening_ages(calls, stored, messages)
         return PreparedConversation(
             messages, stored, key=conversation.pk, name=conversation.name, has_text=has_text
         )
 
-    def _call(self, call: Call, is_counted: bool) -> StoredCall:
+    def _call(self, call: Call, is_counted: bool, agent: CodingAgent | None) -> StoredCall:
         cut_tokens = 0
         if call.was_trimmed:
             cut_tokens = (call.tokens_before or 0) - (call.tokens_after or 0)
@@ -123,6 +126,8 @@ class ConversationLoader:
             sent_tokens=call.breakdown.total,
             summary_tariff=self._book.quote(self.summary_model, "", call.timestamp).tariff,
             task_finished=bool(call.task_finished),
+            follows_compaction=bool(call.follows_compaction),
+            agent=agent,
             copied_lines=call.copied_lines and [*map(CopiedLine.load, call.copied_lines)],
             cache_rules=self._rules_of(call),
             marks=CacheMarks.load(call.cache_marks) if call.cache_marks else None,
@@ -153,6 +158,15 @@ def latest_within(conversations: QuerySet[Conversation]) -> list[Conversation]:
 
 def billed_calls(conversation: Conversation) -> QuerySet[Call]:
     return conversation.calls.filter(BILLED, purpose=Call.Purpose.CHAT)
+
+
+def _add_unlogged_prompts(calls: Sequence[Call], stored: list[StoredCall]) -> None:
+    """Counts the unlogged part with the tools: no policy cuts it, and it takes room under a cap."""
+    with_gaps = [each for call, each in zip(calls, stored, strict=True) if call.has_fixed_gap]
+    if with_gaps:
+        in_our_tokens = round(unlogged_prompt_tokens(calls) / max(1, with_gaps[-1].scale))
+        for call in with_gaps:
+            call.tool_tokens += in_our_tokens
 
 
 def _api_of(call: Call) -> Api:

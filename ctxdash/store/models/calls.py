@@ -1,6 +1,7 @@
 """Calls to models, and the tool schemas that they sent."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -259,8 +260,25 @@ class Call(models.Model):
         return bool(self.previous_key) or HELD_UPSTREAM in (self.trim_reasons or [])
 
     @property
+    def has_fixed_gap(self) -> bool:
+        """Whether its reported input, less its logged messages, shows an unlogged prompt."""
+        is_reported = self.usage_source != self.UsageSource.ESTIMATED and self.input_tokens > 0
+        return bool(self.has_unlogged_prompt) and is_reported and self.breakdown.total > 0
+
+    @property
     def was_trimmed(self) -> bool:
         return self.side == Side.POLICY and (self.tokens_after or 0) != (self.tokens_before or 0)
+
+
+def unlogged_prompt_tokens(calls: Sequence[Call]) -> int:
+    """Sizes a conversation's unlogged system prompt and tools, as the provider counts them.
+
+    A call that opens it or follows a compaction shows that best, having next to no history.
+    """
+    with_gaps = [call for call in calls if call.has_fixed_gap]
+    openings = with_gaps[:1] + [call for call in with_gaps if call.follows_compaction]
+    gaps = (call.input_tokens - round(call.breakdown.total * call.scale) for call in openings)
+    return max(0, min(gaps, default=0))
 
 
 def full_input(call: Any) -> int:

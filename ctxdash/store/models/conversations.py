@@ -8,6 +8,7 @@ from django.urls import reverse
 
 from ctxdash.lib.db_text import MAX_LABEL
 from ctxdash.prompts.messages import Kind
+from ctxdash.providers.coding_agents import CodingAgent, agent_among
 from ctxdash.savings.comparison import Measures
 from ctxdash.store import named_json
 from ctxdash.store.models.projects import Project
@@ -88,6 +89,10 @@ class Conversation(models.Model):
     @property
     def models_used(self) -> list[str]:
         return self.model_names.strip("\n").split("\n") if self.model_names else []
+
+    @property
+    def agent(self) -> CodingAgent | None:
+        return agent_among(self.tags.splitlines())
 
     @property
     def measured(self) -> Measures:

@@ -18,6 +18,7 @@ from ctxdash.services.replay.lost_text import line_of
 from ctxdash.store.models import Project
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
+from ctxdash.tune.agent_advice import list_price_remark
 
 _LOSSES_LISTED = 10_000
 _LOSSES_SHOWN = 5
@@ -55,6 +56,8 @@ class Command(base.Command):
             self.stdout.write(json.dumps(report.figures().as_dict() | lost, indent=2))
         elif report.total.calls:
             self.stdout.write(_table(report, selection.project))
+            if selection.agents:
+                base.notice(list_price_remark())
             for note in (*report.notes, *report.recall_notes):
                 if note != report.range_remark:
                     base.notice(note)
@@ -68,7 +71,7 @@ def _replay_all(selection: Selection, policy: Policy, summary_model: str | None)
     loader = ConversationLoader(with_text=needs_text, summary_model=summary_model)
     embedder = Embedder() if needs_text else None
     report = Report(policy, loader.summary_model, losses=_LOSSES_LISTED)
-    conversations = list(selection.conversations.order_by("pk").only("name", "project"))
+    conversations = list(selection.conversations.order_by("pk").only("name", "project", "tags"))
     fill_in_from_text([conversation.pk for conversation in conversations])
     with base.progress(iterable=conversations) as each:
         for conversation in each:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ctxdash.cli import base
 from ctxdash.lib.numbers import money, percent, percent_down
+from ctxdash.providers.coding_agents import CodingAgent
 from ctxdash.replay import Report
 from ctxdash.replay.figures import Figures
 from ctxdash.replay.report import range_remark
@@ -17,6 +18,7 @@ from ctxdash.services.tune.samples import SAMPLE_CALLS, draw_sample, load_sample
 from ctxdash.store.models import Project
 from ctxdash.store.selection import Selection
 from ctxdash.trim import Policy
+from ctxdash.tune import agent_advice
 from ctxdash.tune.gains import likely_share
 from ctxdash.tune.recommendation import Recommendation
 from ctxdash.tune.standards import DEFAULT_MIN_COPIED, DEFAULT_MIN_RECALL, Floors
@@ -57,6 +59,9 @@ class Command(base.Command):
             self.stdout.write(json.dumps(_as_dict(recommendation), indent=2))
         elif recommendation.full.calls:
             self.stdout.write(_advice(recommendation, options["project"], options["model"]))
+            agents = Selection(project, options["model"]).agents if project else []
+            if agents:
+                self.stdout.write(_advice_to_agents(agents))
             for note in recommendation.best.notes:
                 if note != range_remark(recommendation.best):  # It stands beside its figure.
                     base.notice(note)
@@ -104,6 +109,15 @@ def _advice(recommendation: Recommendation, project: str, model: str) -> str:
         ]
     if best is not lossless:
         lines += _step(best, project, model)
+    return "\n".join(lines)
+
+
+def _advice_to_agents(agents: list[CodingAgent]) -> str:
+    lines = ["", agent_advice.list_price_remark()]
+    lines += map(agent_advice.through_the_gateway, agents)
+    lines += [agent_advice.gateway_billing_remark(), "", "Without the gateway (not replayed):"]
+    for agent in agents:
+        lines += [f"  {advice}" for advice in agent_advice.own_settings(agent)]
     return "\n".join(lines)
 
 
