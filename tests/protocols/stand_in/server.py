@@ -1,6 +1,7 @@
 """The three stand-ins behind one address on loopback."""
 
 import json
+import secrets
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -71,6 +72,8 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Type", content_type)
+            name = "request-id" if self.path.startswith("/v1/messages") else "x-request-id"
+            self.send_header(name, f"req_{secrets.token_hex(12)}")
             self.end_headers()
             self.wfile.write(text.encode())
 
