@@ -27,8 +27,6 @@ def _details(event: RawEvent) -> Entry | None:
     call.identity = identity_of(
         ["event", event.trace, event.span, event.nanoseconds, response_id, str(call.raw_usage)]
     )
-    if response_id:
-        call.provider_ids = (response_id,)
     if not event.trace:
         entry.fallback_id = ""
     entry.source = Source.EVENT

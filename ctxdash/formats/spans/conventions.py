@@ -24,6 +24,8 @@ from ctxdash.providers.usage import Status
 
 _RESPONSE_ID = re.compile(r"\bresp_[\w-]+")
 
+_ID_IN_OUTPUT = re.compile(r'\{\s*"id":\s*"([\w.:-]+)"')
+
 
 def read_span(raw: RawSpan) -> Span:
     kind = str(raw.first(*NAMES["kind"]) or "").lower()
@@ -76,6 +78,7 @@ def _read_call(raw: RawSpan, counts: dict[str, Any]) -> Entry:
         ttft_ms=_ttft_ms(raw),
         lost_messages=content.was_cut_off,
         response_id=_chainable_id(raw),
+        provider_ids=_provider_ids(raw),
     )
     messages = content.messages
     if content.reply and not failed:
@@ -112,6 +115,14 @@ def _chainable_id(raw: RawSpan) -> str:
     """Finds a Responses API id, which a later request may name in place of the history."""
     found = _RESPONSE_ID.search(str(raw.first(*NAMES["response_id"]))[:200])
     return found[0] if found else ""
+
+
+def _provider_ids(raw: RawSpan) -> tuple[str, ...]:
+    """Gives the response's id and the request's. OpenInference has the first only in its output."""
+    response_id = label(raw.first("gen_ai.response.id", "ai.response.id"))
+    if not response_id and (found := _ID_IN_OUTPUT.match(str(raw.first("output.value"))[:200])):
+        response_id = found[1]
+    return tuple(filter(None, (response_id, label(raw.first("request_id")))))
 
 
 def _read_counts(counts: Mapping[str, Any]) -> ReportedUsage | None:
