@@ -73,6 +73,24 @@ CLIENTS = (
         way=_LOGGING_ONLY,
     ),
     Client(
+        "claude_code_telemetry",
+        gettext_noop("Claude Code's telemetry"),
+        about=gettext_noop(
+            "Set these, then start Claude Code. It sends each call's tokens, and no messages. "
+            "Import ~/.claude/projects too for those: each call counts once."
+        ),
+        way=_LOGGING_ONLY,
+    ),
+    Client(
+        "codex_telemetry",
+        gettext_noop("Codex's telemetry"),
+        about=gettext_noop(
+            "Add this to the end of ~/.codex/config.toml. Codex then sends each call's tokens, and "
+            "no messages. Import ~/.codex/sessions too for those: each call counts once."
+        ),
+        way=_LOGGING_ONLY,
+    ),
+    Client(
         "post",
         gettext_noop("Post each call"),
         about=gettext_noop(

@@ -3,15 +3,19 @@
 import html
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import pytest
 
 from ctxdash.dashboard.connect_snippets import CLIENTS
 from ctxdash.store.models import Upstream
+from tests.api.otlp import claude_code_event, codex_event, logs_request
 from tests.conftest import ROOT, needed
 from tests.protocols.stand_in import serving
 
@@ -61,6 +65,7 @@ messages = [{"role": "user", "content": "Say hello."}]
 print(OpenAI().chat.completions.create(model="gpt-4o", messages=messages))
 """
 SHELL = {"curl": "", "claude_code": "", "codex": "", "post": "", "opentelemetry": "traced-app"}
+TELEMETRY = ["claude_code_telemetry", "codex_telemetry"]
 
 
 @pytest.fixture
@@ -104,7 +109,7 @@ def assert_lit(gateway, admin_client):
 
 
 def test_every_snippet_is_run():
-    assert {client.name for client in CLIENTS} == {*PYTHON, *IN_THE_APP, *SHELL}
+    assert {client.name for client in CLIENTS} == {*PYTHON, *IN_THE_APP, *SHELL, *TELEMETRY}
 
 
 @pytest.mark.parametrize("name", PYTHON)
@@ -136,3 +141,17 @@ def test_a_shell_snippet_makes_its_call(gateway, copied, admin_client, tmp_path,
     env = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["sh", "-ec", code], env=env, check=True, timeout=120)
     assert_lit(gateway, admin_client)
+
+
+def test_the_agents_telemetry_settings_lead_their_events_here(gateway, copied):
+    words = shlex.split(copied("claude_code_telemetry"))
+    settings = dict(word.split("=", 1) for word in words if word != "export")
+    httpx2.post(
+        settings["OTEL_EXPORTER_OTLP_ENDPOINT"] + "/v1/logs",
+        headers=[settings["OTEL_EXPORTER_OTLP_HEADERS"].split("=", 1)],
+        json=logs_request(claude_code_event()),
+    )
+    exporter = tomllib.loads(copied("codex_telemetry"))["otel"]["exporter"]["otlp-http"]
+    httpx2.post(exporter["endpoint"], headers=exporter["headers"], json=logs_request(codex_event()))
+    tags = sorted(call.tags[0] for call in gateway.calls(2))
+    assert tags == ["agent:claude-code", "agent:codex"]
