@@ -113,6 +113,9 @@ class Entry:
     fallback_id: str = ""  # Its conversation, if it continues no other.
     fallback_may_be_shared: bool = False  # If another call had that id too, it is a session's.
     source: Source = Source.RECORD
+    continues: tuple[
+        str, ...
+    ] = ()  # The conversations whose messages it may carry, as a fork does.
 
     @property
     def is_aside(self) -> bool:

@@ -8,7 +8,8 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, cast
 
-from ctxdash.formats import Identities, Item, Problem, read_entries
+from ctxdash.formats import Identities, Item, Problem, agents, read_entries
+from ctxdash.formats.agents.surroundings import NOWHERE, Surroundings
 from ctxdash.formats.decoding import unreadable_cause
 from ctxdash.formats.tables import TableOptions, read_table
 from ctxdash.formats.tables.preview import TablePreview, preview_table
@@ -40,13 +41,17 @@ _READ_ERRORS = (OSError, EOFError, UnicodeError, zlib.error)
 _JSON_LINE = re.compile(r'^[\s\ufeff]*(?:\[\s*)?(?:\{\s*(?:"|$)|\[\s*\]?\s*$)', re.MULTILINE)
 
 
-def read_file(file: IO[bytes], options: TableOptions) -> Iterator[Item]:
+def read_file(
+    file: IO[bytes], options: TableOptions, surroundings: Surroundings = NOWHERE
+) -> Iterator[Item]:
     """Reads a seekable file of JSON or CSV. Raises UnknownColumns before it yields anything."""
     stream = _unpacked(file)
     try:
         opening = _peek(stream)
         if kind := _refused_kind(opening):
             yield Problem(1, kind)
+        elif agents_reader := agents.reader_for(opening):
+            yield from agents.read_log(stream, agents_reader, surroundings)
         elif _is_json(opening, options.encoding):
             items = read_entries(stream, Identities(), options.encoding)
             yield from with_one_message_if_unknown(items)
