@@ -6,6 +6,7 @@ from typing import Any
 from ctxdash.formats.call_record import read_call_record
 from ctxdash.formats.entry import Entry, Identities, Skipped
 from ctxdash.formats.fields import decoded, mapping
+from ctxdash.lib.db_text import label
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.providers.modifiers import BATCH
 
@@ -31,5 +32,9 @@ def read_batch_line(line: Mapping[str, Any], identities: Identities) -> Entry | 
         return Skipped(gettext_noop("not a chat call"))
     record = {"id": line.get("id") or body.get("id"), "response": body}
     entry = read_call_record(record, identities)
-    entry.calls[0].service_tier = BATCH
+    [call] = entry.calls
+    call.service_tier = BATCH
+    call.provider_ids = tuple(
+        filter(None, map(label, (body.get("id"), response.get("request_id"))))
+    )
     return entry

@@ -1,5 +1,6 @@
 """LiteLLM's standard logging payloads and spend logs, restated as call records."""
 
+import base64
 import re
 from collections.abc import Mapping
 from datetime import datetime
@@ -27,7 +28,9 @@ from ctxdash.formats.litellm_requests import (
 from ctxdash.formats.price_modifiers import details_of_usage, known_details
 from ctxdash.formats.provider_usage import dollars
 from ctxdash.formats.spans.payloads import reply_of
+from ctxdash.lib.db_text import label
 from ctxdash.lib.i18n import gettext_noop
+from ctxdash.providers.usage import Status
 
 _CHAT_CALL_TYPES = ("completion", "responses", "messages", "generate_content", "pass_through")
 _PROVIDERS = {
@@ -41,6 +44,8 @@ _PROVIDERS = {
     "xai": "x-ai",
 }
 _RANDOM_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")  # A UUID or a trace id.
+_WRAPPED_ID = "resp_bGl0ZWxsbT"  # "litellm:", in base64.
+_REQUEST_ID_HEADERS = ("llm_provider-x-request-id", "llm_provider-request-id")
 _MAIN_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
 _CACHE_COUNTS = ("prompt_tokens_details", "cache_read_input_tokens", "cache_creation_input_tokens")
 
@@ -74,6 +79,7 @@ def read_litellm(row: Mapping[str, Any], identities: Identities) -> Entry | Skip
     [call] = entry.calls
     call.exported_cost = dollars(row.get("response_cost") or row.get("spend"))
     call.lost_messages = was_cut_short(row) and not call.sent
+    call.provider_ids = _provider_ids(row, call)
     _add_from_the_response(call, row, metadata)
     entry.messages = [with_omitted_text(message) for message in entry.messages]
     call.reply = call.reply and with_omitted_text(call.reply)
@@ -118,6 +124,27 @@ def _may_be_made_up(session: str, row: Mapping[str, Any], metadata: Mapping[str,
         mapping(sent_metadata.get("headers")).get("x-litellm-session-id"),
     )
     return session not in from_the_app
+
+
+def _provider_ids(row: Mapping[str, Any], call: LoggedCall) -> tuple[str, ...]:
+    """Gives the response's id, which is the row's own unless the call failed, and the request's."""
+    headers = mapping(mapping(decoded(row.get("hidden_params"))).get("additional_headers"))
+    response_id = label(mapping(decoded(row.get("response"))).get("id"))
+    if not response_id and call.status == Status.OK:
+        response_id = call.id
+    request_ids = [label(headers.get(name)) for name in _REQUEST_ID_HEADERS]
+    return tuple(filter(None, (_unwrapped(response_id), *request_ids)))
+
+
+def _unwrapped(response_id: str) -> str:
+    """Takes the provider's id out of the longer one that LiteLLM gives a Responses call."""
+    if not response_id.startswith(_WRAPPED_ID):
+        return response_id
+    try:
+        wrapper = base64.b64decode(response_id.removeprefix("resp_")).decode()
+    except ValueError:
+        return response_id
+    return label(wrapper.rpartition("response_id:")[2])
 
 
 def _add_from_the_response(

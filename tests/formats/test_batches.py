@@ -2,6 +2,8 @@ from decimal import Decimal
 
 import pytest
 
+from ctxdash.formats import Identities
+from ctxdash.formats.batches import read_batch_line
 from ctxdash.store.models import Call
 from tests.builders import assistant, usage
 
@@ -72,3 +74,8 @@ def test_what_was_not_billed_is_skipped(record):
     )
     assert sorted(tally.skipped.values()) == [1, 3]
     assert not Call.objects.exists()
+
+
+def test_the_providers_ids_are_kept():
+    [call] = read_batch_line(line(completion()), Identities()).calls
+    assert call.provider_ids == ("chatcmpl-1", "req_1")

@@ -2,7 +2,7 @@ import pytest
 
 from ctxdash.formats import Identities, read_entry
 from ctxdash.store.models import Call, Message
-from tests.builders import assistant
+from tests.builders import assistant, call, chat
 
 
 def test_an_apps_own_summary_call_is_charged_to_its_conversation(record):
@@ -38,3 +38,9 @@ def test_the_untrimmed_history_may_be_responses_items(field):
     assert [each.kind for each in entry.messages] == ["system", "user", "assistant", "tool", "user"]
     assert entry.calls[0].trimming.sent.total < sum(each.tokens for each in entry.messages)
     assert entry.calls[0].max_output_tokens == 500
+
+
+@pytest.mark.parametrize("odd", ["n/a", -1, [], {"ms": 5}, 1e99])
+def test_an_odd_duration_loses_no_call(record, odd):
+    record(call(chat(1), latency_ms=odd, ttft_ms=odd))
+    assert Call.objects.values_list("latency_ms", "ttft_ms").get() == (None, None)

@@ -85,6 +85,8 @@ def test_an_unknown_model_has_no_price():
 
 def test_the_input_limit_is_not_the_context_window():
     assert find_listing("gpt-5").input_limit == 272_000
+    assert find_listing("gpt-5.6-sol").input_limit == 922_000
+    assert find_listing("gpt-5.6").input_limit == 922_000
     assert find_listing("gpt-4o").input_limit == 128_000
 
 
