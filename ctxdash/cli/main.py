@@ -17,6 +17,7 @@ from ctxdash import __version__
 _OWN_COMMANDS = (
     "serve",
     "import",
+    "imports",
     "export",
     "key",
     "policy",

@@ -1,6 +1,6 @@
 """The Connect page: how do my calls get here, and has one arrived?"""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.contrib import messages
 from django.db.models import F, Max
@@ -9,31 +9,23 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django_htmx.http import HttpResponseClientRefresh
 
+from ctxdash.dashboard import table_preview
 from ctxdash.dashboard.access import action, is_fragment, private_page, redirect_back
 from ctxdash.dashboard.connect_snippets import snippets_for
 from ctxdash.dashboard.filters import named_project, read_filters
-from ctxdash.formats.tables.columns import MAPPABLE, NEEDED
+from ctxdash.dashboard.imports import MAY_IMPORT, report_of
 from ctxdash.lib.db_text import storable
+from ctxdash.lib.finished_sentences import translate_finished
 from ctxdash.lib.i18n import _
 from ctxdash.services import jobs
-from ctxdash.services.ingest import import_report, uploads
-from ctxdash.services.ingest.batches import ImportCounts
+from ctxdash.services.ingest import uploads
 from ctxdash.services.projects import DEFAULT_PROJECT, ensure_project, issue_key
 from ctxdash.services.upstreams import Upstreams
 from ctxdash.store.models import PRODUCTION, ApiKey, Call, Project, Upload
 from ctxdash.tasks import send
 
-_MAY_UPLOAD = "store.add_upload"
-_UPLOADS_LISTED = 8
+_IMPORTS_LISTED = 5
 _LONGEST_ID = 18  # Digits that fit in a 64-bit integer.
-
-
-class ColumnChoice(NamedTuple):
-    """A field of a call, which the user matches with a column of an uploaded table."""
-
-    name: str
-    is_required: bool
-    guessed_index: int | None
 
 
 @private_page
@@ -47,15 +39,19 @@ def _render_page(request: HttpRequest, key: str = "") -> HttpResponse:
     project = filters.project if filters.project in real else next(iter(real), None)
     address = request.build_absolute_uri("/").rstrip("/")
     client = request.POST.get("client") or request.GET.get("client", "")
-    context = {
+    context: dict[str, Any] = {
         "project": project,
         "projects": real,
         "key": key,
         "snippets": snippets_for(Upstreams(project or Project(pk=0)), address, key, client),
         "since": Call.objects.aggregate(last=Max("pk", default=0))["last"],
         "has_calls": project and project.conversations.exists(),
-        "uploads": project.uploads.all()[:_UPLOADS_LISTED] if project else [],
     }
+    if project:
+        context["uploads"] = project.uploads.filter(record=None).exclude(
+            state=Upload.State.CANCELLED
+        )[:_IMPORTS_LISTED]
+        context["imports"] = project.imports.select_related("undo")[:_IMPORTS_LISTED]
     return render(request, "connect/page.html", context)
 
 
@@ -81,21 +77,30 @@ def make_key(request: HttpRequest) -> HttpResponse:
     return _render_page(request, key)
 
 
-@action(_MAY_UPLOAD)
+@action(MAY_IMPORT)
 def upload(request: HttpRequest) -> HttpResponse:
     project = _real_project(request)
     file = request.FILES.get("file")
     if file is None or file.file is None:
         messages.error(request, _("Choose a file first."))
         return redirect_back(request)
+    try:
+        options = table_preview.posted_options(request.POST)
+    except ValueError as error:
+        messages.error(request, translate_finished(str(error)))
+        return redirect_back(request)
     job = Upload(
         project=project,
         name=storable(file.name or "")[:200],
         size=file.size or 0,
-        model=storable(request.POST.get("model", "")).strip()[:100],
-        options=_date_order(request),
+        model=_posted_model(request, "model"),
+        options=options,
+        author=request.user.get_username(),
     )
-    send(uploads.start_upload(job, file.file))
+    # The page's form asks for the preview. A script that doesn't has nobody to look at one.
+    uploads.start_upload(job, file.file, show_first="preview" in request.POST)
+    if not job.is_waiting:
+        send(job)
     return redirect(job)
 
 
@@ -111,33 +116,46 @@ def upload_page(request: HttpRequest, pk: int) -> HttpResponse:
         if job.is_unfinished:
             return render(request, "connect/progress.html", context)
         return HttpResponseClientRefresh()
+    if job.record and hasattr(job.record, "undo"):
+        return redirect(job.record)
     if job.report:
-        counts = ImportCounts(**job.report["tally"])
-        context |= {
-            "counts": counts,
-            "headline": import_report.headline(counts),
-            "remarks": list(import_report.remarks(counts)),
-        }
-    if job.header:
-        context["columns"] = [
-            ColumnChoice(
-                name, is_required=name in NEEDED, guessed_index=job.header["places"].get(name)
-            )
-            for name in MAPPABLE
-        ]
+        context |= report_of(job.report["tally"], job.record)
+    elif job.is_waiting and request.user.has_perm(MAY_IMPORT):  # It shows the file as it came.
+        context |= table_preview.context_of(job)
     return render(request, "connect/upload.html", context)
 
 
-@action(_MAY_UPLOAD)
+@action(MAY_IMPORT)
 def map_columns(request: HttpRequest, pk: int) -> HttpResponse:
+    """Imports a waiting table as the form says or, with `preview`, only shows it again."""
     job = get_object_or_404(Upload, pk=pk)
-    columns = {name: storable(request.POST.get(name, "")) for name in MAPPABLE}
-    uploads.map_columns(job, {"columns": columns, **_date_order(request)})
+    if not job.is_waiting:
+        return HttpResponseClientRefresh() if is_fragment(request) else redirect(job)
+    try:
+        options = table_preview.changed_options(job, request.POST)
+    except ValueError as error:
+        return _show_preview(request, job, refusal=str(error))
+    is_in_new_encoding = options["encoding"] != job.options.get("encoding", "")
+    uploads.change_reading(job, options, _posted_model(request, "default_model", job.model))
+    if "preview" in request.POST or ("from_preview" in request.POST and is_in_new_encoding):
+        return _show_preview(request, job) if is_fragment(request) else redirect(job)
+    uploads.map_columns(job, options)
     send(job)
     return redirect(job)
 
 
-@action(_MAY_UPLOAD)
+def _show_preview(request: HttpRequest, job: Upload, refusal: str = "") -> HttpResponse:
+    context = {"project": job.project, "upload": job, "refusal": refusal}
+    return render(request, "connect/upload.html", context | table_preview.context_of(job))
+
+
+def _posted_model(request: HttpRequest, field: str, default: str = "") -> str:
+    # The preview's script leaves an emptied field out.
+    default = "" if "from_preview" in request.POST else default
+    return storable(request.POST.get(field, default)).strip()[:100]
+
+
+@action(MAY_IMPORT)
 def cancel_upload(request: HttpRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(Upload, pk=pk)
     uploads.cancel_upload(job)
@@ -153,8 +171,3 @@ def _real_project(request: HttpRequest) -> Project:
     if project.synthetic:
         raise Http404
     return project
-
-
-def _date_order(request: HttpRequest) -> dict[str, str]:
-    order = request.POST.get("date_order", "")
-    return {"date_order": order} if order in ("day-first", "month-first") else {}

@@ -4,7 +4,7 @@ from django.contrib.auth import views as auth
 from django.urls import path
 from django.views.i18n import JavaScriptCatalog, set_language
 
-from ctxdash.dashboard import assets, connect, findings, models_page, repricing
+from ctxdash.dashboard import assets, connect, findings, imports, models_page, repricing
 from ctxdash.dashboard.conversations import detail, erasure, listing, live
 from ctxdash.dashboard.overview import views as overview
 from ctxdash.dashboard.recall import actions as recall_actions
@@ -64,6 +64,9 @@ urlpatterns = [
     path("uploads/<int:pk>/", connect.upload_page, name="upload"),
     path("uploads/<int:pk>/columns/", connect.map_columns, name="upload_columns"),
     path("uploads/<int:pk>/cancel/", connect.cancel_upload, name="upload_cancel"),
+    path("imports/", imports.listing, name="imports"),
+    path("imports/<int:pk>/", imports.page, name="import"),
+    path("imports/<int:pk>/undo/", imports.undo, name="import_undo"),
     path("savings/", savings.page, name="savings"),
     path("savings/prediction/", savings.prediction, name="savings_prediction"),
     path("summaries/<int:pk>/restore/", live.restore_summary, name="summary_restore"),

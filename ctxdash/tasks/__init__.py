@@ -11,13 +11,23 @@ from django.conf import settings
 from django.db import close_old_connections
 
 from ctxdash.services.costs.repricing import run_repricing
+from ctxdash.services.ingest.undoing import run_undo
 from ctxdash.services.ingest.uploads import run_upload
 from ctxdash.services.live.summary_worker import run_summary
 from ctxdash.services.recall.runs import run_recall
 from ctxdash.services.rehearsal.runs import run_rehearsal
 from ctxdash.services.tune.sweeps import run_sweep
 from ctxdash.services.upkeep import run_upkeep
-from ctxdash.store.models import Job, RecallRun, Rehearsal, Repricing, SummaryJob, Sweep, Upload
+from ctxdash.store.models import (
+    Job,
+    RecallRun,
+    Rehearsal,
+    Repricing,
+    SummaryJob,
+    Sweep,
+    Undo,
+    Upload,
+)
 
 RUNNERS: dict[type[Job], Callable[[int], None]] = {
     Sweep: run_sweep,
@@ -25,6 +35,7 @@ RUNNERS: dict[type[Job], Callable[[int], None]] = {
     Rehearsal: run_rehearsal,
     Repricing: run_repricing,
     SummaryJob: run_summary,
+    Undo: run_undo,
     Upload: run_upload,
 }
 

@@ -14,7 +14,7 @@ from ctxdash.dashboard.filters import Filters, read_filters
 from ctxdash.lib.i18n import _, gettext_noop
 from ctxdash.services import exports
 from ctxdash.store import queries
-from ctxdash.store.models import Call, Conversation, Message
+from ctxdash.store.models import Call, Conversation, Import, Message
 
 _PAGE_SIZE = 25
 _SEARCH_WORDS = 8
@@ -46,7 +46,8 @@ def page(request: HttpRequest) -> HttpResponse:
     sort = request.GET.get("sort", "")
     if sort.removeprefix("-") not in _SORTS:
         sort = _DEFAULT_SORT
-    found = _matching(filters)
+    record = _asked_import(request, filters)
+    found = _matching(filters, record)
     total = queries.count_up_to(found)
     rows = _sorted(found, sort, total)
     if request.GET.get("csv") == "conversations":
@@ -54,13 +55,16 @@ def page(request: HttpRequest) -> HttpResponse:
         return csv_download("conversations", table, exports.CONVERSATION_COLUMNS)
     if request.GET.get("csv") == "calls":
         calls = filters.spending.calls.filter(conversation__in=found.order_by())
+        if record:
+            calls = calls.filter(added_by=record)
         return csv_download(
             "calls", exports.call_rows(calls.order_by("timestamp", "pk")), exports.COLUMNS
         )
     context |= {
         "total": total,
         "page": _paginate(rows, request.GET.get("page", ""), total),
-        "sums": _sums(filters, found, total),
+        "sums": _sums(filters, found, total, is_narrowed=bool(filters.search or record)),
+        "record": record,
         "sort": sort,
         "columns": [_column_heading(key, sort) for key in _SORTS],
     }
@@ -97,14 +101,16 @@ def _paginate(rows: QuerySet[Conversation], asked: str, total: queries.Count) ->
     }
 
 
-def _sums(filters: Filters, found: QuerySet[Conversation], total: queries.Count) -> dict[str, Any]:
+def _sums(
+    filters: Filters, found: QuerySet[Conversation], total: queries.Count, is_narrowed: bool
+) -> dict[str, Any]:
     """Adds up the conversations found or, if they are too many, reads the roll-ups."""
     if not total.is_capped:
         inexact = Count("id", filter=Q(unpriced_calls__gt=0) | Q(estimated_calls__gt=0))
         return found.aggregate(cost=Sum("cost_usd"), resent=Sum("resent_cost_usd"), inexact=inexact)
     sums = filters.spending.sums
     inexact_calls = sums.unpriced_calls + sums.estimated_calls
-    if filters.search:  # The roll-ups can't be searched.
+    if is_narrowed:  # The roll-ups can't be searched.
         return {"cost": None, "resent": None, "inexact": inexact_calls}
     return {"cost": sums.spend, "resent": sums.resent, "inexact": inexact_calls}
 
@@ -119,9 +125,19 @@ def _column_heading(key: str, sort: str) -> dict[str, Any]:
     }
 
 
-def _matching(filters: Filters) -> QuerySet[Conversation]:
-    """Finds the selected conversations that match every word of the search."""
+def _asked_import(request: HttpRequest, filters: Filters) -> Import | None:
+    """Finds the import that the URL narrows the list to, if it is this project's."""
+    asked = request.GET.get("import", "")
+    if not asked.isdecimal():
+        return None
+    return filters.selection.project.imports.filter(pk=int(asked[:9])).first()
+
+
+def _matching(filters: Filters, record: Import | None) -> QuerySet[Conversation]:
+    """Finds the selected conversations that match every word of the search, and the import."""
     found = filters.selection.ranked
+    if record:
+        found = found.filter(pk__in=record.calls.values("conversation"))
     for word in filters.search.split()[:_SEARCH_WORDS]:
         match = Q()
         for column in ("name", "user", "tags", "model_names"):

@@ -54,6 +54,11 @@ def as_conversations(count: Count) -> str:
 
 
 @register.filter
+def as_calls(count: int) -> str:
+    return ngettext("{0} call", "{0} calls", count)
+
+
+@register.filter
 def number(value: float) -> str:
     return f"{value:,.0f}"
 

@@ -1,12 +1,19 @@
 """Keeps each model's correction up to date as calls arrive."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+
+from django.db import transaction
 
 from ctxdash.formats import Entry
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.prompts import calibration
+from ctxdash.services.projects import locked
+from ctxdash.store import named_json
 from ctxdash.store.config_version import bump_config_version
 from ctxdash.store.models import Calibration, Call, Project
+
+_Sample = tuple[int, ...]  # A call's estimated and reported input.
+_VALUES_A_QUERY = 500
 
 
 class Calibrator:
@@ -39,6 +46,74 @@ class Calibrator:
             if old_factor != row.factor:
                 bump_config_version(self._project)
         self._samples.clear()
+
+
+def take_back_samples(project: Project, before: dict[str, list[list[int]]]) -> None:
+    """Drops the samples of calls that have gone, and puts back the older ones that they pushed out.
+
+    `before` holds each model's samples from before those calls came.
+    """
+    samples_now = dict(project.calibrations.values_list("model", "samples"))
+    changed = {model: now for model, now in samples_now.items() if now != before.get(model)}
+    candidates = {
+        model: [*_without(before.get(model, []), now), *now] for model, now in changed.items()
+    }
+    # Read outside the transaction, as it may pass over all the project's calls.
+    stored = _models_by_sample(project, {each[1] for some in candidates.values() for each in some})
+    with transaction.atomic():
+        locked(project)
+        for row in project.calibrations.filter(model__in=changed):
+            kept = _of_stored_calls(row.model, candidates[row.model], before, stored)
+            arrived_since = _without(row.samples, changed[row.model])
+            row.samples = [*kept, *arrived_since][-calibration.SAMPLES :]
+            row.factor = calibration.correction(row.samples)
+            if row.samples:
+                row.save()
+            else:
+                row.delete()
+        if changed:
+            bump_config_version(project)
+
+
+def _without(samples: list[list[int]], others: list[list[int]]) -> list[list[int]]:
+    """Takes one equal sample out for each of the others."""
+    left_to_take = Counter(map(tuple, others))
+    remaining = []
+    for sample in samples:
+        left_to_take[tuple(sample)] -= 1
+        if left_to_take[tuple(sample)] < 0:
+            remaining.append(sample)
+    return remaining
+
+
+def _models_by_sample(project: Project, inputs: set[int]) -> dict[_Sample, Counter[str]]:
+    """Counts by model the stored calls that give each sample, among those with these inputs."""
+    found: dict[_Sample, Counter[str]] = defaultdict(Counter)
+    measured = project.calls.filter(usage_source=Call.UsageSource.REPORTED).order_by()
+    listed = list(inputs)
+    for at in range(0, len(listed), _VALUES_A_QUERY):
+        calls = measured.filter(input_tokens__in=listed[at : at + _VALUES_A_QUERY])
+        for model, sizes, reported in calls.values_list("model", "estimates", "input_tokens"):
+            found[named_json.BREAKDOWN.load(sizes).total, reported][model] += 1
+    return found
+
+
+def _of_stored_calls(
+    model: str,
+    samples: list[list[int]],
+    before: dict[str, list[list[int]]],
+    stored: dict[_Sample, Counter[str]],
+) -> list[list[int]]:
+    """Keeps as many of each sample as there are stored calls to give it."""
+    earlier = Counter(map(tuple, before.get(model, [])))
+    surplus = []
+    for sample, number in Counter(map(tuple, samples)).items():
+        models = stored.get(sample, Counter())
+        # A sample is also noted under the model that was asked for, which a call doesn't store.
+        of_this_model = sum(count for name, count in models.items() if model in name)
+        accounted_for = max(of_this_model, min(earlier[sample], models.total()))
+        surplus += [list(sample)] * (number - accounted_for)
+    return _without(samples, surplus)
 
 
 def corrections_of(project: int) -> dict[str, float]:

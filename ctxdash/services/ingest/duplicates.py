@@ -44,6 +44,14 @@ def refuse_conflicts(
             raise Conflict(f"the id {logged[key].id!r} belongs to another call, already stored")
 
 
+def note_as_live(known: dict[str, Call]) -> None:
+    """Takes calls that have now come live from their import, so that undoing it leaves them."""
+    for call in known.values():
+        if call.added_by_id:
+            call.added_by_id = None
+            call.save(update_fields=["added_by"])
+
+
 def pop_outdated(known: dict[str, Call], logged: dict[str, LoggedCall]) -> dict[str, Call]:
     """Takes out of `known` the calls that were stored with an estimate, and come with usage.
 

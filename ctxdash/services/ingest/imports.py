@@ -14,7 +14,10 @@ _LONGEST_NAME = 200
 
 def begin(project: Project, name: str, *, author: str = "", other_paths: int = 0) -> Import:
     name = storable(name)[:_LONGEST_NAME]
-    return project.imports.create(name=name, author=author, other_paths=other_paths)
+    samples = dict(project.calibrations.values_list("model", "samples"))
+    return project.imports.create(
+        name=name, author=author, other_paths=other_paths, samples_before=samples
+    )
 
 
 def end(record: Import) -> None:

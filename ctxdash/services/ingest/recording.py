@@ -190,6 +190,8 @@ class Recorder:
         known = duplicates.stored_calls(self.project, [*logged])
         request_digest = conversation_lookup.request_digest(self.project, entry, digests)
         duplicates.refuse_conflicts(known, logged, request_digest)
+        if self._import_id is None:
+            duplicates.note_as_live(known)
         outdated = duplicates.pop_outdated(known, logged)
         new = {key: call for key, call in logged.items() if key not in known}
         if new:

@@ -39,6 +39,18 @@ def resolve_wrapper_spans(project: Project, batch: SpanBatch, amender: Amender) 
     return list(tree.calls({span.identity for key, span in spans.items() if key in wrappers}))
 
 
+def wrappers_within(tree: SpanTree) -> set[bytes]:
+    """Finds the spans that have a model call beneath them, without a look at stored ones."""
+    spans = {identity.hex(): span for identity, span in tree.spans.items()}
+    parents = {
+        key: span.parent_identity.hex()
+        for key, span in spans.items()
+        if span.parent and not span.is_tool
+    }
+    candidates = {key: key for key, span in spans.items() if span.entry}
+    return set(map(bytes.fromhex, _calls_beneath(candidates, parents)))
+
+
 def _with_earlier_batches(
     project: Project, spans: dict[str, Span]
 ) -> tuple[dict[str, str], dict[str, str]]:

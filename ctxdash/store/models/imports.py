@@ -3,6 +3,7 @@
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.translation import gettext_noop
 
 from ctxdash.store.models.jobs import Job
 from ctxdash.store.models.projects import Project
@@ -18,6 +19,8 @@ class Import(models.Model):
     started_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)  # Null while it runs, or if it was cut short.
     tally = models.JSONField(default=dict)  # ImportCounts, saved with each batch of calls.
+    # Each model's calibration samples when it began, for an undo to put back those it pushed out.
+    samples_before = models.JSONField(default=dict)
 
     class Meta:
         ordering = ["-id"]
@@ -27,6 +30,18 @@ class Import(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("import", args=[self.pk])
+
+    @property
+    def calls_added(self) -> int:
+        return int(self.tally.get("added", 0))
+
+    @property
+    def state(self) -> str:
+        """What sets it apart from an import that ran to its end and stands, if anything."""
+        if hasattr(self, "undo"):
+            is_done = self.undo.state == Job.State.DONE
+            return gettext_noop("undone") if is_done else gettext_noop("being undone")
+        return "" if self.ended_at else gettext_noop("running, or cut short")
 
 
 class Undo(Job):

@@ -21,7 +21,7 @@ class Upload(Job):
     bytes_read = models.PositiveBigIntegerField(default=0)
     model = models.CharField(max_length=100, blank=True)
     options = models.JSONField(default=dict)  # TableOptions.
-    header = models.JSONField(null=True)  # Set while it waits for a column mapping.
+    header = models.JSONField(null=True)  # Set while it waits to be told how to read it.
     report = models.JSONField(null=True)
     author = models.CharField(max_length=200, blank=True, default="")
     # Null until it begins to store calls.
@@ -35,6 +35,10 @@ class Upload(Job):
 
     def get_absolute_url(self) -> str:
         return reverse("upload", args=[self.pk])
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.header is not None
 
     @property
     def path(self) -> Path:

@@ -1,6 +1,5 @@
 """`ctxdash delete`: erases conversations."""
 
-import sys
 from argparse import ArgumentParser
 from typing import Any
 
@@ -34,7 +33,7 @@ class Command(base.Command):
             found = project.conversations.filter(name=options["conversation"] or "")
         if not (number := found.count()):
             raise CommandError(f"{project} has no such conversation.")
-        if not options["yes"] and not _confirmed(f"Erase {_conversations(number)} for good?"):
+        if not options["yes"] and not base.confirmed(f"Erase {_conversations(number)} for good?"):
             raise CommandError("Nothing was erased. Confirm with --yes.")
         erased = erasure.erase_user(project, user) if user else erasure.erase(project, found)
         base.notice(f"Erased {_conversations(erased)}.")
@@ -42,8 +41,3 @@ class Command(base.Command):
 
 def _conversations(number: int) -> str:
     return ngettext("{0} conversation", "{0} conversations", number)
-
-
-def _confirmed(question: str) -> bool:
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -1,0 +1,166 @@
+"""Works out what an import would store, and stores nothing."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from decimal import Decimal
+
+from django.utils import timezone
+
+from ctxdash.formats import Entry, Item, Problem
+from ctxdash.formats.entry import LoggedCall, Skipped
+from ctxdash.formats.events.event import EventBatch
+from ctxdash.formats.future_dates import without_future_calls
+from ctxdash.formats.spans.span import Span, SpanBatch, SpanTree
+from ctxdash.formats.tables.preview import TablePreview
+from ctxdash.prompts.breakdown import Breakdown, breakdown_of
+from ctxdash.prompts.tool_schemas import NO_TOOLS
+from ctxdash.services.costs.costing import cost_new_calls
+from ctxdash.services.costs.price_book import PriceBook
+from ctxdash.services.ingest import duplicates
+from ctxdash.services.ingest.call_rows import CallBuilder
+from ctxdash.services.ingest.wrapper_spans import wrappers_within
+from ctxdash.store.models import Call, Conversation, Project
+from ctxdash.store.prefetch import Prefetched
+
+_CALLS_A_QUERY = 500
+_SPANS_AT_ONCE = 2000
+
+
+@dataclass
+class PreviewRow:
+    """A row of a table as it would be read: a call, or else why it is none."""
+
+    line: int
+    call: Call | None = None
+    conversation_id: str = ""
+    problem: str = ""
+    skipped: str = ""
+
+
+@dataclass
+class Forecast:
+    """What the files hold. A call that is stored, or was met before, counts only as a duplicate."""
+
+    calls: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    undated: int = 0
+    unpriced: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: Decimal = Decimal(0)  # Of the priced calls.
+    first: datetime | None = None
+    last: datetime | None = None
+    models: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)  # By reason.
+
+    def count(self, call: Call) -> None:
+        self.calls += 1
+        self.models[call.model] += 1
+        self.input_tokens += call.input_tokens
+        self.output_tokens += call.output_tokens
+        if call.cost_usd is None:
+            self.unpriced += 1
+        else:
+            self.cost_usd += call.cost_usd
+        if call.is_dated:
+            self.first = min(self.first or call.timestamp, call.timestamp)
+            self.last = max(self.last or call.timestamp, call.timestamp)
+        else:
+            self.undated += 1
+
+
+class DryRun:
+    """Prices calls as an import would. The project need not be saved."""
+
+    def __init__(self, project: Project, default_model: str = "") -> None:
+        self._project = project
+        self._book = PriceBook()
+        self._builder = CallBuilder(project, self._book, default_model)
+        self._seen: set[bytes] = set()
+        self._waiting: list[Call] = []  # To be looked up among the stored calls.
+        self.forecast = Forecast()
+
+    def rows_of(self, preview: TablePreview) -> list[PreviewRow]:
+        rows = []
+        for item in preview.rows:
+            if isinstance(item, Problem):
+                rows.append(PreviewRow(item.line, problem=item.cause))
+                continue
+            line, found = item
+            if isinstance(found, Skipped):
+                rows.append(PreviewRow(line, skipped=found.reason))
+            elif isinstance(found, Entry):
+                call = self._priced(found, found.calls[0])
+                rows.append(PreviewRow(line, call, found.conversation_id))
+        return rows
+
+    def read(self, items: Iterable[Item], on_problem: Callable[[Problem], None]) -> None:
+        """Adds a file's items to the forecast."""
+        for item in without_future_calls(_with_batches_opened(items)):
+            if isinstance(item, Problem):
+                self.forecast.rejected += 1
+                on_problem(item)
+            elif isinstance(item[1], Skipped):
+                self.forecast.skipped[item[1].reason] += 1
+            elif isinstance(item[1], Entry):
+                self._take(item[1])
+        self._count_waiting()
+
+    def _take(self, entry: Entry) -> None:
+        for logged in entry.calls:
+            if logged.identity in self._seen:
+                self.forecast.duplicates += 1
+            else:
+                self._seen.add(logged.identity)
+                self._waiting.append(self._priced(entry, logged))
+        if len(self._waiting) >= _CALLS_A_QUERY:
+            self._count_waiting()
+
+    def _count_waiting(self) -> None:
+        keys = [call.key for call in self._waiting]
+        stored = duplicates.stored_calls(self._project, keys) if self._project.pk else {}
+        for call in self._waiting:
+            if call.key in stored:
+                self.forecast.duplicates += 1
+            else:
+                self.forecast.count(call)
+        self._waiting = []
+
+    def _priced(self, entry: Entry, logged: LoggedCall) -> Call:
+        sizes = Breakdown()
+        if not (logged.reported and logged.reported.has_input):
+            sizes = breakdown_of(entry.messages[: logged.sent], entry.tools.tokens)
+        without_tools = replace(entry, tools=NO_TOOLS)  # Or else the builder would store them.
+        call = self._builder.build(logged, without_tools, sizes, timezone.now())
+        call.key = self._project.call_key(logged.identity)
+        cost_new_calls(Prefetched(Conversation()), [call], self._book)
+        return call
+
+
+def _with_batches_opened(items: Iterable[Item]) -> Iterator[Item]:
+    """Puts the entries and problems of each batch of spans or events in its place."""
+    spans: list[Span] = []
+    line = 0
+    for item in items:
+        if isinstance(item, Problem) or not isinstance(item[1], SpanBatch | EventBatch):
+            yield item
+            continue
+        line, batch = item[0], item[1]
+        yield from (Problem(line, cause) for cause in batch.problems)
+        if isinstance(batch, EventBatch):
+            yield from ((line, entry) for entry in batch.entries)
+        else:
+            spans += batch.spans
+        if len(spans) >= _SPANS_AT_ONCE:
+            yield from _calls_among(spans, line)
+            spans = []
+    yield from _calls_among(spans, line)
+
+
+def _calls_among(spans: list[Span], line: int) -> Iterator[Item]:
+    tree = SpanTree(spans)
+    for entry in tree.calls(wrappers_within(tree)):
+        yield line, entry
