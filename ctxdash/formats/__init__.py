@@ -8,7 +8,8 @@ To add a JSON format, write a module that recognises and reads one record, and l
 - a provider's request and response bodies: apis/__init__.py
 - a spelling of token counts: provider_usage.toml; of what else changes a price: price_modifiers.toml
 - a CSV column's name: tables/columns.toml
-- a span attribute's name: spans/attributes.toml
+- a span attribute's name: spans/attributes.toml, or usage_names.toml for a word in a count's name
+- a framework with span attributes of its own: spans/frameworks/__init__.py
 - a kind of OTLP log record: `READERS` in a module of events/
 """
 

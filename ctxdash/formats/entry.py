@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -86,6 +87,8 @@ class LoggedCall:
     exported_cost: Decimal | None = None  # Another tool's, which serves where we have no price.
     price_details: PriceDetails = field(default_factory=dict)  # Those outside `raw_usage`.
     response_id: str = ""  # Only if it is chainable.
+    # Fields that look like usage and weren't understood. If None, `raw_usage` is searched for them.
+    unread_usage: tuple[str, ...] | None = None
     lost_messages: bool = False  # An attribute limit cut them off.
     follows_compaction: bool = False  # The first call since its history gave way to a summary.
     has_unlogged_prompt: bool = False  # Its system prompt or tools aren't logged, or only in part.
@@ -113,9 +116,10 @@ class Entry:
     fallback_id: str = ""  # Its conversation, if it continues no other.
     fallback_may_be_shared: bool = False  # If another call had that id too, it is a session's.
     source: Source = Source.RECORD
-    continues: tuple[
-        str, ...
-    ] = ()  # The conversations whose messages it may carry, as a fork does.
+    # The conversations whose messages it may carry, as a fork does.
+    continues: tuple[str, ...] = ()
+    # What the app said of the call. It isn't stored, but for the keys that an admin names as tags.
+    metadata: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def is_aside(self) -> bool:

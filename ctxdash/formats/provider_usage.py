@@ -24,6 +24,8 @@ class ReportedUsage:
     has_input: bool
     has_output: bool
     cost: Decimal | None
+    # A provider leaves the cache out when it read nothing, but a tracer or a table may just not say.
+    has_cache: bool = True
 
 
 class Iteration(NamedTuple):
@@ -203,6 +205,12 @@ def _iterations(raw: object, types: Sequence[str]) -> list[Iteration]:
 def dollars(value: object) -> Decimal | None:
     """Reads a cost that may be blank. Raises ValueError for one that is no amount."""
     return _number({"cost": value}, "cost", _MAX_DOLLARS)
+
+
+def paths_read(raw: Mapping[str, Any]) -> frozenset[str]:
+    """Returns the paths at which `read_usage` looks for this object's counts."""
+    lists = (paths for paths in vars(_layout_of(raw)).values() if not isinstance(paths, bool))
+    return frozenset(path for paths in lists for path in paths)
 
 
 def _layout_of(raw: Mapping[str, Any]) -> _Layout:

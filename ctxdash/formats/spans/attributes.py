@@ -1,17 +1,19 @@
 """A span as it came, and the names of the attributes that we look for in it."""
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from importlib.resources import files
 from typing import Any, NamedTuple
 
-_DATA = tomllib.loads((files("ctxdash.formats.spans") / "attributes.toml").read_text("utf-8"))
+from ctxdash.lib.data_files import load_toml
+
+_DATA = load_toml(__file__)
 NAMES: dict[str, list[str]] = _DATA["names"]
 KINDS: dict[str, list[str]] = _DATA["kinds"]
 PROVIDERS: dict[str, str] = _DATA["providers"]
-_COUNT_NAMES: dict[str, list[str]] = _DATA["counts"]
+METADATA: dict[str, list[str]] = _DATA["metadata"]
+TAGS: dict[str, Any] = _DATA["tags"]
+USAGE: dict[str, list[str]] = _DATA["usage"]
 
 
 class SpanEvent(NamedTuple):
@@ -31,6 +33,8 @@ class RawSpan:
     events: list[SpanEvent] = field(default_factory=list)
     dropped_attributes: int = 0
     scope: str = ""
+    name: str = ""
+    resource: Mapping[str, Any] = field(default_factory=dict)  # The attributes of its process.
 
     def first(self, *names: str) -> Any:
         """Returns the first of these attributes that isn't blank, or None."""
@@ -40,8 +44,16 @@ class RawSpan:
                 return value
         return None
 
-    @property
-    def counts(self) -> dict[str, Any]:
-        """Its token counts, as a usage object of OpenAI Chat."""
-        found = {name: self.first(*names) for name, names in _COUNT_NAMES.items()}
-        return {name: value for name, value in found.items() if value is not None}
+
+@dataclass
+class Restated:
+    """What a framework's span says in its own way."""
+
+    attributes: dict[str, Any] = field(default_factory=dict)  # Under the conventions' names.
+    usage: Mapping[str, Any] | None = None  # The provider's own object, which beats the attributes.
+    input_excludes_cache: bool = False
+    tags: list[str] = field(default_factory=list)
+    request_id: object = None  # The provider's.
+    is_auxiliary: bool = False
+    lost_messages: bool = False  # What it gives as the request is only an outline of it.
+    step: str = ""  # The id of the span whose call this one has the request or the reply of.

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ctxdash.formats import apis
+from ctxdash.formats.apis import openai_responses
+from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import listed, mapping, objects
 from ctxdash.formats.request import read_request
 from ctxdash.formats.spans.attributes import NAMES, RawSpan
@@ -14,6 +17,7 @@ from ctxdash.prompts.messages import Message, read_messages
 from ctxdash.prompts.tool_schemas import NO_TOOLS, Tools
 
 _LONGEST_NAME = 200
+_CHAINING_OPTIONS = ("previous_response_id", "conversation", "prompt_cache_key")
 # The start of a flattened attribute's name: a list, and an index into it.
 _LIST_ITEM = re.compile(
     r"(llm\.(?:(?:in|out)put_messages|tools|request\.functions)|gen_ai\.(?:prompt|completion))"
@@ -34,6 +38,10 @@ class Content:
     tools: Tools = NO_TOOLS
     reply: Message | None = None
     was_cut_off: bool = False  # By a limit on attributes.
+    # These three are known if the span has the provider's own bodies.
+    options: Mapping[str, Any] = field(default_factory=dict)  # Those that chain Responses calls.
+    response_id: str = ""
+    service_tier: str = ""
 
 
 class _FlatName(NamedTuple):
@@ -48,21 +56,55 @@ def read_content(raw: RawSpan) -> Content:
     Half a history would pass for a trimmed one, so a request that was cut off counts as none.
     """
     lists = _flattened_lists(raw.attributes)
-    request = _find_request(
-        raw, lists.get("llm.input_messages") or lists.get("gen_ai.prompt") or {}
-    )
+    body = mapping(unwrapped(raw.first("output.value")))
+    response = apis.read_body(body) or ParsedResponse()
+    given = mapping(unwrapped(raw.first("input.value")))
+    content = Content(response_id=response.response_id, service_tier=response.service_tier)
+    content.options = {name: body.get(name) or given.get(name) for name in _CHAINING_OPTIONS}
+
+    flat_messages = lists.get("llm.input_messages") or lists.get("gen_ai.prompt") or {}
+    request = _responses_request(raw, body) or _find_request(raw, flat_messages)
     if request is None:
-        return Content(was_cut_off=True)
+        content.was_cut_off = True
+        return content
     if instructions := unwrapped(raw.first("gen_ai.system_instructions")):
         request["system"] = message_of({"content": instructions})["content"]
     request["tools"] = _find_tools(raw, lists) or request.get("tools")
-    raw_reply = _find_reply(raw, lists)
+    # A Responses reply is flattened into several messages, which the next request resends as one.
+    raw_reply = response.reply if response.is_chainable else _find_reply(raw, lists)
     try:
         reply = read_messages([raw_reply | {"role": "assistant"}])[0] if raw_reply else None
-        messages, tools = read_request(request)
+        content.messages, content.tools = read_request(request)
     except ValueError:  # The bill matters more than a framework's own idea of a message.
-        return Content()
-    return Content(messages, tools, reply)
+        return content
+    content.reply = reply
+    return content
+
+
+def _responses_request(raw: RawSpan, body: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Gives the request of a Responses call as it was sent, or None if the span doesn't have it.
+
+    The flattened copy shows the instructions as a system message, which a chained call would inherit.
+    """
+    options = mapping(unwrapped(raw.first("llm.invocation_parameters")))
+    is_responses = openai_responses.is_body(body) or str(options.get("id")).startswith("resp_")
+    given = unwrapped(raw.first("input.value"))
+    if isinstance(given, Mapping):
+        return request_of(given) if openai_responses.is_request(given) and is_responses else None
+    if not is_responses or not given:
+        return None
+    if isinstance(given, str) and raw.first("input.mime_type") == "application/json":
+        return None  # It was cut short.
+    # The Agents SDK gives only the input, and the response echoes the rest.
+    echoed = {**options, **body}
+    instructions = echoed.get("instructions")
+    return request_of(
+        {
+            "input": given,
+            "instructions": instructions if isinstance(instructions, str) else None,
+            "tools": echoed.get("tools"),
+        }
+    )
 
 
 def _find_request(raw: RawSpan, flat_messages: _FlatList) -> dict[str, Any] | None:
@@ -111,7 +153,7 @@ def _find_tools(raw: RawSpan, lists: Mapping[str, _FlatList]) -> list[Any]:
     if not schemas:
         schemas = listed(unwrapped(raw.first(*NAMES["tool_definitions"])))
     if tools := objects([unwrapped(schema) for schema in schemas]):
-        return tools
+        return [{"parameters": tool.get("inputSchema")} | tool for tool in tools]
     return [
         function | {"parameters": unwrapped(function.get("parameters"))}
         for function in lists.get("llm.request.functions", {}).values()
@@ -152,7 +194,11 @@ def _unflatten_message(fields: dict[str, Any]) -> dict[str, Any]:
             item = inner[match[1]].setdefault(int(match[2]), {})
             item[name[match.end() :]] = value
     content = _content_blocks(fields.get("content"))
-    content += [_block_of(part) for part in _in_order(inner["contents"])]
+    parts = [_block_of(part) for part in _in_order(inner["contents"])]
+    texts = [part for part in parts if isinstance(part, str)]
+    if fields.get("content") in ("".join(texts), "\n".join(texts)):  # Some give the text twice.
+        content = []
+    content += parts
     return {
         "role": "user",
         **fields,

@@ -38,10 +38,10 @@ def read_protobuf(body: bytes) -> SpanBatch:
         raise ValueError("the body is not an OTLP trace request in protobuf") from None
     batch = SpanBatch()
     for resource in request.resource_spans:
-        inherited = _inherited(protobuf_attributes(resource.resource.attributes))
+        process = protobuf_attributes(resource.resource.attributes)
         for scope in resource.scope_spans:
             for span in scope.spans:
-                _add_span(batch, _protobuf_span(span, inherited, scope.scope.name))
+                _add_span(batch, _protobuf_span(span, process, scope.scope.name))
     return batch
 
 
@@ -49,7 +49,7 @@ def read_json(request: Mapping[str, Any]) -> SpanBatch:
     """Reads an export request in JSON, with its names in camel case or snake case."""
     batch = SpanBatch()
     for resource in objects(json_field(request, *_TOP_LEVEL)):
-        inherited = _inherited(json_attributes(json_field(resource.get("resource"), "attributes")))
+        process = json_attributes(json_field(resource.get("resource"), "attributes"))
         scopes = json_field(resource, "scopeSpans", "scope_spans", "instrumentationLibrarySpans")
         for scope in objects(scopes):
             scope_name = str(
@@ -57,7 +57,7 @@ def read_json(request: Mapping[str, Any]) -> SpanBatch:
             )
             for span in objects(scope.get("spans")):
                 try:
-                    _add_span(batch, _json_span(span, inherited, scope_name))
+                    _add_span(batch, _json_span(span, process, scope_name))
                 except (ValueError, RecursionError) as error:
                     batch.reject(str(json_field(span, "spanId", "span_id")), error)
     return batch
@@ -76,12 +76,12 @@ def _inherited(attributes: dict[str, Any]) -> dict[str, Any]:
     return {name: attributes[name] for name in _INHERITED if name in attributes}
 
 
-def _protobuf_span(span: Any, inherited: dict[str, Any], scope: str) -> RawSpan:
+def _protobuf_span(span: Any, resource: dict[str, Any], scope: str) -> RawSpan:
     return RawSpan(
         trace=span.trace_id.hex(),
         id=span.span_id.hex(),
         parent=span.parent_span_id.hex(),
-        attributes=inherited | protobuf_attributes(span.attributes),
+        attributes=_inherited(resource) | protobuf_attributes(span.attributes),
         start=timestamp(span.start_time_unix_nano),
         end=timestamp(span.end_time_unix_nano),
         error=span.status.message if span.status.code in _ERROR_CODES else None,
@@ -90,17 +90,19 @@ def _protobuf_span(span: Any, inherited: dict[str, Any], scope: str) -> RawSpan:
         ],
         dropped_attributes=span.dropped_attributes_count,
         scope=scope,
+        name=span.name,
+        resource=resource,
     )
 
 
-def _json_span(span: dict[str, Any], inherited: dict[str, Any], scope: str) -> RawSpan:
+def _json_span(span: dict[str, Any], resource: dict[str, Any], scope: str) -> RawSpan:
     status = mapping(span.get("status"))
     dropped = json_field(span, "droppedAttributesCount", "dropped_attributes_count")
     return RawSpan(
         trace=hex_id(json_field(span, "traceId", "trace_id")),
         id=hex_id(json_field(span, "spanId", "span_id")),
         parent=hex_id(json_field(span, "parentSpanId", "parent_span_id")),
-        attributes=inherited | json_attributes(span.get("attributes")),
+        attributes=_inherited(resource) | json_attributes(span.get("attributes")),
         start=timestamp(json_field(span, "startTimeUnixNano", "start_time_unix_nano")),
         end=timestamp(json_field(span, "endTimeUnixNano", "end_time_unix_nano")),
         error=str(status.get("message") or "") if status.get("code") in _ERROR_CODES else None,
@@ -110,4 +112,6 @@ def _json_span(span: dict[str, Any], inherited: dict[str, Any], scope: str) -> R
         ],
         dropped_attributes=int(str(dropped or 0)),
         scope=scope,
+        name=str(span.get("name") or ""),
+        resource=resource,
     )

@@ -1,15 +1,26 @@
 """A span, and how the spans of one model call are told from those that only wrap it."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ctxdash.formats.entry import Entry, identity_of
 from ctxdash.formats.fields import cause_of
+from ctxdash.formats.provider_usage import ReportedUsage
+from ctxdash.formats.spans.content import Content
 from ctxdash.lib.json_depth import TOO_DEEP
+from ctxdash.providers.usage import Status
+
+
+class StepPart(NamedTuple):
+    """What a span that is no call knows of the call beneath the span `step`."""
+
+    step: bytes
+    content: Content
+    provider_ids: tuple[str, ...]
 
 
 @dataclass
@@ -20,7 +31,12 @@ class Span:
     entry: Entry | None = None  # If it may be a model call.
     is_tool: bool = False  # A call beneath a tool is another call than the one above it.
     session: str = ""
+    likely_session: str = ""  # Serves if neither it nor a span above it has a session.
     user: str = ""
+    tags: list[str] = field(default_factory=list)
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    step_part: StepPart | None = None
+    unread_usage: tuple[str, ...] = ()  # Of a span that is no call.
     scope: str = ""  # The instrumentation that made it.
 
     @cached_property
@@ -57,14 +73,20 @@ class SpanTree:
         innermost = [
             span for identity, span in self.spans.items() if span.entry and identity not in wrappers
         ]
+        self._fill_in_from_steps(innermost)
         self._fill_in_from_wrappers(innermost)
         for span in _merge_duplicates(innermost):
             if entry := span.entry:
-                lineage = self._with_ancestors(span)
-                entry.user = next((each.user for each in lineage if each.user), "")
-                entry.conversation_id = next((each.session for each in lineage if each.session), "")
+                _label(entry, self._with_ancestors(span))
                 entry.fallback_id = f"trace-{span.trace[:64]}"
                 yield entry
+
+    def _fill_in_from_steps(self, innermost: list[Span]) -> None:
+        """Gives each call the request and the reply that other spans of its step have."""
+        calls = {span.parent_identity: span.entry for span in innermost}
+        for span in self.spans.values():
+            if span.step_part and (entry := calls.get(span.step_part.step)):
+                _add_step_part(entry, span.step_part)
 
     def _fill_in_from_wrappers(self, innermost: list[Span]) -> None:
         """Completes each call from the spans that wrap it and no other."""
@@ -95,6 +117,25 @@ class SpanTree:
             span = self.spans[parent]
 
 
+def _label(entry: Entry, lineage: list[Span]) -> None:
+    """Gives a call its user, conversation, tags and metadata, from the nearest span that has them."""
+    sessions = [*(span.session for span in lineage), *(span.likely_session for span in lineage)]
+    entry.conversation_id = next(filter(None, sessions), "")
+    entry.user = next((span.user for span in lineage if span.user), "")
+    entry.tags = list(dict.fromkeys(tag for span in lineage for tag in span.tags))
+    entry.metadata = ChainMap(*(span.metadata for span in lineage))  # type: ignore[arg-type]
+
+
+def _add_step_part(entry: Entry, part: StepPart) -> None:
+    [call] = entry.calls
+    request = part.content.messages or entry.messages[: call.sent]
+    call.reply = call.reply or part.content.reply
+    call.sent = len(request)
+    call.lost_messages = call.lost_messages and not request
+    call.provider_ids = tuple(dict.fromkeys([*call.provider_ids, *part.provider_ids]))
+    entry.messages = [*request, call.reply] if call.reply and call.status == Status.OK else request
+
+
 def _fill_in(entry: Entry, source: Entry) -> None:
     """Gives a call what it lacks from another report of it.
 
@@ -105,6 +146,10 @@ def _fill_in(entry: Entry, source: Entry) -> None:
     if call.reported is None and call.status == other.status:
         call.reported = other.reported
         call.raw_usage = other.raw_usage
+        call.unread_usage = call.unread_usage or other.unread_usage
+    elif _has_the_missing_cache(other.reported, call.reported):
+        call.reported = other.reported
+        call.raw_usage = other.raw_usage
     if not call.sent and other.sent:
         entry.messages = source.messages
         entry.tools = source.tools
@@ -112,6 +157,15 @@ def _fill_in(entry: Entry, source: Entry) -> None:
         call.reply = other.reply
         call.lost_messages = False
     call.model = call.model or other.model
+    call.provider_ids = call.provider_ids or other.provider_ids
+
+
+def _has_the_missing_cache(other: ReportedUsage | None, own: ReportedUsage | None) -> bool:
+    """Tells whether another report of the same counts also says how much of them was cached."""
+    if not other or not own or own.has_cache or not other.has_cache:
+        return False
+    has_same_input = other.usage.input_tokens == own.usage.input_tokens
+    return has_same_input and other.usage.output_tokens == own.usage.output_tokens
 
 
 class _TimedSpan(NamedTuple):
