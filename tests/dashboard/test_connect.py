@@ -12,6 +12,7 @@ from ctxdash.services.projects import ensure_project, issue_key
 from ctxdash.store.models import ApiKey, Call, Upload
 from ctxdash.trim import Policy, trim
 from tests.builders import call, chat, sized, textbook_chat, usage, user
+from tests.services.costs.jobs import run_repricings
 
 
 def test_a_key_is_made_and_the_first_call_lights_the_page(admin_client, client):
@@ -79,7 +80,7 @@ def test_downloads_keep_text_as_text(admin_client, record, url):
     assert "'=名字()" in row
 
 
-def test_prices_and_display_in_yuan(admin_client, record, django_capture_on_commit_callbacks):
+def test_prices_and_display_in_yuan(admin_client, record):
     explicit = usage(1000, 0, 1000)
     explicit["prompt_tokens_details"]["cache_type"] = "ephemeral"
     record(
@@ -96,8 +97,8 @@ def test_prices_and_display_in_yuan(admin_client, record, django_capture_on_comm
     }
     assert "First set the yuan" in admin_client.post("/admin/store/modelprice/add/", price).text
     admin_client.post("/admin/store/moneysettings/add/", {"currency": "CNY", "yuan_per_dollar": 8})
-    with django_capture_on_commit_callbacks(execute=True):
-        admin_client.post("/admin/store/modelprice/add/", price)
+    admin_client.post("/admin/store/modelprice/add/", price)
+    run_repricings()
     assert list(Call.objects.values_list("cost_usd", flat=True)) == [1, Decimal("0.0001")]
     assert "¥8.00" in admin_client.get("/").text
 

@@ -241,3 +241,12 @@ def test_a_session_without_tools_still_begins(gateway, strict):
     ask(gateway, history(1), SESSION)
     ask(gateway, history(2), SESSION)
     assert [call.purpose for call in gateway.calls(2)] == ["chat", "chat"]
+
+
+def test_fast_mode_and_searches_are_priced(gateway, provider):
+    answer = message()
+    answer["usage"]["server_tool_use"] = {"web_search_requests": 2}
+    provider.script = [Raw(answer)]
+    ask(gateway, history(1), model="claude-opus-4-8", extra_body={"speed": "fast"})
+    [call] = gateway.calls(1)
+    assert float(call.cost_usd) == 0.0305  # 1,000 tokens at $10, 10 at $50, and a cent a search.

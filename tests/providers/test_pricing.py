@@ -7,7 +7,7 @@ from genai_prices.data_snapshot import get_snapshot
 
 from ctxdash.lib.numbers import money, percent
 from ctxdash.providers.catalog import Listing, find_listing, provider_at
-from ctxdash.providers.modifiers import Terms
+from ctxdash.providers.modifiers import Extras, Terms
 from ctxdash.providers.pricing import Rates, Tariff
 from ctxdash.providers.usage import Usage
 
@@ -45,6 +45,48 @@ def test_our_arithmetic_agrees_with_genai_prices_on_every_model(size):
                 assert tariff.cost(ours) == pytest.approx(expected), model.id
                 compared += 1
     assert compared > 1000
+
+
+@pytest.mark.parametrize("size", [10_000, 300_000])
+@pytest.mark.parametrize(
+    ("terms", "context"),
+    [
+        (Terms(), {}),
+        (Terms("flex"), {"service_tier": "flex"}),
+        (Terms("priority"), {"service_tier": "priority"}),
+        (Terms("batch"), {"processing": "batch"}),
+        (Terms(speed="fast"), {"speed": "fast"}),
+    ],
+)
+def test_terms_and_extras_agree_with_genai_prices_on_every_model(size, terms, context):
+    at = datetime(2026, 12, 20, 12, tzinfo=UTC)
+    usage = Usage(size, 700, cache_read_tokens=4000, reasoning_tokens=200)
+    tokens = {"input_audio": 900, "cache_audio_read": 300, "output_audio": 100, "output_image": 50}
+    searches = {"web_searches": 3, "storage_searches": 2}
+    extras = Extras(**tokens, **searches)
+    theirs = genai_prices.Usage(
+        input_tokens=size,
+        output_tokens=700,
+        cache_read_tokens=4000,
+        output_reasoning_tokens=200,
+        **{f"{name}_tokens": count for name, count in tokens.items()},
+        **searches,
+    )
+    compared = 0
+    for provider in get_snapshot().providers:
+        for model in provider.models:
+            if tariff := Listing(provider.id, model).tariff(at, terms):
+                expected = model.get_prices(at, context).calc_price(theirs)["total_price"]
+                ours = tariff.cost(usage) + tariff.cost_of_extras(usage, extras)
+                assert ours == pytest.approx(expected), model.id
+                compared += 1
+    assert compared > 1000
+
+
+def test_a_regional_endpoint_of_bedrock_costs_a_tenth_more():
+    model = "anthropic.claude-haiku-4-5-20251001-v1:0"
+    assert cost(f"global.{model}", Usage(100_000)) == Decimal("0.1")
+    assert cost(f"bedrock/us.{model}", Usage(100_000)) == Decimal("0.11")
 
 
 def test_the_price_is_that_of_the_calls_date():

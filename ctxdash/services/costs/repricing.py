@@ -77,12 +77,14 @@ def _calls_priced_by(names: set[str]) -> QuerySet[Call]:
 
 
 def _worth_correcting(conversations: list[int]) -> set[int]:
-    """Picks those with a call whose raw usage holds more than its main counts, or a log's cost."""
+    """Picks those with a call that has no cost, a log's cost, or more usage than its main counts."""
     calls = Call.objects.filter(conversation__in=conversations).order_by()
-    columns = ("conversation_id", "raw_usage", "service_tier", "cost_source")
+    columns = ("conversation_id", "raw_usage", "service_tier", "cost_source", "cost_usd")
     found = set()
-    for conversation, raw, tier, source in calls.values_list(*columns).iterator():
-        if conversation not in found and (source in Call.LOGGED_COSTS or _has_modifiers(raw, tier)):
+    for conversation, raw, tier, source, cost in calls.values_list(*columns).iterator():
+        if conversation in found:
+            continue
+        if cost is None or source in Call.LOGGED_COSTS or _has_modifiers(raw, tier):
             found.add(conversation)
     return found
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from ctxdash.store.models import Call, ModelPrice
+from ctxdash.store.models import Call, Conversation, ModelPrice
 from tests.builders import assistant, user
 
 DECEMBER = "2026-12-20T10:00:00Z"
@@ -120,3 +120,17 @@ def test_searches_are_added_to_an_own_price_for_tokens(record):
     ModelPrice.objects.create(model="claude-opus-4-8", input_rate=1, output_rate=10)
     record(claude(server_tool_use={"web_search_requests": 50}))
     assert Call.objects.get().cost_usd == Decimal("0.7")
+
+
+def test_searches_are_no_part_of_what_resent_history_cost(record):
+    plain = claude(asked={"messages": [user("Hi"), assistant("Hello"), user("More")]})
+    searching = claude(asked=plain["request"], server_tool_use={"web_search_requests": 50})
+    record(plain | {"conversation_id": "a"}, searching | {"conversation_id": "b"})
+    first, second = Call.objects.values_list("resent_cost_usd", flat=True)
+    assert first == second > 0
+
+
+def test_savings_sees_no_change_where_nothing_was_cut_or_cached(record):
+    record(claude(speed="fast", server_tool_use={"web_search_requests": 50}))
+    measures = Conversation.objects.get().measured
+    assert measures.cost == measures.full_price == pytest.approx(2)

@@ -254,3 +254,21 @@ def test_pins_that_only_grow_stay_cached_through_a_cut_unless_the_cache_is_expli
     )
     assert explicit == 1503  # The whole first prompt, which was written at its mark.
     assert automatic >= (1500 + 5 * 200) // 128 * 128  # It is read in steps.
+
+
+def test_a_cut_saves_at_the_calls_own_rates_and_nothing_of_its_searches(record):
+    def saving_and_bill(**terms):
+        Conversation.objects.all().delete()
+        messages = []
+        for turn in range(8):
+            billed = claude_usage(1000 * turn + 503, output=500) | terms
+            messages += [user(sized(500, turn)), assistant(sized(500, turn), usage=billed)]
+        record({"id": str(terms), "model": "claude-opus-4-8", "messages": messages})
+        effect = report(WINDOW)
+        return float(effect.saving), float(effect.total.bill)
+
+    saving, bill = saving_and_bill()
+    assert saving > 0
+    assert saving_and_bill(speed="fast") == pytest.approx((2 * saving, 2 * bill))
+    searching = saving_and_bill(server_tool_use={"web_search_requests": 5})
+    assert searching == pytest.approx((saving, bill + 8 * 0.05))
