@@ -35,7 +35,7 @@ def totals():
     return {
         sum(each.cost_usd or 0 for each in Call.objects.all()),
         sum(each.cost_usd or 0 for each in Conversation.objects.all()),
-        dollars_of(sum(each.units for each in days)),
+        dollars_of(sum(each.spend_units for each in days)),
     }
 
 
