@@ -38,7 +38,9 @@ class Skipped:
 class Source(StrEnum):
     """The way by which a call was told of. One call may arrive by several."""
 
-    RECORD = "record"  # A call record, a transcript, a table or another tool's export.
+    RECORD = "record"  # A call record or a transcript.
+    TABLE = "table"
+    LITELLM = "litellm"
     GATEWAY = "gateway"
     SPAN = "span"
     EVENT = "event"
@@ -95,7 +97,7 @@ class LoggedCall:
     cache_marks: CacheMarks = NO_MARKS  # The app's own.
     task_finished: bool = False  # The app said that this turn begins a new task.
     max_output_tokens: int | None = None  # As `reply_tokens_of` reads it from the request.
-    # The provider's own ids for its response and for the request, whichever the log has.
+    # The provider's own ids for its response and then for the request, whichever the log has.
     provider_ids: tuple[str, ...] = ()
 
 

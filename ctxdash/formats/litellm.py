@@ -8,7 +8,7 @@ from typing import Any
 
 from ctxdash.formats import apis
 from ctxdash.formats.call_record import read_call_record
-from ctxdash.formats.entry import Entry, Identities, LoggedCall, Skipped
+from ctxdash.formats.entry import Entry, Identities, LoggedCall, Skipped, Source
 from ctxdash.formats.fields import (
     TIMESTAMP,
     decoded,
@@ -87,6 +87,7 @@ def read_litellm(row: Mapping[str, Any], identities: Identities) -> Entry | Skip
         entry.fallback_id = entry.conversation_id
         entry.fallback_may_be_shared = True
         entry.conversation_id = ""
+    entry.source = Source.LITELLM
     return entry
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import money, percent, points
-from ctxdash.store.queries import Sizes
+from ctxdash.store.queries import Sizes, overlapping_calls
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
 
@@ -63,6 +63,13 @@ def caveats(selection: Selection, sizes: Sizes) -> Iterator[str]:
     """Yields a sentence for each reason why the figures may be incomplete."""
     now = selection.sums
     remarks = (
+        (
+            overlapping_calls(selection).count(),
+            _(
+                "may overlap with another source's and count twice, as there is no response or "
+                "request id to compare"
+            ),
+        ),
         (now.estimated_calls, _("came without usage, so tokens are estimated")),
         (now.partial_calls, _("reported only part of the usage, so the bill may be higher")),
         (

@@ -46,9 +46,12 @@ def _claude_code_request(event: RawEvent) -> Entry:
     writes = _counts(attributes, _CLAUDE_CODE_CACHE_WRITES)
     if any(writes.values()):
         usage["cache_creation"] = writes
-    if attributes.get("speed") == "fast":
-        usage["speed"] = "fast"
+    elif attributes.get("cache_ttl") == "1h":
+        written = usage.get("cache_creation_input_tokens", 0)
+        usage["cache_creation"] = {"ephemeral_1h_input_tokens": written}
     call = _call(event, "session.id", usage)
+    if attributes.get("speed") == "fast":
+        call.price_details = {"speed": "fast"}
     call.exported_cost = dollars(attributes.get("cost_usd"))
     return _claude_code_entry(event, call)
 
@@ -144,7 +147,7 @@ def _call(event: RawEvent, session_attribute: str, usage: dict[str, Any] | None)
         raw_usage=usage,
         latency_ms=latency_ms,
         ttft_ms=valid(MILLISECONDS, attributes.get("ttft_ms")),
-        provider_ids=tuple(filter(None, ids)),
+        provider_ids=tuple(ids),
     )
 
 

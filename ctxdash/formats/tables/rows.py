@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import Any, TypeVar
 
 from ctxdash.formats.call_record import read_call_record
-from ctxdash.formats.entry import Entry, Identities, Skipped, identity_of
+from ctxdash.formats.entry import Entry, Identities, Skipped, Source, identity_of
 from ctxdash.formats.fields import fault_in, parse_written_date
 from ctxdash.formats.tables.cells import CellParser, is_blank, time_of_day
 from ctxdash.formats.tables.columns import HINTS, Header
@@ -87,6 +87,7 @@ def read_row(
     call.has_unlogged_prompt = row.is_true("has_unlogged_prompt")
     call.identity = _identity(entry, counts, identities)
     call.provider = "openrouter" if header.has(_OPENROUTER_COLUMN) else call.provider.lower()
+    entry.source = Source.TABLE
     return entry
 
 

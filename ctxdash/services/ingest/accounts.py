@@ -5,7 +5,10 @@ from ctxdash.providers.usage import Status
 from ctxdash.store.models import Call
 from ctxdash.store.models.calls import USAGE_FIELDS
 
-_POOREST_FIRST = (Source.EVENT, Source.SPAN, Source.AGENT_LOG, Source.RECORD, Source.GATEWAY)
+_POOREST_FIRST = (
+    Source.TABLE, Source.EVENT, Source.SPAN, Source.LITELLM, Source.AGENT_LOG, Source.RECORD,
+    Source.GATEWAY,
+)  # fmt: skip
 _BILL = (*USAGE_FIELDS, "usage_source", "raw_usage")
 _DETAILS = (
     "user", "model", "provider", "service_tier", "http_status", "latency_ms", "ttft_ms",
@@ -89,9 +92,11 @@ def _knows_more_of_the_bill(other: Call, call: Call) -> bool:
         return True
     if other.usage_source != call.usage_source:
         return other.usage_source == Call.UsageSource.REPORTED and other.status == Status.OK
-    if _cached(other) and not _cached(call):
-        return True
-    return _cached(other) == _cached(call) and other.output_tokens > call.output_tokens
+    if _cached(other) != _cached(call):
+        return not _cached(call)
+    if other.output_tokens != call.output_tokens:
+        return other.output_tokens > call.output_tokens
+    return other.cache_write_1h_tokens > call.cache_write_1h_tokens
 
 
 def _knows_more_of_the_cost(other: Call, call: Call) -> bool:

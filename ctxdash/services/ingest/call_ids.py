@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from enum import IntEnum
 from typing import TypeVar
 
 from django.db.models import Q
@@ -17,8 +18,16 @@ _RESPONSE_ID = re.compile(r"(?:resp_|chatcmpl-|msg_|gen-)[\w-]+")
 _REQUEST_PREFIX = "req_"
 _VALUES_A_QUERY = 400
 # Ollama draws one of a thousand numbers, and scrubbed recordings have a run of zeros.
-_UNIQUE_LENGTH = 20
-_UNIQUE_CHARACTERS = 11
+_RANDOM_LENGTH = 20
+_RANDOM_CHARACTERS = 11
+
+
+class IdKind(IntEnum):
+    """How likely an id is to stand for one call alone, from the least."""
+
+    REPEATED = 0  # Several calls are known to have it.
+    SHORT = 1
+    RANDOM = 2
 
 
 def ids_of(logged: LoggedCall) -> list[str]:
@@ -33,9 +42,9 @@ def is_response_id(name: str) -> bool:
     return _RESPONSE_ID.fullmatch(name) is not None
 
 
-def is_unique(provider_id: str) -> bool:
-    """Tells whether the id looks random enough that no other call will have it."""
-    return len(provider_id) >= _UNIQUE_LENGTH and len(set(provider_id)) >= _UNIQUE_CHARACTERS
+def kind_of(provider_id: str) -> IdKind:
+    is_random = len(provider_id) >= _RANDOM_LENGTH and len(set(provider_id)) >= _RANDOM_CHARACTERS
+    return IdKind.RANDOM if is_random else IdKind.SHORT
 
 
 def id_key(project: Project, provider_id: str) -> str:
@@ -46,7 +55,8 @@ def id_columns(project: Project, logged: LoggedCall) -> dict[str, str]:
     """Gives the values of a call's `response_id_key` and `request_id_key`."""
     columns: dict[str, str] = {}
     for provider_id in ids_of(logged):
-        is_request = provider_id.startswith(_REQUEST_PREFIX) or "response_id_key" in columns
+        is_second = provider_id in logged.provider_ids[1:] or "response_id_key" in columns
+        is_request = is_second or provider_id.startswith(_REQUEST_PREFIX)
         name = "request_id_key" if is_request else "response_id_key"
         columns.setdefault(name, id_key(project, provider_id))
     return columns

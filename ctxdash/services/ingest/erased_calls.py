@@ -1,7 +1,7 @@
 """Keeps an erased call from coming back by another source."""
 
 from collections import defaultdict
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 
 from ctxdash.formats.entry import Source
 from ctxdash.services.ingest import call_ids
@@ -37,20 +37,29 @@ def erased_among(project: Project, source: Source, arrivals: list[Arrival]) -> s
 
     A call that only this source had brought isn't among them: a file can be imported anew.
     """
-    claims = defaultdict(list)  # By key: the arrivals that have it, and whether it is unique.
+    claims = defaultdict(list)  # By key: the arrivals that have it.
     for arrival in arrivals:
-        for key, is_unique in arrival.id_keys.items():
-            claims[key].append((arrival.call, is_unique))
+        for key in arrival.id_keys:
+            claims[key].append(arrival)
         if arrival.is_an_agents:
             key = call_ids.session_key(project, arrival.entry.conversation_id, arrival.call)
-            claims[key].append((arrival.call, True))
+            claims[key].append(arrival)
     erased = set()
     for keys in call_ids.in_chunks(list(claims)):
         for row in project.erased_calls.filter(key__in=keys).exclude(only_source=source):
-            for call, is_unique in claims[row.key]:
-                if is_unique or row.counts_key == _counts_key(project, call):
-                    erased.add(call.key)
+            for arrival in claims[row.key]:
+                is_alone = len(claims[row.key]) == 1
+                has_its_counts = row.counts_key == _counts_key(project, arrival.call)
+                if has_its_counts or (is_alone and _id_is_enough(arrival, row)):
+                    erased.add(arrival.call.key)
     return erased
+
+
+def _id_is_enough(arrival: Arrival, row: ErasedCall) -> bool:
+    """Tells whether the id settles it. A server's constant id mustn't bar its later calls."""
+    call = arrival.call
+    is_later = call.is_dated and call.timestamp > row.made_before + timedelta(hours=1)
+    return arrival.id_keys.get(row.key) == call_ids.IdKind.RANDOM and not is_later
 
 
 def _has_agent_tag(call: Call) -> bool:

@@ -64,8 +64,8 @@ def _about_other_sources(counts: ImportCounts) -> Iterator[str]:
     completed = Counter(counts.completed)
     if counts.overlapping:
         remark = _(
-            "may overlap with another source's and count twice; the time and tokens agree, and "
-            "there is no response or request id to compare"
+            "may overlap with another source's and count twice, as there is no response or "
+            "request id to compare"
         )
         yield _about_calls(counts.overlapping, remark)
     if counts.matched_by_session:

@@ -4,7 +4,7 @@ Ids repeat at mocks and local servers. So two calls of one source are never the 
 takes one account from each source, and the counts must bear the id out.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -15,13 +15,17 @@ from django.db.models import Q, QuerySet
 
 from ctxdash.formats.entry import Entry, Source
 from ctxdash.services.ingest import call_ids
-from ctxdash.services.ingest.call_ids import in_chunks
+from ctxdash.services.ingest.call_ids import IdKind, in_chunks
 from ctxdash.store.models import Call, Project
 
 _NEARBY = timedelta(minutes=10)
 _WINDOWS_A_QUERY = 100
 _MOST_BY_ID = 2000  # More than this, and some mock gives all its calls one id.
 _PURPOSES = (Call.Purpose.CHAT, Call.Purpose.AUXILIARY, Call.Purpose.SUMMARY)
+_TWIN_COLUMNS = (
+    "conversation", "key", "reply_position", "external_id", "source", "other_accounts",
+    "response_id_key", "request_id_key",
+)  # fmt: skip
 
 
 class Evidence(IntEnum):
@@ -40,7 +44,7 @@ class Arrival:
 
     entry: Entry
     call: Call  # Unsaved, and in no conversation.
-    id_keys: dict[str, bool]  # For each, whether its id looks unique.
+    id_keys: dict[str, IdKind]
     # Usually one at most. An account with both ids can join two that had one each.
     matches: list[Call] = field(default_factory=list)
     evidence: Evidence | None = None
@@ -67,9 +71,15 @@ def match(project: Project, source: Source, arrivals: list[Arrival]) -> None:
         for key in call.id_keys:
             by_id_key[key].append(call)
 
+    claims = Counter(key for arrival in arrivals for key in arrival.id_keys)
+    repeated = {key for key in claims if claims[key] > 1 or len(by_id_key[key]) > 1}
+
     pairs = []
     for arrival in arrivals:
-        with_its_ids = [call for key in arrival.id_keys for call in by_id_key[key]]
+        arrival.id_keys |= dict.fromkeys(repeated & arrival.id_keys.keys(), IdKind.REPEATED)
+        with_its_ids = [
+            call for key in arrival.id_keys.keys() - repeated for call in by_id_key[key]
+        ]
         for call in dict.fromkeys([*with_its_ids, *by_input[arrival.call.input_tokens]]):
             if (evidence := _evidence(project, source, arrival, call)) is not None:
                 pairs.append(_Pair(evidence, _apart(arrival.call, call), arrival, call))
@@ -102,7 +112,7 @@ def _evidence(project: Project, source: Source, arrival: Arrival, stored: Call) 
     if shared := [arrival.id_keys[key] for key in stored.id_keys if key in arrival.id_keys]:
         if earlier_key and not _wrapped(project, source, earlier_key, call):
             return None
-        return _evidence_of_id(call, stored, is_unique=any(shared))
+        return _evidence_of_id(call, stored, max(shared))
     if earlier_key or not _have_equal_counts(call, stored) or _have_other_ids(call, stored):
         return None
     is_nearby = _apart(call, stored) <= _NEARBY
@@ -117,16 +127,25 @@ def _evidence(project: Project, source: Source, arrival: Arrival, stored: Call) 
     return None
 
 
-def _evidence_of_id(call: Call, stored: Call, is_unique: bool) -> Evidence | None:
+def _evidence_of_id(call: Call, stored: Call, kind: IdKind) -> Evidence | None:
+    """Weighs a shared id. The less it is to be trusted, the more else must agree."""
+    is_nearby = _apart(call, stored) <= _NEARBY
+    has_equal_counts = _have_equal_counts(call, stored)
+    if kind == IdKind.REPEATED:
+        may_be_nearby = is_nearby or not (call.is_dated and stored.is_dated)
+        return Evidence.ID_AND_COUNTS if has_equal_counts and may_be_nearby else None
     if not _is_measured(call) or not _is_measured(stored):
-        return Evidence.ID if is_unique or _apart(call, stored) <= _NEARBY else None
-    if _have_equal_counts(call, stored):
+        return Evidence.ID if kind == IdKind.RANDOM or is_nearby else None
+    if has_equal_counts:
         return Evidence.ID_AND_COUNTS
     # One source may not know of the cache, and a log may be written before the reply is whole.
     has_same_input = not _readings_of_input(call).isdisjoint(_readings_of_input(stored))
-    if has_same_input and (is_unique or call.output_tokens == stored.output_tokens):
-        return Evidence.ID
-    return None
+    has_same_output = call.output_tokens == stored.output_tokens
+    if kind == IdKind.RANDOM:
+        is_borne_out = has_same_input or (has_same_output and is_nearby)
+    else:
+        is_borne_out = has_same_input and (has_same_output or is_nearby)
+    return Evidence.ID if is_borne_out else None
 
 
 def _wrapped(project: Project, source: Source, earlier_key: str, call: Call) -> bool:
@@ -161,6 +180,26 @@ def _note_resemblance(source: Source, call: Call, stored: list[Call], taken: set
         nearest = min(alike, key=lambda other: _apart(call, other))
         call.resembles = nearest.key
         taken.add(nearest.pk)
+
+
+class StoredReplies:
+    """Finds the call of another source that got the same reply, where the counts can't tell."""
+
+    def __init__(self) -> None:
+        self._by_conversation: dict[int, dict[int | None, Call]] = {}
+
+    def key_of_twin(self, call: Call) -> str | None:
+        """Gives the key of the stored call that a newly placed one may repeat."""
+        if call.reply_position is None:
+            return None
+        if call.conversation_id not in self._by_conversation:
+            others = call.conversation.calls.exclude(source=call.source).only(*_TWIN_COLUMNS)
+            by_reply = {each.reply_position: each for each in others}
+            self._by_conversation[call.conversation_id] = by_reply
+        twin = self._by_conversation[call.conversation_id].pop(call.reply_position, None)
+        if twin is None or call.source in twin.sources or _have_other_ids(call, twin):
+            return None
+        return twin.key
 
 
 def _is_measured(call: Call) -> bool:

@@ -48,6 +48,8 @@ class Reconciler:
         self._poorer: dict[str, list[Call]] = {}  # The stored calls that it is to replace.
         self._restored: dict[str, Call] = {}  # Itself, as it was stored without messages.
         self._resembles: dict[str, str] = {}
+        self._unmatched: set[str] = set()
+        self._replies = matching.StoredReplies()
         self._replaced: list[Call] = []
         self._to_merge: list[tuple[int, str]] = []  # A conversation, and its real name.
 
@@ -79,6 +81,8 @@ class Reconciler:
     def complete(self, call: Call) -> None:
         """Gives a new row what the stored ones that it replaces know, before it is priced."""
         call.resembles = self._resembles.get(call.key)
+        if call.key in self._unmatched and not call.resembles:
+            call.resembles = self._replies.key_of_twin(call)
         if earlier := self._restored.get(call.key):
             accounts.restore(call, earlier)
         for poorer in self._poorer.get(call.key, ()):
@@ -111,7 +115,7 @@ class Reconciler:
         if logged.sent and not entry.is_aside:
             call.ranges = [[0, logged.sent]]
         id_keys = {
-            call_ids.id_key(self._project, provider_id): call_ids.is_unique(provider_id)
+            call_ids.id_key(self._project, provider_id): call_ids.kind_of(provider_id)
             for provider_id in call_ids.ids_of(logged)
         }
         return Arrival(entry, call, id_keys)
@@ -125,6 +129,8 @@ class Reconciler:
             if call.resembles:
                 self._resembles[call.key] = call.resembles
             if arrival.evidence is None:
+                if call.source != Source.GATEWAY:  # No log can have held its reply yet.
+                    self._unmatched.add(call.key)
                 continue
             if arrival.evidence == Evidence.SESSION_AND_COUNTS:
                 self.counts.matched_by_session += 1
