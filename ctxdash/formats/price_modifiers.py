@@ -87,6 +87,8 @@ def known_details(values: Mapping[str, Any]) -> PriceDetails:
 
 def details_of_usage(raw_usage: object) -> PriceDetails:
     """Gives the details of a provider's usage object that is not kept as the call's raw usage."""
+    if not raw_usage:
+        return {}
     return known_details(
         read_terms(raw_usage)._asdict() | read_extras(raw_usage, Usage())._asdict()
     )

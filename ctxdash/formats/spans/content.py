@@ -10,6 +10,7 @@ from ctxdash.formats import apis
 from ctxdash.formats.apis import openai_responses
 from ctxdash.formats.entry import ParsedResponse
 from ctxdash.formats.fields import listed, mapping, objects
+from ctxdash.formats.price_modifiers import PriceDetails, details_of_request, details_of_usage
 from ctxdash.formats.request import read_request
 from ctxdash.formats.spans.attributes import NAMES, RawSpan
 from ctxdash.formats.spans.payloads import message_of, reply_of, request_of, unwrapped
@@ -38,10 +39,12 @@ class Content:
     tools: Tools = NO_TOOLS
     reply: Message | None = None
     was_cut_off: bool = False  # By a limit on attributes.
-    # These three are known if the span has the provider's own bodies.
+    # The rest are known if the span has the provider's own bodies.
     options: Mapping[str, Any] = field(default_factory=dict)  # Those that chain Responses calls.
     response_id: str = ""
     service_tier: str = ""
+    raw_usage: Any = None
+    price_details: PriceDetails = field(default_factory=dict)
 
 
 class _FlatName(NamedTuple):
@@ -61,6 +64,9 @@ def read_content(raw: RawSpan) -> Content:
     given = mapping(unwrapped(raw.first("input.value")))
     content = Content(response_id=response.response_id, service_tier=response.service_tier)
     content.options = {name: body.get(name) or given.get(name) for name in _CHAINING_OPTIONS}
+    content.raw_usage = response.raw_usage
+    served = details_of_usage(response.raw_usage) | response.price_details
+    content.price_details = details_of_request(given) | served
 
     flat_messages = lists.get("llm.input_messages") or lists.get("gen_ai.prompt") or {}
     request = _responses_request(raw, body) or _find_request(raw, flat_messages)

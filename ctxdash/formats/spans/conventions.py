@@ -14,11 +14,13 @@ from ctxdash.formats.fields import (
     valid,
 )
 from ctxdash.formats.overflow import read_overflow
-from ctxdash.formats.provider_usage import dollars
+from ctxdash.formats.price_modifiers import details_of_request
+from ctxdash.formats.provider_usage import dollars, side_runs
 from ctxdash.formats.spans import frameworks, labels
 from ctxdash.formats.spans.attributes import KINDS, NAMES, PROVIDERS, RawSpan, Restated
 from ctxdash.formats.spans.content import Content, read_content
 from ctxdash.formats.spans.payloads import unwrapped
+from ctxdash.formats.spans.price_details import details_in_attributes
 from ctxdash.formats.spans.span import Span, StepPart, span_identity
 from ctxdash.formats.spans.usage import SpanUsage, read_span_usage
 from ctxdash.formats.usage_names import as_number
@@ -80,6 +82,9 @@ def _add_call(span: Span, raw: RawSpan, restated: Restated, usage: SpanUsage) ->
     """Gives the span its entry, unless it only marks the start or the end of a call."""
     content = Content(was_cut_off=True) if restated.lost_messages else read_content(raw)
     options = {**content.options, **mapping(unwrapped(raw.first("llm.invocation_parameters")))}
+    if side_runs(content.raw_usage) and "input_tokens" in content.raw_usage:
+        # The attributes leave out Anthropic's advisors and compactions.
+        usage = read_span_usage(raw, replace(restated, usage=content.raw_usage))
     call = _read_call(raw, content, options, usage)
     if _is_a_marker(call):
         return
@@ -107,6 +112,7 @@ def _read_call(
 ) -> LoggedCall:
     requested_model = _model(raw.first(*NAMES["request_model"]) or options.get("model"))
     failed = raw.error is not None or bool(raw.first("error.type"))
+    asked, served = details_in_attributes(raw)
     return LoggedCall(
         identity=span_identity(raw.trace, raw.id),
         sent=len(content.messages),
@@ -117,6 +123,7 @@ def _read_call(
         requested_model=requested_model,
         provider=_provider(raw),
         service_tier=label(raw.first(*NAMES["service_tier"])) or content.service_tier,
+        price_details=details_of_request(options) | asked | content.price_details | served,
         status=Status.ERROR if failed else Status.OK,
         error_code=error_code({"type": raw.first("error.type")}),
         overflow=read_overflow(raw.error),

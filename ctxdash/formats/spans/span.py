@@ -157,6 +157,8 @@ def _fill_in(entry: Entry, source: Entry) -> None:
         call.reply = other.reply
         call.lost_messages = False
     call.model = call.model or other.model
+    call.service_tier = call.service_tier or other.service_tier
+    call.price_details = other.price_details | call.price_details
     call.provider_ids = call.provider_ids or other.provider_ids
 
 
