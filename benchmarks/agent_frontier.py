@@ -25,7 +25,8 @@ from pathlib import Path
 from typing import Any
 
 import agent_trimmers as trimmers
-from agent_logs import Run, read_logs
+from agent_logs import read_logs
+from agent_sessions import Run
 from agent_yardstick import Trimmer, score, use_shipped_vocabulary
 
 # keep_steps, working_set_steps and pin_max_tokens, from the hardest cut to the mildest.
@@ -83,11 +84,15 @@ def play(logs: dict[str, list[Run]], entrants: dict[str, Callable[[str], Trimmer
         print_row(name, cells)
 
 
-def replay(logs: dict[str, list[Run]], folder: Path) -> None:
+def replay(logs: dict[str, list[Run]], given: list[Path], folder: Path) -> None:
+    own_logs = {
+        path.stem: path for path in given if path.is_dir()
+    }  # These are imported as they lie.
     homes = [folder / name for name in logs]
-    for home, runs in zip(homes, logs.values(), strict=True):
-        path = folder / "log.jsonl"
-        path.write_text("".join(f"{json.dumps(run)}\n" for run in runs))
+    for home, (name, runs) in zip(homes, logs.items(), strict=True):
+        path = own_logs.get(name, folder / "log.jsonl")
+        if name not in own_logs:
+            path.write_text("".join(f"{json.dumps(run)}\n" for run in runs))
         run_ctxdash(home, "import", str(path))
     for name, fields in POLICIES.items():
         flags = [f"--{field.replace('_', '-')}={value}" for field, value in fields.items()]
@@ -111,7 +116,7 @@ def run_ctxdash(home: Path, *arguments: str) -> bytes:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("table", choices=["ctxdash", "peers", "replay"])
-    parser.add_argument("transcripts", nargs="+")
+    parser.add_argument("transcripts", nargs="+", help="or folders of Claude Code's own logs")
     options = parser.parse_args()
     logs = read_logs(options.transcripts)
     print_row("", logs)
@@ -119,7 +124,7 @@ def main() -> None:
         folder = Path(name)
         use_shipped_vocabulary(folder)
         if options.table == "replay":
-            replay(logs, folder)
+            replay(logs, [*map(Path, options.transcripts)], folder)
         elif options.table == "peers":
             trimmers.keep_peers_local(folder)
             play(logs, PEERS)

@@ -3,10 +3,8 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
 
-Message = dict[str, Any]
-Run = dict[str, Any]  # One line of a transcript file: `id`, `model` and `messages`.
+from agent_sessions import Message, Run, read_sessions
 
 _COMMAND = re.compile(r"```bash[ \t]*\n(.*?)\n```", re.DOTALL)
 
@@ -15,6 +13,9 @@ def read_logs(paths: list[str]) -> dict[str, list[Run]]:
     """Gives each file's runs by a name. A file without tool calls is given in both shapes."""
     logs = {}
     for path in map(Path, paths):
+        if path.is_dir():  # Of a coding agent's own logs.
+            logs[path.stem] = read_sessions(path)
+            continue
         runs = [json.loads(line) for line in path.read_bytes().splitlines()]
         logs[path.stem] = runs
         if not any(message.get("tool_calls") for run in runs for message in run["messages"]):

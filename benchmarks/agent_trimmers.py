@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from agent_logs import Message
+from agent_sessions import Message
 from agent_yardstick import Trimmer
 
 

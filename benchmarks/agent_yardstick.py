@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tiktoken
-from agent_logs import Message, Run
+from agent_sessions import Message, Run
 
 Trimmer = Callable[[list[Message]], list[Message]]  # From one call's history to its prompt.
 
@@ -32,6 +32,10 @@ class Prices(NamedTuple):
 PRICES = {
     "google/gemini-3-pro-preview": Prices(new=2, cached=0.2, output=12),
     "claude-sonnet-4-5": Prices(new=3.75, cached=0.3, output=15),
+    "claude-sonnet-4-5-20250929": Prices(new=3.75, cached=0.3, output=15),
+    "claude-haiku-4-5-20251001": Prices(new=1.25, cached=0.1, output=5),
+    "claude-opus-4-5-20251101": Prices(new=6.25, cached=0.5, output=25),
+    "claude-opus-4-7": Prices(new=6.25, cached=0.5, output=25),
 }
 
 _VOCABULARY = Path(__file__).parents[1] / "ctxdash/prompts/data/o200k_base.tiktoken"

@@ -27,16 +27,16 @@ def new_project(policy_flags, keeps_text=False):
     """Makes an empty project, with the policy active for all of its traffic."""
     name = f"forecast-{uuid.uuid4().hex}"
     if keeps_text:
-        _command("import", os.devnull, "--keep-text", "--project", name)
-    _command("policy", "set", *policy_flags, "--project", name)
-    return Project(name, _command("key", "create", "--project", name).strip())
+        run_command("import", os.devnull, "--keep-text", "--project", name)
+    run_command("policy", "set", *policy_flags, "--project", name)
+    return Project(name, run_command("key", "create", "--project", name).strip())
 
 
 def replay(project, policy_flags):
-    return json.loads(_command("replay", *policy_flags, "--json", "--project", project.name))
+    return json.loads(run_command("replay", *policy_flags, "--json", "--project", project.name))
 
 
-def _command(*arguments):
+def run_command(*arguments):
     output = io.StringIO()
     with redirect_stderr(io.StringIO()):
         call_command(*arguments, stdout=output)

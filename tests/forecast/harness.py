@@ -91,8 +91,8 @@ class Comparison:
 
 
 @contextmanager
-def comparing():
-    """Yields a function from a scenario to its comparison. Django's clock is the stand-in's."""
+def standing_in():
+    """Yields the gateway, and the provider behind it. Django's clock is the stand-in's."""
     provider = Provider()
     provider.now = START.timestamp()
 
@@ -104,4 +104,11 @@ def comparing():
         gateway_to(url) as gateway,
         mock.patch("django.utils.timezone.now", now),
     ):
+        yield gateway, provider
+
+
+@contextmanager
+def comparing():
+    """Yields a function from a scenario to its comparison."""
+    with standing_in() as (gateway, provider):
         yield lambda scenario: Comparison(gateway, provider, scenario)
