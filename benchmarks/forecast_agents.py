@@ -172,7 +172,18 @@ def compare(agent: Agent, sessions: list[list[Call]], folder: Path) -> Iterator[
             if abs(report["before"]["cost_usd"] / full_bill - 1) > 0.001:
                 sys.exit(f"ctxdash logged ${report['before']['cost_usd']} of ${full_bill}")
             play(gateway.send, new_project(flags.split()))
-            yield Result(name, forecast_of(report), 100 * provider.bill / full_bill)
+            result = Result(name, forecast_of(report), 100 * provider.bill / full_bill)
+            print(f"{result}  {range_of(report)}", flush=True)
+            yield result
+
+
+def range_of(report: dict[str, Any]) -> str:
+    """Writes the range that the report gives its forecast; empty if it gives none."""
+    if not report["cost_range"]:
+        return ""
+    low, high = (report["cost_range"][end] for end in ("low_usd", "high_usd"))
+    before = report["before"]["cost_usd"]
+    return f"(range {low / before:.1%} to {high / before:.1%})"
 
 
 def main() -> None:
@@ -187,9 +198,7 @@ def main() -> None:
             continue
         print(f"{name}: {len(sessions)} sessions, {sum(map(len, sessions))} calls\n{HEADING}")
         with tempfile.TemporaryDirectory() as folder:
-            for result in compare(agent, sessions, Path(folder)):
-                print(result, flush=True)
-                results.append(result)
+            results += compare(agent, sessions, Path(folder))
     print(f"\n{summary(results)}")
     if not all(result.holds for result in results):
         sys.exit(1)

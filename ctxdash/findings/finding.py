@@ -33,7 +33,7 @@ class Finding:
     dated_dollars: float = 0
     undated_dollars: float = 0
     tokens: float = 0
-    # Tokens, by a conversation's key and name.
+    # Tokens, by a conversation's key and title.
     by_conversation: Counter[tuple[int, str]] = field(default_factory=Counter)
     by_agent: TokensByAgent = field(default_factory=Counter)
     links_to_tune: bool = False
@@ -56,7 +56,7 @@ class Finding:
         else:
             self.dated_dollars += dollars
         if tokens > 0:
-            self.by_conversation[conversation.key, conversation.name] += round(tokens)
+            self.by_conversation[conversation.key, conversation.title] += round(tokens)
             self.by_agent[call.stored.agent] += round(tokens)
 
     def advise(self, to_app: str, to_agent: Callable[[CodingAgent], str]) -> None:

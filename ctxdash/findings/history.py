@@ -7,10 +7,12 @@ from dataclasses import replace
 from ctxdash.findings.audience import advice_for
 from ctxdash.findings.finding import Figure, Finding
 from ctxdash.findings.token_costs import cost_of
+from ctxdash.findings.tool_results import fullest_tools
 from ctxdash.findings.traffic import Traffic
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.ranges import positions_of
+from ctxdash.providers.coding_agents import CodingAgent
 from ctxdash.replay import PreparedCall, PreparedConversation, replay
 from ctxdash.trim import Policy
 from ctxdash.tune import agent_advice
@@ -45,10 +47,17 @@ def unbounded_history(traffic: Traffic) -> Finding | None:
         ngettext("{0} conversation", "{0} conversations", len(growing)),
         f"{peak:,}",
     )
-    to_agents = advice_for(finding.by_agent, "", agent_advice.compact_sooner)
+    if tools := fullest_tools(growing):
+        fullest = _("The tools whose results fill most of the largest prompts: {0}.", tools)
+        finding.evidence += f" {fullest}"
+    to_agents = advice_for(finding.by_agent, "", _send_less)
     on_tune = _("Tune finds what trimming would save, and what it would forget.")
     finding.advice = f"{to_agents} {on_tune}".strip()
     return finding
+
+
+def _send_less(agent: CodingAgent) -> str:
+    return f"{agent_advice.compact_sooner(agent)} {agent_advice.cap_tool_output(agent)}"
 
 
 def _gain(traffic: Traffic, conversations: list[PreparedConversation], policy: Policy) -> Finding:

@@ -14,6 +14,12 @@ class CodingAgent(NamedTuple):
     new_session_command: str
     long_cache_setting: str = ""
 
+    @property
+    def names_to_type(self) -> list[str]:
+        """Its settings and commands."""
+        names = [*self.gateway_settings, self.compaction_setting, *self.tool_output_settings]
+        return [*names, self.new_session_command, *filter(None, [self.long_cache_setting])]
+
 
 # By code.claude.com/docs/en/env-vars and developers.openai.com/codex/config-sample.
 CLAUDE_CODE = CodingAgent(

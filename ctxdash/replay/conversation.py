@@ -30,11 +30,13 @@ class PreparedConversation:
         *,
         key: int = 0,
         name: str = "",
+        title: str = "",
         has_text: bool = False,
     ) -> None:
         """Prepares `calls`, in the order that they were made. `messages` are by position."""
         self.key = key
         self.name = name
+        self.title = title or name  # For pages.
         self.messages = messages
         self.has_text = has_text
         self.has_vectors = has_text and all(m.vector for m in messages if m.kind != Kind.SYSTEM)

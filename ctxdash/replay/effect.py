@@ -47,7 +47,7 @@ class Effect:
         results = replay(conversation, self.policy, model_writes_summaries=bool(self.summary_model))
         tally = Tally.of(conversation, self.policy, results)
         self.conversations.append(
-            ConversationTally(conversation.key, conversation.name, tally, conversation.is_agent)
+            ConversationTally(conversation.key, conversation.title, tally, conversation.is_agent)
         )
         if len(self.losses) < self._most_losses:
             self.losses = [*self.losses, *losses_in(conversation, results)][: self._most_losses]

@@ -73,7 +73,7 @@ def _at_the_limit(selection: Selection, traffic: Traffic) -> Finding | None:
         limit = call.stored.limit.tokens
         tokens = call.stored.as_billed.usage.input_tokens
         if limit and tokens >= _NEAR_THE_LIMIT * limit:
-            key = (conversation.key, conversation.name)
+            key = (conversation.key, conversation.title)
             near[key] = max(near[key], tokens)
             by_agent[call.stored.agent] += 1
     overflowed = selection.calls.filter(overflow_numbers__isnull=False).order_by("-timestamp")
@@ -94,7 +94,7 @@ def _at_the_limit(selection: Selection, traffic: Traffic) -> Finding | None:
         if latest := refused[0].overflow:
             advice = latest.advice
     by_agent.update(call.conversation.agent for call in refused)
-    refusals = Counter((call.conversation_id, call.conversation.name) for call in refused)
+    refusals = Counter((call.conversation_id, call.conversation.title) for call in refused)
     return Finding(
         "limit",
         _("Conversations at the context limit"),

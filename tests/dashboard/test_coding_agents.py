@@ -160,3 +160,25 @@ def test_mixed_traffic_is_advised_both_ways(store, admin_client):
     text = admin_client.get("/findings/found/").text
     assert "BASH_MAX_OUTPUT_LENGTH" in text
     assert "Have these tools return less" in text
+
+
+def test_the_tools_that_fill_the_context_are_named(store, admin_client):
+    store(session())
+    assert "largest prompts: Bash 66%" in admin_client.get("/findings/found/").text
+
+
+def test_a_session_is_titled_by_its_repository_and_linked_with_its_subagents(store, admin_client):
+    name = "7acd37a8-0000-4000-8000-46164b22ad9e"
+    own, delegated = session(1, name=name), session(2, name=f"{name}/a36efb2a1231c41e2")
+    for entry in own + delegated:
+        entry.tags.append("repository:shop")
+    for entry in delegated:
+        entry.tags.append("subagent:<b>Explore")
+    store(own + delegated)
+    parent, subagent = Conversation.objects.order_by("name")
+    assert parent.title == "shop · 7acd37a8"
+    assert subagent.title == "shop · 7acd37a8 / <b>Explore a36efb2a"
+    for page, linked in ((parent, subagent), (subagent, parent)):
+        text = admin_client.get(page.get_absolute_url()).text
+        assert f'href="{linked.get_absolute_url()}"' in text
+        assert "<b>Explore" not in text

@@ -12,7 +12,7 @@ from ctxdash.store.models import Call
 from ctxdash.store.models.calls import unlogged_prompt_tokens
 
 PART_LABELS = {
-    "unlogged": gettext_noop("System prompt and tools, not logged"),
+    "unlogged": gettext_noop("Fixed part, unlogged"),
     "system": gettext_noop("System prompt"),
     "tools": gettext_noop("Tool schemas"),
     "summary": gettext_noop("Summary"),

@@ -12,7 +12,9 @@ from ctxdash.dashboard.access import is_fragment, private_page
 from ctxdash.dashboard.conversations import curves
 from ctxdash.dashboard.conversations.inspector import inspect_call
 from ctxdash.dashboard.conversations.misses import miss_series, summarise_misses
+from ctxdash.dashboard.conversations.subagents import family_context
 from ctxdash.dashboard.tune.controls import policy_fields, tried_policy
+from ctxdash.findings.tool_results import fullest_tools
 from ctxdash.replay import ReplayedCall, Report
 from ctxdash.replay.caching.misses import Miss, cache_misses
 from ctxdash.services.costs.conversation_totals import main_line
@@ -60,6 +62,7 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         if is_fragment(request):
             return render(request, "conversations/inspector.html", context)
         context["report"] = report
+        context["fullest_tools"] = fullest_tools([prepared])
         context |= _growth_context(calls, results, misses, book)
     every_call = list(conversation.calls.defer("raw_usage", "tags", "ranges"))
     totals = Sums.total(map(Sums.of, every_call))
@@ -76,6 +79,7 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         "is_held_upstream": any(call.has_held_history for call in calls),
         "totals": totals,
         "misses": summarise_misses(misses, totals.spend),
+        **family_context(conversation),
         "failures": conversation.calls.exclude(status="ok")[:_FAILURES_LISTED],
     }
     return render(request, "conversations/detail.html", context)

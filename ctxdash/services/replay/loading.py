@@ -92,7 +92,12 @@ class ConversationLoader:
         messages = _messages(rows, has_text)
         note_opening_ages(calls, stored, messages)
         return PreparedConversation(
-            messages, stored, key=conversation.pk, name=conversation.name, has_text=has_text
+            messages,
+            stored,
+            key=conversation.pk,
+            name=conversation.name,
+            title=conversation.title,
+            has_text=has_text,
         )
 
     def _call(self, call: Call, is_counted: bool, agent: CodingAgent | None) -> StoredCall:

@@ -1,5 +1,6 @@
 """Conversations and their messages."""
 
+import re
 from typing import Any
 from urllib.parse import urlencode
 
@@ -12,6 +13,10 @@ from ctxdash.providers.coding_agents import CodingAgent, agent_among
 from ctxdash.savings.comparison import Measures
 from ctxdash.store import named_json
 from ctxdash.store.models.projects import Project
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_SHORT_ID = 8  # Characters.
+_UNNAMED_SUBAGENT = "unnamed"
 
 
 def dollars_field() -> Any:
@@ -93,6 +98,31 @@ class Conversation(models.Model):
     @property
     def agent(self) -> CodingAgent | None:
         return agent_among(self.tags.splitlines())
+
+    @property
+    def title(self) -> str:
+        """Its name or, for a coding agent's session, its repository and the start of its id."""
+        agent = self.agent
+        session = self.name.partition("/")[0]
+        if not agent or not _UUID.fullmatch(session):
+            return self.name
+        title = f"{self._tag_value('repository') or agent.name} · {session[:_SHORT_ID]}"
+        return f"{title} / {self.subagent_title}" if self.subagent_title else title
+
+    @property
+    def subagent_title(self) -> str:
+        """The kind of subagent that had it, and the start of that one's id; empty if none did."""
+        kind = self._tag_value("subagent")
+        subagent_id = self.name.partition("/")[2][:_SHORT_ID]
+        if kind == _UNNAMED_SUBAGENT and subagent_id:
+            return subagent_id
+        return f"{kind} {subagent_id}".strip()
+
+    def _tag_value(self, name: str) -> str:
+        for tag in self.tags.splitlines():
+            if tag.startswith(f"{name}:"):
+                return tag.removeprefix(f"{name}:")
+        return ""
 
     @property
     def measured(self) -> Measures:
