@@ -88,7 +88,7 @@ def context_of(upload: Upload) -> dict[str, Any]:
         return context
     return context | {
         "rows": DryRun(upload.project, upload.model).rows_of(preview),
-        "zone": zone_named(preview.time_zone),
+        "table_zone": zone_named(preview.time_zone),
         "headings": _headings(preview),
         "columns": _column_choices(preview),
         "suggested": [(_(_COLUMN_LABELS[ours]), theirs) for ours, theirs in suggested.items()],

@@ -57,6 +57,7 @@ def test_a_table_is_shown_and_changed_before_it_is_stored(admin_client):
 
     page = change(admin_client, url, page, cost_usd="Paid", time_zone="Asia/Shanghai")
     assert "$0.50" in page
+    assert "2 Mar 2026, 10:00" in page
     assert re.findall(r"<li><b>(.*?)</b>", page) == ["Ticket"]
     assert not Call.objects.exists()
     assert not Import.objects.exists()
