@@ -163,8 +163,10 @@ def test_mixed_traffic_is_advised_both_ways(store, admin_client):
 
 
 def test_the_tools_that_fill_the_context_are_named(store, admin_client):
-    store(session())
+    store(session(pause=90))  # The last prompt is 59,400 tokens or so, with 13 results of 3,000.
     assert "largest prompts: Bash 66%" in admin_client.get("/findings/found/").text
+    page = admin_client.get(Conversation.objects.get().get_absolute_url())
+    assert "largest prompt: Bash 66%" in page.text
 
 
 def test_a_session_is_titled_by_its_repository_and_linked_with_its_subagents(store, admin_client):

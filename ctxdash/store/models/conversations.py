@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from django.db import models
 from django.urls import reverse
 
+from ctxdash.formats.agents.reader import UNNAMED_SUBAGENT
 from ctxdash.lib.db_text import MAX_LABEL
 from ctxdash.prompts.messages import Kind
 from ctxdash.providers.coding_agents import CodingAgent, agent_among
@@ -16,7 +17,6 @@ from ctxdash.store.models.projects import Project
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SHORT_ID = 8  # Characters.
-_UNNAMED_SUBAGENT = "unnamed"
 
 
 def dollars_field() -> Any:
@@ -114,7 +114,7 @@ class Conversation(models.Model):
         """The kind of subagent that had it, and the start of that one's id; empty if none did."""
         kind = self._tag_value("subagent")
         subagent_id = self.name.partition("/")[2][:_SHORT_ID]
-        if kind == _UNNAMED_SUBAGENT and subagent_id:
+        if kind == UNNAMED_SUBAGENT and subagent_id:
             return subagent_id
         return f"{kind} {subagent_id}".strip()
 
