@@ -45,6 +45,7 @@ def _undo(lease: jobs.Lease[Undo], on_progress: OnProgress | None) -> None:
     """Removes whatever is left of the import, so a worker that takes over goes on from there."""
     record = lease.job.target
     removed = lease.job.calls_removed
+    _hand_over_shared_calls(record)
     lease.write(calls_found=removed + record.calls.count())
     while True:
         with transaction.atomic():
@@ -59,6 +60,16 @@ def _undo(lease: jobs.Lease[Undo], on_progress: OnProgress | None) -> None:
     if removed:
         take_back_samples(record.project, record.samples_before)
         _clear_what_is_left(record.project)
+
+
+@transaction.atomic
+def _hand_over_shared_calls(record: Import) -> None:
+    """Gives each call that a later import brought from another source to that import."""
+    standing = set(locked(record.project).imports.filter(undo=None).values_list("pk", flat=True))
+    shared = record.calls.filter(also_added_by__isnull=False).order_by()
+    for later in list(shared.values_list("also_added_by", flat=True).distinct()):
+        if heirs := [pk for pk in later if pk in standing]:
+            shared.filter(also_added_by=later).update(added_by=heirs[0])
 
 
 def _remove_some(record: Import) -> int:

@@ -17,6 +17,7 @@ from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
 from tests.api.otlp import chat_span, claude_code_event, codex_event, logs_request, traces_request
 from tests.builders import assistant, call, chat, claude_usage, usage, user, write_lines
+from tests.services.ingest.test_undoing import imported, undo
 
 RESPONSE = "msg_01XFDUDYJgAACzvnptvVoYEL"
 REQUEST = "req_011CVk8zT4mQw9XbR2dLp2"
@@ -174,6 +175,28 @@ def test_erasing_a_call_bars_no_other_with_its_constant_id(project, record, cons
     record(traces_request(span_of(constant), span_of(constant, 2, tokens=(7, 7))))
     record(traces_request(span_of(constant, 3, tokens=(8, 8), second=86_400)))
     assert list(Call.objects.values_list("input_tokens", flat=True)) == [7, 8]
+
+
+@pytest.mark.parametrize("undone", list(permutations(range(3))))
+def test_a_call_stays_until_every_import_that_brought_it_is_undone(project, undone):
+    span = traces_request(span_of(RESPONSE, tokens=(100, 200)))
+    files = [logs_request(claude_code_event()), claude_record(), span]
+    records = [imported(project, [each]) for each in files]
+    assert [undo(records[at]).calls_removed for at in undone] == [0, 0, 1]
+    assert Selection(project).sums.calls == Call.objects.count() == 0
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_call_that_also_came_live_outlasts_its_import(project, record, order):
+    steps = [
+        lambda: record(logs_request(claude_code_event())),
+        lambda: imported(project, [claude_record()]),
+    ]
+    for step in steps[::order]:
+        step()
+    undo(project.imports.get())
+    assert Call.objects.get().cost_usd == Decimal("0.01905")
+    assert_totals_are_true(project)
 
 
 @pytest.mark.parametrize("name", [None, "c"])
