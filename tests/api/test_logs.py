@@ -110,6 +110,12 @@ def test_codexs_response_counts_once_though_it_ends_twice(post):
     assert Conversation.objects.get().name == "thread-of-codex"
 
 
+def test_an_email_address_is_not_stored(post):
+    post(logs_request(claude_code_event(**{"user.id": "someone@example.com"}), codex_event()))
+    assert Call.objects.count() == 2
+    assert "example.com" not in everything_stored()
+
+
 def test_a_bad_record_is_named_and_the_rest_are_kept(post):
     request = logs_request(claude_code_event(input_tokens="many"), codex_event())
     answer = ExportLogsServiceResponse.FromString(post(as_protobuf(request), PROTOBUF).content)

@@ -8,6 +8,7 @@ from ctxdash.formats.entry import Entry
 from ctxdash.formats.events import coding_agents, genai
 from ctxdash.formats.events.event import EventBatch, MessageEvent, RawEvent
 from ctxdash.formats.fields import TIMESTAMP, cause_of, objects, valid
+from ctxdash.formats.spans.labels import is_email_address
 from ctxdash.formats.spans.otlp_values import (
     hex_id,
     json_attributes,
@@ -72,6 +73,8 @@ def _add(batch: EventBatch, decode: Callable[[], RawEvent]) -> None:
         batch.problems.append(f"{name}: {cause}")
         return
     if isinstance(found, Entry):
+        if is_email_address(found.user):  # An admin who wants it names its key, for a tag.
+            found.user = ""
         batch.entries.append(found)
     elif found:
         batch.messages.append(found)

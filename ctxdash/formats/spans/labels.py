@@ -43,6 +43,10 @@ def read_user(raw: RawSpan, metadata: Mapping[str, Any]) -> str:
     return next((user for user in users if not _EMAIL_ADDRESS.search(user)), "")
 
 
+def is_email_address(text: str) -> bool:
+    return _EMAIL_ADDRESS.search(text) is not None
+
+
 def read_tags(metadata: Mapping[str, Any]) -> list[str]:
     """Gives the app's own tags, and those for its version and environment."""
     tags = []
