@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 AGENT_TAGS = frozenset({"agent:claude-code", "agent:codex"})
 
-_RESPONSE_ID = re.compile(r"(?:resp_|chatcmpl-|msg_|gen-)[\w-]+")
+_RESPONSE_ID = re.compile(r"(?:resp|chatcmpl|msg|gen)[_-][\w-]+")
 _REQUEST_PREFIX = "req_"
 _VALUES_A_QUERY = 400
 # Ollama draws one of a thousand numbers, and scrubbed recordings have a run of zeros.

@@ -69,7 +69,8 @@ def _hand_over_shared_calls(record: Import) -> None:
     shared = record.calls.filter(also_added_by__isnull=False).order_by()
     for later in list(shared.values_list("also_added_by", flat=True).distinct()):
         if heirs := [pk for pk in later if pk in standing]:
-            shared.filter(also_added_by=later).update(added_by=heirs[0])
+            calls = shared.filter(also_added_by=later)
+            calls.update(added_by=heirs[0], also_added_by=heirs[1:] or None)
 
 
 def _remove_some(record: Import) -> int:
