@@ -6,25 +6,25 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import IO, cast
 
-from ctxdash.formats import Identities, Item, Problem, agents, read_entries
+from ctxdash.formats import Entry, Identities, Item, Problem, agents, archives, read_entries
 from ctxdash.formats.agents.surroundings import NOWHERE, Surroundings
 from ctxdash.formats.decoding import unreadable_cause
-from ctxdash.formats.tables import TableOptions, read_table
+from ctxdash.formats.tables import TableOptions, UnknownColumns, read_table
 from ctxdash.formats.tables.preview import TablePreview, preview_table
 from ctxdash.formats.unknown_kinds import with_one_message_if_unknown
 from ctxdash.lib.i18n import gettext_noop
 
 _OPENING_BYTES = 64 * 1024
+_ITEMS_TRIED = 20
 _GZIP_MAGIC = b"\x1f\x8b"
 _NO_LOG = gettext_noop("this is a picture or a document, and neither JSON nor a table")
 _PACKED = gettext_noop("this is packed in a way that ctxdash doesn't read; unpack it")
 # Kinds that we don't read, by their first bytes.
 _REFUSED_KINDS = {
-    b"PK\x03\x04": gettext_noop(
-        "this is a workbook or a zip archive; save it as CSV UTF-8, or unpack it"
-    ),
+    b"PK\x03\x04": _PACKED,  # Inside something else that is packed.
     b"\xd0\xcf\x11\xe0": gettext_noop("this is an Excel workbook; save it as CSV UTF-8"),
     b"PAR1": gettext_noop("this is a Parquet file; export it as CSV or JSON Lines"),
     b"SQLite format 3": gettext_noop("this is a database; export its calls as CSV or JSON Lines"),
@@ -44,7 +44,48 @@ _JSON_LINE = re.compile(r'^[\s\ufeff]*(?:\[\s*)?(?:\{\s*(?:"|$)|\[\s*\]?\s*$)', 
 def read_file(
     file: IO[bytes], options: TableOptions, surroundings: Surroundings = NOWHERE
 ) -> Iterator[Item]:
-    """Reads a seekable file of JSON or CSV. Raises UnknownColumns before it yields anything."""
+    """Reads a seekable file of JSON or CSV, or a zip archive of them.
+
+    Raises UnknownColumns before it yields anything.
+    """
+    if archives.is_zip(_peek(file)):
+        yield from archives.read_archive(file, lambda one, near: read_if_known(one, options, near))
+    else:
+        yield from _read_single(file, options, surroundings)
+
+
+def read_if_known(
+    file: IO[bytes], options: TableOptions, surroundings: Surroundings
+) -> Iterator[Item] | None:
+    """Reads a file that was found among others, or gives None if it doesn't open like a log."""
+    items = _read_single(file, options, surroundings)
+    if is_an_agents_log(file):
+        return items
+    try:
+        first = list(islice(items, _ITEMS_TRIED))
+    except UnknownColumns as error:
+        if "input_tokens" in error.header.places:
+            raise
+        return None
+    return chain(first, items) if any(map(_is_of_a_log, first)) else None
+
+
+def is_an_agents_log(file: IO[bytes]) -> bool:
+    try:
+        return agents.reader_for(_peek(_unpacked(file))) is not None
+    except _READ_ERRORS:
+        return False  # Reading it will say why.
+
+
+def _is_of_a_log(item: Item) -> bool:
+    if isinstance(item, Problem):
+        return False
+    return not isinstance(item[1], Entry) or bool(item[1].calls)
+
+
+def _read_single(
+    file: IO[bytes], options: TableOptions, surroundings: Surroundings
+) -> Iterator[Item]:
     stream = _unpacked(file)
     try:
         opening = _peek(stream)
@@ -66,7 +107,11 @@ def preview_file(file: IO[bytes], options: TableOptions) -> TablePreview | None:
     stream = _unpacked(file)
     try:
         opening = _peek(stream)
-        if _refused_kind(opening) or _is_json(opening, options.encoding):
+        if (
+            archives.is_zip(opening)
+            or _refused_kind(opening)
+            or _is_json(opening, options.encoding)
+        ):
             return None
         return preview_table(stream, options)
     except _READ_ERRORS:

@@ -85,6 +85,8 @@ class RolloutReader(Reader):
         elif event == "thread_settings_applied":
             self._service_tier = ""
             self._read_settings(mapping(payload.get("thread_settings")))
+        elif event == "user_message":
+            self._history.note_prompt()
         elif kind == "compacted":
             self._compact(payload)
         elif event == "thread_rolled_back" and isinstance(payload.get("num_turns"), int):

@@ -23,6 +23,7 @@ class History:
         self._items: list[Item] = []
         self._last_reply: list[Item] = []  # Outputs get their tools' names from it.
         self._weight = 0
+        self._has_a_prompt = False
 
     @property
     def has_unbilled_reply(self) -> bool:
@@ -39,6 +40,14 @@ class History:
         if sent.get("type") in _SUMMARY_TYPES:
             sent["type"] = "compaction"
         self._items.append(sent)
+
+    def note_prompt(self) -> None:
+        """Notes that the user wrote. What stands in that role before a first prompt is Codex's own."""
+        from_the_user = [item for item in self._items if item.get("role") == "user"]
+        if not (self.messages or self.has_unbilled_reply or self._has_a_prompt):
+            for item in from_the_user[:-1]:
+                item["role"] = "developer"
+        self._has_a_prompt = True
 
     def close_reply(self) -> list[Item]:
         """Turns into messages all up to the newest reply, and that reply. Gives its items.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.utils import timezone
@@ -17,7 +17,7 @@ from ctxdash.formats.future_dates import split_off_future
 from ctxdash.formats.spans.span import SpanBatch
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.services.erasure import ErasureGuard
-from ctxdash.services.ingest import message_events
+from ctxdash.services.ingest import growing_logs, message_events
 from ctxdash.services.ingest.duplicates import Conflict
 from ctxdash.services.ingest.joining import Numbered, in_chains, joined
 from ctxdash.services.ingest.reconciling import note_source
@@ -34,6 +34,23 @@ _SPAN_CHARACTERS = 5000
 _NO_CALL = gettext_noop("a span that is no model call, or repeats one")
 _NO_CALL_EVENT = gettext_noop("a log record that tells of no model call")
 _ERASED = gettext_noop("erased after it had come by another source")
+_ERASED_EARLIER = gettext_noop("erased since it was imported")
+
+
+class Additions(NamedTuple):
+    """What the person who imports says of all the calls."""
+
+    user: str = ""  # For those that name none.
+    tags: tuple[str, ...] = ()
+
+    def made_to(self, entry: Entry) -> Entry:
+        if self == NO_ADDITIONS:
+            return entry
+        tags = list(dict.fromkeys([*entry.tags, *self.tags]))
+        return replace(entry, user=entry.user or self.user, tags=tags)
+
+
+NO_ADDITIONS = Additions()
 
 
 class ImportUndone(Exception):
@@ -70,6 +87,10 @@ class ImportCounts:
                 total[name] = tally.get(name, 0) + value
         return total
 
+    def add(self, other: "ImportCounts") -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+
     def count(self, entry: Entry, added: list[Call]) -> None:
         self.added += len(added)
         self.duplicates += len(entry.calls) - len(added)
@@ -104,11 +125,14 @@ def ingest(
     default_model: str = "",
     begun_at: datetime | None = None,
     record: Import | None = None,
+    additions: Additions = NO_ADDITIONS,
+    is_followed: bool = False,
 ) -> ImportCounts:
     """Records the items, and counts what became of them.
 
     Good entries are kept whatever else fails. All that is counted has been committed. The new
     calls are linked to `record`, whose tally grows with them; raises ImportUndone if it is undone.
+    A file that `is_followed` is read again whenever it grows, so it brings back nothing erased.
     """
     earlier_tally = record.tally if record else {}
     counts = ImportCounts()
@@ -119,7 +143,7 @@ def ingest(
             if record and Undo.objects.filter(target=record).exists():
                 raise ImportUndone
             guard = ErasureGuard(recorder.project, begun_at)
-            problems = _Batch(recorder, counts, guard).record(batch)
+            problems = _Batch(recorder, counts, guard, additions, is_followed).record(batch)
             counts.rejected += len(problems)
             if record:
                 record.tally = counts.added_to(earlier_tally)
@@ -136,6 +160,8 @@ class _Batch:
     recorder: Recorder
     counts: ImportCounts
     guard: ErasureGuard
+    additions: Additions
+    is_followed: bool
     problems: list[Problem] = field(default_factory=list)
 
     def record(self, items: list[Item]) -> list[Problem]:
@@ -178,6 +204,7 @@ class _Batch:
             for (line, as_it_came), entry in zip(arrived, remaining, strict=True)
             if entry.calls or not as_it_came.calls
         ]
+        self.recorder.reconciler.record_fuller([each.entry for each in entries])
         self.recorder.read_ahead([each.entry for each in entries])
         for chain in in_chains(entries):
             self._record_chain(chain)
@@ -214,13 +241,19 @@ class _Batch:
 
     def _unless_erased(self, line: int, as_it_came: Entry) -> Iterator[Numbered]:
         """Gives what may be stored of an entry: no call that is erased, pruned or in the future."""
-        entry, problem = split_off_future(line, as_it_came)
+        entry, problem = split_off_future(line, self.additions.made_to(as_it_came))
         if problem:
             self.problems.append(problem)
         if entry is None:
             return
         if reason := self.guard.reason_for(entry):
             self.counts.skipped[reason] += 1
+        elif entry.calls and (self.is_followed or entry.source == Source.AGENT_LOG):
+            remaining, erased = growing_logs.without_erased(self.recorder.project, entry)
+            if erased:
+                self.counts.skipped[_ERASED_EARLIER] += erased
+            kept = (self.guard.without_pruned(each) for each in remaining)
+            yield from (Numbered(line, each) for each in kept if each.calls)
         else:
             yield Numbered(line, self.guard.without_pruned(entry))
 

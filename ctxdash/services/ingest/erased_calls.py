@@ -3,6 +3,8 @@
 from collections import defaultdict
 from datetime import UTC, datetime, time, timedelta
 
+from django.utils import timezone
+
 from ctxdash.formats.entry import Source
 from ctxdash.services.ingest import call_ids
 from ctxdash.services.ingest.matching import Arrival
@@ -12,6 +14,7 @@ from ctxdash.store.models import Call, Conversation, ErasedCall, Project
 def remember(project: Project, conversation: Conversation) -> None:
     """Stores the hashes by which the conversation's calls would be known if they came again."""
     rows = []
+    was_an_agents = False
     for call in conversation.calls.all():
         keys = call.id_keys
         could_be_an_agents = call.main_source == Source.GATEWAY or _has_agent_tag(call)
@@ -29,7 +32,30 @@ def remember(project: Project, conversation: Conversation) -> None:
             )
             for key in keys
         ]
+        if log_key := _key_in_its_log(call):
+            rows.append(_row_for_a_log(project, log_key, call.timestamp))
+        was_an_agents = was_an_agents or could_be_an_agents
+    if was_an_agents:
+        name_key = conversation_key(project, conversation.name)
+        rows.append(_row_for_a_log(project, name_key, conversation.last_call_at))
     ErasedCall.objects.bulk_create(rows, batch_size=500)
+
+
+def remember_name(project: Project, name: str, last_call_at: datetime | None) -> None:
+    """Notes a conversation whose history holds erased messages."""
+    _row_for_a_log(project, conversation_key(project, name), last_call_at or timezone.now()).save()
+
+
+def conversation_key(project: Project, name: str) -> str:
+    return call_ids.id_key(project, f"conversation {name}")
+
+
+def erased_keys(project: Project, keys: list[str]) -> set[str]:
+    """Gives those of these keys, of calls and of conversations, that were erased."""
+    erased: set[str] = set()
+    for some in call_ids.in_chunks(keys):
+        erased.update(project.erased_calls.filter(key__in=some).values_list("key", flat=True))
+    return erased
 
 
 def erased_among(project: Project, source: Source, arrivals: list[Arrival]) -> set[str]:
@@ -60,6 +86,18 @@ def _id_is_enough(arrival: Arrival, row: ErasedCall) -> bool:
     call = arrival.call
     is_later = call.is_dated and call.timestamp > row.made_before + timedelta(hours=1)
     return arrival.id_keys.get(row.key) == call_ids.IdKind.RANDOM and not is_later
+
+
+def _key_in_its_log(call: Call) -> str:
+    """Gives the key by which a log that is read again as it grows would bring the call back."""
+    if key := (call.other_accounts or {}).get(Source.AGENT_LOG):
+        return str(key)
+    return call.key if call.added_by_id or call.main_source == Source.AGENT_LOG else ""
+
+
+def _row_for_a_log(project: Project, key: str, made_at: datetime) -> ErasedCall:
+    made_before = datetime.combine(made_at, time.max, UTC)
+    return ErasedCall(project=project, key=key, made_before=made_before)
 
 
 def _has_agent_tag(call: Call) -> bool:

@@ -33,6 +33,8 @@ def remarks(counts: ImportCounts) -> Iterator[str]:
         yield _about_calls(counts.estimated, _("no usage reported, so tokens are estimated"))
     if completed["usage"]:
         yield _about_stored_calls(completed["usage"], _("reported usage replaced the estimate"))
+    if completed["reply"]:
+        yield _about_stored_calls(completed["reply"], _("completed from later lines of its log"))
     if completed["model"]:
         yield _about_stored_calls(completed["model"], _("model filled in, and priced again"))
     if completed["text"]:

@@ -1,8 +1,8 @@
 """Begins and ends the record of an import. `ingest` links the calls to it and keeps its tally."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from django.utils import timezone
 
@@ -24,11 +24,21 @@ def end(record: Import) -> None:
     Import.objects.filter(pk=record.pk).update(ended_at=timezone.now())
 
 
-@contextmanager
-def by_command(project: Project, paths: Sequence[str]) -> Iterator[Import]:
-    """Records one run of the command, however many files it reads."""
+def begin_command(project: Project, paths: Sequence[str]) -> Import:
+    """Records one run of the command, however many files it reads and however long it watches."""
     first = paths[0]
     name = "stdin" if first == "-" else Path(first).absolute().name or first
-    record = begin(project, name, other_paths=len(paths) - 1)
-    yield record
-    end(record)
+    return begin(project, name, other_paths=len(paths) - 1)
+
+
+def forget_repeats(record: Import, earlier_tally: dict[str, Any]) -> None:
+    """Takes out of the tally what reading a watched file again has counted a second time."""
+    repeated = ("duplicates", "rejected", "skipped")
+    tally = {name: value for name, value in record.tally.items() if name not in repeated}
+    record.tally = tally | {name: earlier_tally[name] for name in repeated if name in earlier_tally}
+    record.save(update_fields=["tally"])
+
+
+def drop_if_empty(record: Import) -> None:
+    """Takes off the list a run that found nothing new in logs which are read again and again."""
+    Import.objects.filter(pk=record.pk, calls=None).delete()

@@ -9,7 +9,14 @@ from django.db.models.functions import Coalesce
 from ctxdash.formats.entry import Entry, LoggedCall, Source
 from ctxdash.prompts.breakdown import Breakdown
 from ctxdash.prompts.tool_schemas import NO_TOOLS
-from ctxdash.services.ingest import accounts, call_ids, duplicates, erased_calls, matching
+from ctxdash.services.ingest import (
+    accounts,
+    call_ids,
+    duplicates,
+    erased_calls,
+    growing_logs,
+    matching,
+)
 from ctxdash.services.ingest.amendments import Amender
 from ctxdash.services.ingest.call_rows import CallBuilder
 from ctxdash.services.ingest.conversation_merging import is_made_up, merge_into
@@ -77,6 +84,15 @@ class Reconciler:
         self._amender.remove_replaced(calls)
         self._amender.completed["messages"] += len(calls)
         _count_turns_by_messages(calls)
+
+    def record_fuller(self, entries: list[Entry]) -> None:
+        """Removes the calls that an agent's log had only begun to tell of, to be recorded whole."""
+        for stored, logged in growing_logs.unfinished_calls(self._project, entries):
+            self._amender.remove_replaced([stored])
+            growing_logs.remove_partial_reply(stored)
+            growing_logs.take_fuller_bill(stored, logged)
+            self._restored[stored.key] = stored
+            self._amender.completed["reply"] += 1
 
     def complete(self, call: Call) -> None:
         """Gives a new row what the stored ones that it replaces know, before it is priced."""

@@ -57,6 +57,8 @@ def _undo(lease: jobs.Lease[Undo], on_progress: OnProgress | None) -> None:
         if number < _CALLS_A_TRANSACTION:
             break
         lease.sleep(_PAUSE_SECONDS)
+    # Any file may hold its calls, even one that a later import found them in.
+    record.project.read_files.all().delete()
     if removed:
         take_back_samples(record.project, record.samples_before)
         _clear_what_is_left(record.project)

@@ -9,6 +9,7 @@ from ctxdash.store.models.live import Fault, SignedReply, SummaryJob, SummaryVer
 from ctxdash.store.models.policies import PolicyVersion, ProjectPolicy
 from ctxdash.store.models.prices import Calibration, Currency, ModelAlias, ModelPrice, MoneySettings
 from ctxdash.store.models.projects import ApiKey, Erasure, Project
+from ctxdash.store.models.read_files import ReadFile
 from ctxdash.store.models.recall import OwnScenario, RecallRun, Reply, Trial
 from ctxdash.store.models.rehearsals import Rehearsal, RehearsalAnswer, RehearsedCall
 from ctxdash.store.models.repricings import Repricing
@@ -41,6 +42,7 @@ __all__ = [
     "PolicyVersion",
     "Project",
     "ProjectPolicy",
+    "ReadFile",
     "RecallRun",
     "Rehearsal",
     "RehearsalAnswer",

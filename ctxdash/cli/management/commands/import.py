@@ -1,23 +1,27 @@
 """`ctxdash import`: reads logs into a project."""
 
+import signal
+import time
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError
+from django.db import InterfaceError, OperationalError, connection
 
-from ctxdash.cli import base, import_hints
-from ctxdash.formats import Item, Problem
+from ctxdash.cli import base
+from ctxdash.cli.import_run import ImportRun
 from ctxdash.formats.decoding import checked_encoding
-from ctxdash.formats.files import read_file
-from ctxdash.formats.tables import TableOptions, UnknownColumns
+from ctxdash.formats.tables import TableOptions
 from ctxdash.formats.tables.columns import COLUMNS, MAPPABLE
 from ctxdash.formats.tables.options import checked_time_zone
 from ctxdash.lib.i18n import ngettext
-from ctxdash.services.ingest import import_report, imports
-from ctxdash.services.ingest.batches import ImportCounts, ImportUndone, ingest
-from ctxdash.store.models import Import
+from ctxdash.services.ingest.batches import Additions, ImportUndone
+from ctxdash.store.models import Project
+
+_WATCH_SECONDS = 1
+_LONGEST_PAUSE_SECONDS = 5
 
 
 class Command(base.Command):
@@ -25,7 +29,13 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_argument
-        add("files", nargs="+", metavar="FILE", help="JSON or CSV, gzipped or not; - for stdin")
+        add(
+            "files", nargs="+", metavar="PATH",
+            help="JSON or CSV, gzipped or not; a folder or zip of them, such as ~/.claude; - for stdin",
+        )  # fmt: skip
+        add("--user", type=base.short_name, help="for calls that name no user")
+        add("--tag", type=base.short_name, action="append", help="for every call; may be repeated")
+        add("--watch", action="store_true", help="keep importing what is added, until stopped")
         add(
             "--keep-text",
             action="store_true",
@@ -67,51 +77,49 @@ class Command(base.Command):
             time_zone=options["time_zone"],
             has_default_model=bool(options["model"]),
         )
-        problems = 0
+        additions = Additions(options["user"] or "", tuple(options["tag"] or ()))
+        names = options["files"]
+        model = options["model"] or ""
+        run = ImportRun(project, names, table, model, additions, is_watching=options["watch"])
         try:
-            with imports.by_command(project, options["files"]) as record:
-                for name in options["files"]:
-                    problems += _import(record, name, table, options["model"] or "")
+            if options["watch"]:
+                _check_watchable(names)
+                _watch(run)
+                return
+            run.import_what_is_new()
         except ImportUndone:
             raise CommandError("Stopped: someone has undone this import.") from None
-        if problems:
-            counted = ngettext("{0} problem", "{0} problems", problems)
+        except Project.DoesNotExist:
+            raise CommandError("Stopped: someone has deleted this project.") from None
+        if run.problems:
+            counted = ngettext("{0} problem", "{0} problems", run.problems)
             raise CommandError(f"{counted}, listed above. Any good records were kept.")
 
 
-def _import(record: Import, name: str, table: TableOptions, model: str) -> int:
-    """Imports one file, reports on it, and returns the number of problems."""
+def _watch(run: ImportRun) -> None:
+    """Imports what is new, again and again, until it is interrupted or told to end."""
+    earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    base.notice("Watching for new calls. Ctrl-C stops.")
     try:
-        counts = _read(record, name, table, model)
-    except OSError as error:
-        base.notice(f"{name}: can't be read: {error.strerror}")
-        return 1
-    except UnknownColumns as error:
-        base.notice(f"{name}:{error.header.line}: {import_hints.question_with_flag(error)}")
-        return 1
-    base.notice(f"{name}: {import_report.headline(counts)}")
-    for remark in import_report.remarks(counts):
-        base.notice(f"  {import_hints.with_flag(remark)}")
-    return counts.rejected
+        while True:
+            began = time.monotonic()
+            try:
+                run.import_what_is_new()
+            except (OperationalError, InterfaceError) as error:
+                base.notice(f"The database can't be used just now: {error}")
+                connection.close()
+            # Long logs take long to read again, and then it rests for as long.
+            time.sleep(min(max(_WATCH_SECONDS, time.monotonic() - began), _LONGEST_PAUSE_SECONDS))
+    except KeyboardInterrupt:
+        base.notice("Stopped watching.")
+    finally:
+        signal.signal(signal.SIGTERM, earlier_handler)
 
 
-def _read(record: Import, name: str, table: TableOptions, model: str) -> ImportCounts:
-    def report(problem: Problem) -> None:
-        base.notice(f"{name}:{problem.line}: {import_hints.with_flag(problem.cause)}")
-
-    with (
-        base.opened(name) as file,
-        base.progress(
-            total=file.seek(0, 2), desc=Path(name).name, unit="B", unit_scale=True
-        ) as bar,
-    ):
-
-        def items() -> Iterator[Item]:
-            for item in read_file(file, table):
-                bar.update(0 if file.closed else file.tell() - bar.n)
-                yield item
-
-        return ingest(record.project, items(), report, default_model=model, record=record)
+def _check_watchable(names: list[str]) -> None:
+    for name in names:
+        if name == "-" or not (Path(name).is_dir() or Path(name).is_file()):
+            raise CommandError(f"Can't watch {name}: it is no file or folder.", returncode=2)
 
 
 def _checked_by(check: Callable[[str], str]) -> Callable[[str], str]:
