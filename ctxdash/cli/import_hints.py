@@ -9,6 +9,7 @@ _FLAGS = {
     "give the date order": "--date-order",
     "the file's encoding": "--encoding",
     "and name the model": "--model",
+    "and import the logs again": "--keep-text",
 }
 
 

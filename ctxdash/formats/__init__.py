@@ -26,6 +26,7 @@ from ctxdash.formats.json_stream import read_values
 from ctxdash.formats.spans import langfuse, otlp
 from ctxdash.formats.spans.span import SpanBatch
 from ctxdash.formats.transcript import read_transcript
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.lib.json_depth import TOO_DEEP
 
 __all__ = ["Entry", "Identities", "Item", "Problem", "Record", "read_entries", "read_entry"]
@@ -75,7 +76,7 @@ def _read_any(value: dict[str, Any], identities: Identities) -> Record:
 def read_entry(value: object, identities: Identities) -> Entry:
     """Reads a call record or a transcript. Raises ValueError for anything else."""
     if not isinstance(value, dict):
-        raise ValueError("not a JSON object; expected a call record or a transcript")
+        raise ValueError(gettext_noop("not a JSON object; expected a call record or a transcript"))
     if any(value.get(name) is not None for name in ("request", *RESPONSE_FIELDS)):
         return read_call_record(value, identities)
     if "messages" in value:
@@ -84,5 +85,8 @@ def read_entry(value: object, identities: Identities) -> Entry:
         return read_call_record(value, identities)
     found = ", ".join(repr(key[:30]) for key in list(value)[:6]) or "none"
     raise ValueError(
-        f"neither a call record (no 'response') nor a transcript (no 'messages'), but has {found}"
+        gettext_noop(
+            "neither a call record (no 'response') nor a transcript (no 'messages'), but has %(keys)s"
+        )
+        % {"keys": found}
     )

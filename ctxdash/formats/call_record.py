@@ -31,6 +31,7 @@ from ctxdash.formats.provider_usage import read_usage
 from ctxdash.formats.request import read_request, read_request_marks
 from ctxdash.formats.trimming import TrimField, Trimming
 from ctxdash.lib.db_text import label
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.breakdown import breakdown_of
 from ctxdash.prompts.cache_marks import NO_MARKS
 from ctxdash.prompts.input_limit import reply_tokens_of
@@ -72,7 +73,7 @@ class _Record(Fields):
 def read_call_record(value: dict[str, Any], identities: Identities) -> Entry:
     record = _Record.model_validate(value)
     if not isinstance(record.request, dict | None):
-        raise ValueError("request is not an object")
+        raise ValueError(gettext_noop("request is not an object"))
     request = apis.as_chat(mapping(record.request))
     response = _read_response(record)
     messages, tools = _read_request(request, record)
@@ -208,11 +209,15 @@ def _read_response(record: _Record) -> ParsedResponse:
     if record.failed:
         return ParsedResponse(error=body)
     if record.response is None and record.response_sse is None:
-        raise ValueError("no response: give response, response_sse or response_events")
+        raise ValueError(
+            gettext_noop("no response: give response, response_sse or response_events")
+        )
     if record.response is None:
-        raise ValueError("response_sse holds no 'data:' line with a JSON event")
+        raise ValueError(gettext_noop("response_sse holds no 'data:' line with a JSON event"))
     raise ValueError(
-        "the response is not a body of OpenAI Chat or Responses, Anthropic, Gemini, Bedrock or Ollama"
+        gettext_noop(
+            "the response is not a body of OpenAI Chat or Responses, Anthropic, Gemini, Bedrock or Ollama"
+        )
     )
 
 

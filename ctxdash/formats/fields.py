@@ -30,7 +30,8 @@ _MONTH_NAMED = re.compile(r"(?=.*\b\d{4}\b)(?=.*\b\d\d?\b).*[A-Za-z]{3}")
 _CHINESE_DATE = re.compile(r"^(\d{4})年(\d\d?)月(\d\d?)日")
 # dateutil reads GMT+8 as POSIX does, with the sign turned round.
 _NAMED_OFFSET = re.compile(r"\s*(?:GMT|UTC) ?([+-][\d:]{1,5})(?: \(.*\))?$")
-_EPOCH = re.compile(r"\d{9,}(?:\.\d+)?")
+_SECONDS_A_DAY = 86_400
+_EPOCH = re.compile(r"\d{9,18}(?:\.\d+)?")
 
 
 def mapping(value: object) -> Mapping[str, Any]:
@@ -93,6 +94,8 @@ def _zone_of(default: tzinfo, name: str | None, offset: int | None) -> tzinfo | 
             gettext_noop("the time zone %(name)s is ambiguous; give its offset, like +08:00")
             % {"name": name}
         )
+    if offset and abs(offset) >= _SECONDS_A_DAY:
+        raise OverflowError  # As for any other part of a date that is out of range.
     return default if offset is None else offset
 
 
@@ -170,13 +173,14 @@ def fault_in(place: object, cause: object) -> ValueError:
 
 
 def cause_of(error: ValueError) -> str:
-    """Describes an error in one line that names the field at fault."""
+    """Describes an error in one line that names the field at fault.
+
+    Pydantic's own words are passed on: library_messages.py lists them for translation.
+    """
     if not isinstance(error, ValidationError):
         return str(error)
     causes = []
     for fault in error.errors()[:3]:
-        cause = fault["msg"].removeprefix("Value error, ")
-        if fault["loc"]:
-            cause = f"{fault['loc'][0]}: {cause}"
-        causes.append(cause)
+        words = fault["msg"].removeprefix("Value error, ")
+        causes.append(str(fault_in(fault["loc"][0], words)) if fault["loc"] else words)
     return "; ".join(causes)

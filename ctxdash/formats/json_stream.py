@@ -12,12 +12,14 @@ from typing import IO, Any
 
 from ctxdash.formats.decoding import UNDECODED_BYTE, open_text, undecoded_cause, unreadable_cause
 from ctxdash.formats.entry import Problem
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.lib.json_depth import TOO_DEEP, check_depth
 
 MAX_RECORD_CHARACTERS = 64 * 1024 * 1024
 _CHUNK = 256 * 1024
 _LOOKAHEAD = 200
 _LONGEST_TOKEN = 12  # A fault this near the buffer's end may only be a token cut in two.
+_OUR_RECORDS = gettext_noop("a call record or a transcript")
 
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
@@ -26,7 +28,7 @@ _LONE_BRACE = re.compile(r"\{[ \t]*\n")
 
 
 def read_values(
-    stream: IO[bytes], expected: str = "a call record or a transcript", encoding: str = ""
+    stream: IO[bytes], expected: str = _OUR_RECORDS, encoding: str = ""
 ) -> Iterator[tuple[int, Any] | Problem]:
     """Yields each object with its line number, or a problem in its place.
 
@@ -60,17 +62,26 @@ def _values(cursor: "_Cursor") -> Iterator[tuple[int, Any] | Problem]:
                 if is_one_line_array:
                     array_line = 0
                 cursor.skip_record(in_array=bool(array_line))
-                note = _note_on_skipping(line, cursor.line, is_one_line_array)
-                yield Problem(line, f"{error}{note}")
+                cause = _with_what_is_skipped(error, line, cursor.line, is_one_line_array)
+                yield Problem(line, cause)
     if array_line:
-        cause = f"the array from line {array_line} is never closed; is it cut short?"
+        cause = gettext_noop("the array from line %(line)s is never closed; is it cut short?") % {
+            "line": array_line
+        }
         yield Problem(cursor.line, cause)
 
 
-def _note_on_skipping(line: int, resumed: int, is_one_line_array: bool) -> str:
+def _with_what_is_skipped(
+    error: ValueError, line: int, resumed: int, is_one_line_array: bool
+) -> str:
     if resumed > line + 1:
-        return f"; skipped to line {resumed}"
-    return "; the rest of this line was not read" if is_one_line_array else ""
+        return gettext_noop("%(cause)s; skipped to line %(line)s") % {
+            "cause": error,
+            "line": resumed,
+        }
+    if is_one_line_array:
+        return gettext_noop("%(cause)s; the rest of this line was not read") % {"cause": error}
+    return str(error)
 
 
 class _Cursor:
@@ -118,7 +129,9 @@ class _Cursor:
     def decode(self, *, in_array: bool) -> Any:
         """Parses the object that starts here and moves past it, or raises ValueError."""
         if self.text[self.at] != "{":
-            raise ValueError(f"not a JSON object; expected {self.expected}")
+            raise ValueError(
+                gettext_noop("not a JSON object; expected %(kind)s") % {"kind": self.expected}
+            )
         while True:
             try:
                 value, end = _DECODER.raw_decode(self.text, self.at)
@@ -166,7 +179,10 @@ class _Cursor:
 
     def _check_size(self, end: int) -> None:
         if end - self.at > MAX_RECORD_CHARACTERS:
-            raise ValueError(f"a record is over the limit of {MAX_RECORD_CHARACTERS >> 20} MiB")
+            raise ValueError(
+                gettext_noop("a record is over the limit of %(size)s MiB")
+                % {"size": MAX_RECORD_CHARACTERS >> 20}
+            )
 
     def _explain(self, error: json.JSONDecodeError, in_array: bool) -> str:
         lines_down = self.text.count("\n", self.at, error.pos)
@@ -174,7 +190,10 @@ class _Cursor:
             error.colno == 1 and not in_array and not _LONE_BRACE.match(self.text, self.at)
         )
         if lines_down and starts_a_line:
-            return "not valid JSON: the record stops before its end"
+            return gettext_noop("not valid JSON: the record stops before its end")
         column = error.colno if lines_down else self.column + error.pos - self.at + 1
-        where = f"line {self.line + lines_down}, column {column}"
-        return f"not valid JSON: {error.msg.removesuffix(' at').lower()} at {where}"
+        return gettext_noop("not valid JSON: %(fault)s at line %(line)s, column %(column)s") % {
+            "fault": error.msg.removesuffix(" at").lower(),
+            "line": self.line + lines_down,
+            "column": column,
+        }

@@ -8,6 +8,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from ctxdash.formats.fields import mapping, objects
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.providers.usage import Usage
 
 _MAX_TOKENS = 1_000_000_000
@@ -104,7 +105,7 @@ def _read_counters(raw: object) -> ReportedUsage | None:
     if raw is None:
         return None
     if not isinstance(raw, Mapping):
-        raise ValueError("usage is not an object")
+        raise ValueError(gettext_noop("usage is not an object"))
     layout = _layout_of(raw)
     cost = _cost(raw)
     counts = _read_counts(raw, layout)
@@ -123,7 +124,9 @@ def _read_counters(raw: object) -> ReportedUsage | None:
         reasoning_tokens=counts.reasoning,
     )
     if max(counts.input, counts.output) > _MAX_TOKENS:
-        raise ValueError(f"usage counts more than {_MAX_TOKENS:,} tokens")
+        raise ValueError(
+            gettext_noop("usage counts more than %(limit)s tokens") % {"limit": f"{_MAX_TOKENS:,}"}
+        )
     has_output = counts.gives_output or layout is _GEMINI  # Gemini leaves out a zero.
     return ReportedUsage(usage, has_input=counts.input > 0, has_output=has_output, cost=cost)
 
@@ -229,7 +232,10 @@ def _count(raw: Mapping[str, Any], paths: Sequence[str]) -> int | None:
     for path in paths:
         if (number := _number(raw, path, _MAX_TOKENS)) is not None:
             if number != int(number):
-                raise ValueError(f"usage.{path} is {number}, not a whole number")
+                raise ValueError(
+                    gettext_noop("usage.%(path)s is %(value)s, not a whole number")
+                    % {"path": path, "value": number}
+                )
             counts.append(int(number))
     return max(counts, default=None)
 
@@ -245,7 +251,10 @@ def _number(raw: Mapping[str, Any], path: str, most: int) -> Decimal | None:
             return number
     except InvalidOperation:
         pass
-    raise ValueError(f"usage.{path} is {repr(value)[:30]}, not a number from 0 to {most:,}")
+    raise ValueError(
+        gettext_noop("usage.%(path)s is %(value)s, not a number from 0 to %(limit)s")
+        % {"path": path, "value": repr(value)[:30], "limit": f"{most:,}"}
+    )
 
 
 def _bedrock_hour_writes(raw: Mapping[str, Any]) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.cache_marks import CacheMarks, read_marks
 from ctxdash.prompts.messages import Message, read_messages
 from ctxdash.prompts.sizing import Sizer
@@ -29,9 +30,12 @@ def read_prompt(body: Mapping[str, Any]) -> tuple[list[Message], Tools]:
     tools = body.get("tools") or body.get("functions") or []
     for name, value in (("messages", raw_messages), ("tools", tools)):
         if not isinstance(value, list):
-            raise ValueError(f"{name} is not a list")
+            raise ValueError(gettext_noop("%(name)s is not a list") % {"name": name})
     if len(raw_messages) > MAX_MESSAGES:
-        raise ValueError(f"{len(raw_messages):,} messages; the limit is {MAX_MESSAGES:,}")
+        raise ValueError(
+            gettext_noop("%(count)s messages; the limit is %(limit)s")
+            % {"count": f"{len(raw_messages):,}", "limit": f"{MAX_MESSAGES:,}"}
+        )
     return read_messages(_system_messages(body)) + read_messages(raw_messages), read_tools(tools)
 
 

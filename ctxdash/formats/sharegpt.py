@@ -6,6 +6,7 @@ from typing import Any
 from ctxdash.formats.entry import Entry, Identities
 from ctxdash.formats.fields import decoded, listed, objects
 from ctxdash.formats.transcript import read_transcript
+from ctxdash.lib.i18n import gettext_noop
 
 _ROLE_OF_SPEAKER = {
     "gpt": "assistant",
@@ -24,7 +25,7 @@ def is_sharegpt(value: Mapping[str, Any]) -> bool:
 def read_sharegpt(value: Mapping[str, Any], identities: Identities) -> Entry:
     items = value["conversations"]
     if not isinstance(items, list) or len(objects(items)) < len(items):
-        raise ValueError("conversations is not a list of objects")
+        raise ValueError(gettext_noop("conversations is not a list of objects"))
     tools = objects(decoded(value.get("tools")))
     messages = [_as_message(item) for item in items]
     return read_transcript({**value, "messages": messages, "tools": tools}, identities)

@@ -9,6 +9,7 @@ from ctxdash.formats.fields import Fields, Label, Tags, Timestamp, cause_of, obj
 from ctxdash.formats.provider_usage import read_usage
 from ctxdash.formats.request import read_prompt, read_request_marks
 from ctxdash.formats.transcript_marks import share_out_marks
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.cache_marks import NO_MARKS
 from ctxdash.prompts.messages import Kind
 
@@ -85,7 +86,10 @@ def _add_reply_details(call: LoggedCall, transcript: _Transcript, index: int) ->
         reply = _Reply.model_validate(transcript.messages[index])
         call.reported = read_usage(reply.usage)
     except ValueError as error:
-        raise ValueError(f"message {index + 1}: {cause_of(error)}") from None
+        raise ValueError(
+            gettext_noop("message %(number)d: %(cause)s")
+            % {"number": index + 1, "cause": cause_of(error)}
+        ) from None
     call.id = reply.id
     call.timestamp = reply.timestamp
     call.raw_usage = reply.usage

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from ctxdash.lib.i18n import gettext_noop
+
 MAX_LABEL = 500
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -31,8 +33,10 @@ def clipped(value: object) -> str:
 def label(value: object) -> str:
     """Reads a user's name or id as storable text. Raises ValueError if it can't be one."""
     if isinstance(value, dict | list | bool):
-        raise ValueError("should be text or a number")
+        raise ValueError(gettext_noop("should be text or a number"))
     text = storable("" if value is None else str(value)).strip()
     if len(text) > MAX_LABEL:
-        raise ValueError(f"a name or id is longer than {MAX_LABEL} characters")
+        raise ValueError(
+            gettext_noop("a name or id is longer than %(limit)s characters") % {"limit": MAX_LABEL}
+        )
     return text

@@ -13,6 +13,8 @@ from typing import NamedTuple
 from ctxdash.lib import i18n
 
 _PLACEHOLDER = re.compile(r"%\((\w+)\)[sd]")
+_NUMBER = re.compile(r"%\((\w+)\)d")
+_NEXT_FIELD = re.compile(r"; (?=\w+: )")  # Between the faults of a record's fields.
 _DEEPEST = 6  # Sentences within sentences.
 
 
@@ -20,6 +22,7 @@ class _Template(NamedTuple):
     literals: list[str]  # The text around its placeholders: one more than there are of those.
     names: list[str]
     translation: str
+    numbers: list[str]  # The names of those written %(name)d, which only digits can fill.
 
     def values_in(self, sentence: str) -> dict[str, str] | None:
         """Reads the values out of a sentence; None if this template didn't make it."""
@@ -33,7 +36,8 @@ class _Template(NamedTuple):
             if not found:
                 return None
             values.append(value)
-        return dict(zip(self.names, [*values, rest], strict=True))
+        named = dict(zip(self.names, [*values, rest], strict=True))
+        return named if all(named[name].lstrip("-").isdecimal() for name in self.numbers) else None
 
 
 def translate_finished(sentence: str, depth: int = 0) -> str:
@@ -41,6 +45,8 @@ def translate_finished(sentence: str, depth: int = 0) -> str:
     translation = i18n.translate(sentence) if sentence else ""
     if translation != sentence or depth >= _DEEPEST:
         return translation
+    if len(faults := _NEXT_FIELD.split(sentence)) > 1:
+        return "; ".join(translate_finished(fault, depth + 1) for fault in faults)
     for template in _templates(i18n.locale.get()):
         if (values := template.values_in(sentence)) is not None:
             return _filled(template.translation, values, depth)
@@ -64,5 +70,6 @@ def _templates(locale_name: str) -> list[_Template]:
         pieces = _PLACEHOLDER.split(message)
         if len(pieces) > 1:
             literals = [piece.replace("%%", "%") for piece in pieces[::2]]
-            templates.append(_Template(literals, pieces[1::2], translation))
+            numbers = _NUMBER.findall(message)
+            templates.append(_Template(literals, pieces[1::2], translation, numbers))
     return sorted(templates, key=lambda template: -sum(map(len, template.literals)))

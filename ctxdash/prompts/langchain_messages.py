@@ -6,6 +6,7 @@ LangChain is optional, so it is imported only once the caller has handed over it
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.blocks import blocks_of, compact_json, is_signed_block
 from ctxdash.prompts.langchain_blocks import marks_of, provider_block
 
@@ -33,7 +34,9 @@ def as_messages(messages: Iterable[Any]) -> list[dict[str, Any]]:
     restated = []
     for number, message in enumerate(messages, 1):
         if not is_langchain_message(message) and not isinstance(message, Mapping):
-            raise ValueError(f"message {number} is not an object")
+            raise ValueError(
+                gettext_noop("message %(number)s is not an object") % {"number": number}
+            )
         restated.append({**chat_message(message), _GIVEN: message})
     return restated
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.prompts.responses_content import Item, call_id_of, fields_of, type_of
 
 # Besides assistant messages, and every type whose name ends in `_call`.
@@ -52,7 +53,7 @@ def groups_of(items: Iterable[Any]) -> list[Group]:
     for number, given in enumerate(items, 1):
         fields = fields_of(given)
         if not isinstance(fields, Mapping):
-            raise ValueError(f"item {number} is not an object")
+            raise ValueError(gettext_noop("item %(number)s is not an object") % {"number": number})
         grouper.add(Member(given, fields))
     return [*grouper.groups, *grouper.spares]
 

@@ -76,7 +76,7 @@ class Report(Effect):
             )
         if total.calls and total.without_text == total.calls:
             return _(
-                "selective ranks turns by their words, and no text was kept: import with --keep-text."
+                "selective ranks turns by their words, and no text was kept: turn on Keep text, and import the logs again."
             )
         if total.calls and total.without_pieces == total.calls:
             return _(

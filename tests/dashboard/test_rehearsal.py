@@ -52,7 +52,7 @@ def test_it_starts_only_as_estimated_and_can_be_cancelled_and_resumed(
 def test_without_text_the_form_says_how_to_keep_it(record, admin_client, provider):
     record(order_chat(0))
     form = admin_client.get(NEW).context["form"].data
-    assert "--keep-text" in admin_client.post(NEW, form).text
+    assert "Turn on Keep text" in admin_client.post(NEW, form).text
 
 
 def test_a_disagreement_stands_beside_the_dropped_text_that_it_missed(rehearsal, admin_client):

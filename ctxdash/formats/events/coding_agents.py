@@ -10,6 +10,7 @@ from ctxdash.formats.fields import MILLISECONDS, valid
 from ctxdash.formats.overflow import read_overflow
 from ctxdash.formats.provider_usage import dollars, read_usage
 from ctxdash.lib.db_text import clipped, label
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.providers.usage import Status
 
 # How Claude Code's `query_source` begins for a conversation's own calls. The rest are beside it,
@@ -42,7 +43,7 @@ def _claude_code_request(event: RawEvent) -> Entry:
     attributes = event.attributes
     usage: dict[str, Any] = _counts(attributes, _CLAUDE_CODE_COUNTS)
     if not usage:
-        raise ValueError("it has no input_tokens or output_tokens")
+        raise ValueError(gettext_noop("it has no input_tokens or output_tokens"))
     writes = _counts(attributes, _CLAUDE_CODE_CACHE_WRITES)
     if any(writes.values()):
         usage["cache_creation"] = writes
@@ -171,7 +172,10 @@ def _counts(attributes: Mapping[str, Any], names: Mapping[str, str]) -> dict[str
             continue
         digits = str(value).removesuffix(".0")
         if not digits.isdecimal():
-            raise ValueError(f"{name} is {digits[:30]!r}, which is no count of tokens")
+            raise ValueError(
+                gettext_noop("%(name)s is %(value)s, which is no count of tokens")
+                % {"name": name, "value": repr(digits[:30])}
+            )
         counts[api_name] = int(digits)
     return counts
 

@@ -18,6 +18,7 @@ from ctxdash.formats.spans.otlp_values import (
     protobuf_value,
     timestamp,
 )
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.lib.json_depth import TOO_DEEP
 
 _TOP_LEVEL = ("resourceLogs", "resource_logs")
@@ -40,7 +41,7 @@ def read_protobuf(body: bytes) -> EventBatch:
     try:
         request = ExportLogsServiceRequest.FromString(body)
     except DecodeError:
-        raise ValueError("the body is not an OTLP logs request in protobuf") from None
+        raise ValueError(gettext_noop("the body is not an OTLP logs request in protobuf")) from None
     batch = EventBatch()
     for resource in request.resource_logs:
         inherited = protobuf_attributes(resource.resource.attributes)

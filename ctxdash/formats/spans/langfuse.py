@@ -22,6 +22,7 @@ from ctxdash.formats.spans.payloads import unwrapped
 from ctxdash.formats.spans.span import Span, SpanBatch
 from ctxdash.formats.spans.usage import read_span_usage
 from ctxdash.lib.db_text import label
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.providers.usage import Status
 
 _KINDS = {"GENERATION": "llm", "TOOL": "tool", "EMBEDDING": "embedding"}
@@ -44,7 +45,9 @@ def read_langfuse(value: Mapping[str, Any]) -> SpanBatch:
         observations = objects(item.get("observations")) if "observations" in item else [item]
         if item.get("observations") and not observations:
             raise ValueError(
-                "this Langfuse trace lists its observations by id; export those instead"
+                gettext_noop(
+                    "this Langfuse trace lists its observations by id; export those instead"
+                )
             )
         for observation in observations:
             try:

@@ -17,6 +17,7 @@ from ctxdash.formats.spans.otlp_values import (
     timestamp,
 )
 from ctxdash.formats.spans.span import SpanBatch
+from ctxdash.lib.i18n import gettext_noop
 
 _ERROR_CODES = (2, "2", "STATUS_CODE_ERROR")
 _TOP_LEVEL = ("resourceSpans", "resource_spans", "batches")
@@ -35,7 +36,9 @@ def read_protobuf(body: bytes) -> SpanBatch:
     try:
         request = ExportTraceServiceRequest.FromString(body)
     except DecodeError:
-        raise ValueError("the body is not an OTLP trace request in protobuf") from None
+        raise ValueError(
+            gettext_noop("the body is not an OTLP trace request in protobuf")
+        ) from None
     batch = SpanBatch()
     for resource in request.resource_spans:
         process = protobuf_attributes(resource.resource.attributes)
@@ -66,7 +69,7 @@ def read_json(request: Mapping[str, Any]) -> SpanBatch:
 def _add_span(batch: SpanBatch, raw: RawSpan) -> None:
     try:
         if not raw.id or not raw.trace:
-            raise ValueError("it has no trace id or no span id")
+            raise ValueError(gettext_noop("it has no trace id or no span id"))
         batch.spans.append(read_span(raw))
     except (ValueError, RecursionError) as error:
         batch.reject(raw.id, error)

@@ -11,6 +11,7 @@ from ctxdash.formats.entry import Entry, identity_of
 from ctxdash.formats.fields import cause_of
 from ctxdash.formats.provider_usage import ReportedUsage
 from ctxdash.formats.spans.content import Content
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.lib.json_depth import TOO_DEEP
 from ctxdash.providers.usage import Status
 
@@ -59,7 +60,9 @@ class SpanBatch:
 
     def reject(self, span_id: str, error: Exception) -> None:
         cause = cause_of(error) if isinstance(error, ValueError) else TOO_DEEP
-        self.problems.append(f"span {span_id[:32]}: {cause}")
+        self.problems.append(
+            gettext_noop("span %(id)s: %(cause)s") % {"id": span_id[:32], "cause": cause}
+        )
 
 
 class SpanTree:

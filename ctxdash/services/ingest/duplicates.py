@@ -2,6 +2,7 @@
 
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.lib.db_text import storable_json
+from ctxdash.lib.i18n import gettext_noop
 from ctxdash.store.models import Call, Project
 
 _KEYS_A_QUERY = 500
@@ -41,7 +42,10 @@ def refuse_conflicts(
     last = next(reversed(logged))
     for key, call in known.items():
         if logged[key].id and _differs(call, logged[key], request_digest if key == last else ""):
-            raise Conflict(f"the id {logged[key].id!r} belongs to another call, already stored")
+            raise Conflict(
+                gettext_noop("the id %(id)s belongs to another call, already stored")
+                % {"id": repr(logged[key].id)}
+            )
 
 
 def note_as_live(known: dict[str, Call]) -> None:

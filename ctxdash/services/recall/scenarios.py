@@ -40,7 +40,7 @@ def read_scenarios(stream: IO[bytes]) -> list[Scenario]:
     """
     found: dict[str, Scenario] = {}
     problems = []
-    for item in read_values(stream, expected="a scenario"):
+    for item in read_values(stream, expected=gettext_noop("a scenario")):
         if isinstance(item, Problem):
             problems.append(
                 gettext_noop("line %(line)s: %(cause)s") % {"line": item.line, "cause": item.cause}

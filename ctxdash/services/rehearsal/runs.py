@@ -70,7 +70,7 @@ def plan_rehearsal(project: Project, policy: Policy, calls: int, **fields: Any) 
         raise NothingToRehearse(
             _(
                 "A rehearsal needs kept text, and no conversation has all of its own. Turn on "
-                "Keep text for the project, or import the logs again with --keep-text."
+                "Keep text for the project, and import the logs again."
             )
         )
     if not sample.calls and sample.too_long:

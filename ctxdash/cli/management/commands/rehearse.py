@@ -7,7 +7,7 @@ from typing import Any
 from django.core.management import CommandError
 from django.db import transaction
 
-from ctxdash.cli import base, spending
+from ctxdash.cli import base, import_hints, spending
 from ctxdash.cli.rehearsal_report import results_as_dict, table_lines
 from ctxdash.lib.numbers import percent_down
 from ctxdash.rehearsal.agreement import FEWEST_CONVERSATIONS
@@ -93,7 +93,9 @@ def _start(project: Project, options: dict[str, Any]) -> jobs.Lease[Rehearsal]:
             max_answer_tokens=options["max_answer_tokens"],
         )
     except runs.NothingToRehearse as error:
-        raise CommandError(f"{policy.brief}: {error}", returncode=2) from None
+        raise CommandError(
+            import_hints.with_flag(f"{policy.brief}: {error}"), returncode=2
+        ) from None
     estimate = planned.estimate
     cap = planned.rehearsal.cap_usd = spending.spending_cap(estimate, options["max_cost"])
     extent = wording.extent(len(planned.sample.calls), planned.sample.conversations)

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from ctxdash.cli import base
+from ctxdash.cli import base, import_hints
 from ctxdash.lib.i18n import ngettext
 from ctxdash.lib.numbers import money
 from ctxdash.replay import Report
@@ -60,7 +60,7 @@ class Command(base.Command):
                 base.notice(list_price_remark())
             for note in (*report.notes, *report.recall_notes):
                 if note != report.range_remark:
-                    base.notice(note)
+                    base.notice(import_hints.with_flag(note))
 
 
 def _replay_all(selection: Selection, policy: Policy, summary_model: str | None) -> Report:
