@@ -14,12 +14,13 @@ from ctxdash.formats.zstd import ZstdFile
 # `.jsonl.record` is where Claude Code logs its calls for a compaction.
 _LOG_NAME = re.compile(r".+\.(?:jsonl(?:\.record|\.zst)?|ndjson|json|csv|tsv)(?:\.gz)?", re.I)
 _NEVER_OPENED = re.compile(
-    r"\..*|.*\.meta\.json|sessions-index\.json|(?:history|session_index)\.jsonl"
+    r"\..*|.*\.meta\.json|sessions-index\.json"
     r"|(?:auth|config|keys?|tokens?|secrets?|settings|.*credentials?)(?:\..*)?\.json",
     re.I,
 )
 _NEVER_ENTERED = ("__MACOSX", "node_modules", "tool-results")
 _AGENT_HOMES = (".claude", ".codex")
+_PROJECT_FOLDER = re.compile(r"-|[A-Za-z]--")  # Claude Code names one after its path.
 _SIGNS_OF_A_HOME = (".credentials.json", "auth.json", "history.jsonl", "installation_id")
 _LOG_FOLDERS_OF_A_HOME = ("projects", "sessions", "archived_sessions")
 
@@ -44,8 +45,7 @@ def worth_a_look(
 
 
 def is_among_an_agents_files(path: PurePath) -> bool:
-    """Claude Code names a project's folder after its path, which makes it begin with a dash."""
-    return any(part in _LOG_FOLDERS_OF_A_HOME or part.startswith("-") for part in path.parts[:-1])
+    return any(part in _AGENT_HOMES or _PROJECT_FOLDER.match(part) for part in path.parts[:-1])
 
 
 def is_a_subagents(path: PurePath) -> bool:
@@ -77,7 +77,7 @@ class Listing:
 
     def _open_other(self, name_ending: str) -> IO[bytes] | None:
         path = self._by_name.get(name_ending)
-        if path is None and name_ending.endswith(".jsonl"):
+        if path is None and name_ending.startswith("-"):  # A rollout's name opens with its time.
             named = (each for name, each in self._by_name.items() if name.endswith(name_ending))
             path = next(named, None)
         if path is None:

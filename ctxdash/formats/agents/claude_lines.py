@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import PurePath
-from typing import Any
+from typing import IO, Any
 
 from ctxdash.formats.agents.claude_history import Author, Block
 from ctxdash.formats.agents.reader import UNNAMED_SUBAGENT, last_part
@@ -12,6 +13,7 @@ from ctxdash.formats.fields import decoded, listed, mapping, objects
 from ctxdash.lib.db_text import clipped
 
 _LONGEST_META_FILE = 64 * 1024
+_LONGEST_SEARCHED_LINE = 4 << 20
 _WORKTREE = re.compile(r"[/\\]\.claude[/\\]worktrees[/\\].*")
 _NOT_IN_A_FOLDER_NAME = re.compile(r"[^A-Za-z0-9]")
 _KIND_IN_AGENT_ID = re.compile(r"a([a-z_]+)-[0-9a-f]+")  # As in acompact-3f9a1c.
@@ -68,7 +70,7 @@ def repository_of(working_folder: str, log: PurePath) -> str:
 
 
 def subagent_type(record: Mapping[str, Any], agent_id: str, surroundings: Surroundings) -> str:
-    """Names the kind of a subagent. Older versions don't log it."""
+    """Names the kind of a subagent. Each version keeps that in another place."""
     if name := record.get("attributionAgent"):
         return clipped(name)
     if file := surroundings.open_other(f"agent-{agent_id}.meta.json"):
@@ -76,5 +78,25 @@ def subagent_type(record: Mapping[str, Any], agent_id: str, surroundings: Surrou
             meta = decoded(file.read(_LONGEST_META_FILE).decode(errors="replace"))
         if name := mapping(meta).get("agentType"):
             return clipped(name)
-    kind = _KIND_IN_AGENT_ID.fullmatch(agent_id)
-    return kind[1] if kind else UNNAMED_SUBAGENT
+    if kind := _KIND_IN_AGENT_ID.fullmatch(agent_id):
+        return kind[1]
+    if record.get("agentId") and (file := surroundings.open_other(f"{session_of(record)}.jsonl")):
+        with file, suppress(OSError, EOFError):
+            return _type_asked_for(agent_id, file) or UNNAMED_SUBAGENT
+    return UNNAMED_SUBAGENT
+
+
+def _type_asked_for(agent_id: str, session_log: IO[bytes]) -> str:
+    """Finds the tool call that started a subagent, by way of the result that gives its id."""
+    types_by_call = {}
+    wanted = agent_id.encode(errors="replace")
+    while line := session_log.readline(_LONGEST_SEARCHED_LINE):
+        if b'"subagent_type"' not in line and wanted not in line:
+            continue
+        record = mapping(decoded(line.decode(errors="replace")))
+        is_its_result = mapping(record.get("toolUseResult")).get("agentId") == agent_id
+        for block in objects(mapping(record.get("message")).get("content")):
+            types_by_call[str(block.get("id"))] = mapping(block.get("input")).get("subagent_type")
+            if is_its_result:
+                return clipped(types_by_call.get(str(block.get("tool_use_id"))))
+    return ""

@@ -53,7 +53,7 @@ def read_thread(meta: Mapping[str, Any]) -> Thread:
 
 def lines_of_thread(thread_id: str, surroundings: Surroundings) -> Iterator[Line]:
     """Reads another thread's rollout, if it came with this one."""
-    if file := surroundings.open_other(f"{thread_id}.jsonl"):
+    if file := surroundings.open_other(f"-{thread_id}.jsonl"):
         with file:
             yield from (line for line in read_lines(file) if isinstance(line, Line))
 

@@ -1,4 +1,4 @@
-"""Finds the logs in a folder, and remembers how far each has been imported."""
+"""Finds the logs in a folder, and remembers which have been imported as they now are."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -16,13 +16,12 @@ class Found(NamedTuple):
     path: Path
     size: int
     modified_ns: int
-    changed_ns: int  # A copy over the file may keep its size, and set its time back.
     is_named: bool  # By the user, and not just found in a folder.
 
     @classmethod
     def at(cls, path: Path, *, is_named: bool = False) -> "Found":
         status = path.stat()
-        return cls(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, is_named)
+        return cls(path, status.st_size, status.st_mtime_ns, is_named)
 
 
 def find_logs(folder: Path, on_error: Callable[[OSError], None]) -> tuple[list[Found], Listing]:
@@ -89,5 +88,5 @@ class ReadFiles:
         return self._project.call_key(os.fsencode(file.path.absolute()))
 
     def _version_key(self, file: Found) -> str:
-        version = [file.size, file.modified_ns, file.changed_ns, file.is_named, self._manner]
+        version = [file.size, file.modified_ns, file.is_named, self._manner]
         return self._project.call_key(identity_of(version))

@@ -10,7 +10,7 @@ class ReadFile(models.Model):
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="read_files", db_index=False)
     path_key = models.CharField(max_length=24)
-    version_key = models.CharField(max_length=24)  # Of its size, its times and how it was read.
+    version_key = models.CharField(max_length=24)  # Of its size, its time and how it was read.
 
     class Meta:
         constraints = [models.UniqueConstraint("project", "path_key", name="one_row_a_read_file")]
