@@ -12,7 +12,9 @@ UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 NOT_UTF8 = gettext_noop("not UTF-8 text; name the file's encoding, or save it as UTF-8")
 
 
-def open_text(stream: IO[bytes], encoding: str = "", newline: str | None = None) -> IO[str]:
+def open_text(
+    stream: IO[bytes], encoding: str = "", newline: str | None = None
+) -> io.TextIOWrapper:
     """Reads a seekable stream as text, from its start."""
     stream.seek(0)
     encoding = encoding or json.detect_encoding(stream.read(4))

@@ -103,7 +103,7 @@ def _read_single(
 
 
 def preview_file(file: IO[bytes], options: TableOptions) -> TablePreview | None:
-    """Shows how a table would be read, and may close it. None for a file of any other kind."""
+    """Shows how a table would be read. Gives None for a file of any other kind."""
     stream = _unpacked(file)
     try:
         opening = _peek(stream)

@@ -24,7 +24,8 @@ READERS = [
     ROOT / "ctxdash/providers/usage.py",
 ]
 MARKS = {"gettext_noop", "_", "ngettext"}
-NOT_SHOWN = {"TypeError", "KeyError", "ImportError", "RuntimeError", "AssertionError"}
+# A programmer's mistakes.
+NOT_SHOWN = {"TypeError", "KeyError", "RuntimeError", "AssertionError", "UnsupportedOperation"}
 CARRIERS = {"Problem", "Skipped", "fault_in"}
 WORDS = re.compile(r"[A-Za-z]{2,} [A-Za-z]|[a-z]{2,} $|^ [a-z]{2,}")
 

@@ -34,9 +34,21 @@ class TablePreview:
     date_order: DateOrder | None = None
     rows: list[Item] = field(default_factory=list)
 
+    @property
+    def may_be_a_table(self) -> bool:
+        """False for a text that has no header, and would have none in another encoding."""
+        return bool(self.header.names) or isinstance(self.question, NotText)
+
 
 def preview_table(stream: IO[bytes], options: TableOptions) -> TablePreview:
     table = Table(stream, options)
+    try:
+        return _preview(table, options)
+    finally:
+        table.release()
+
+
+def _preview(table: Table, options: TableOptions) -> TablePreview:
     preview = TablePreview(table.header, table.time_zone, date_order=options.date_order)
     try:
         table.check_columns()
@@ -50,7 +62,7 @@ def preview_table(stream: IO[bytes], options: TableOptions) -> TablePreview:
     preview.unused = [
         UnusedColumn(_legible(table.header.label(index)), _example(table, index))
         for index in table.header.unused
-        if table.header.names[index]
+        if table.header.names[index] or table.header.label(index) in preview.suggestions.values()
     ]
     if preview.question is None:
         preview.date_order = options.date_order or table.infer_date_order(_ROWS_FOR_DATE_ORDER)

@@ -44,6 +44,10 @@ class Table:
         # The cells of its first calls.
         self.sample = [cells for _line, cells in first if not self._is_no_call(cells)]
 
+    def release(self) -> None:
+        """Lets go of the stream, which would otherwise be closed with the table."""
+        self._text.detach()
+
     @property
     def time_zone(self) -> str:
         """The zone of the times that name none."""

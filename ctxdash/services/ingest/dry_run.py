@@ -19,6 +19,7 @@ from ctxdash.prompts.tool_schemas import NO_TOOLS
 from ctxdash.services.costs.costing import cost_new_calls
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest import duplicates
+from ctxdash.services.ingest.batches import NO_ADDITIONS, Additions
 from ctxdash.services.ingest.call_rows import CallBuilder
 from ctxdash.services.ingest.wrapper_spans import wrappers_within
 from ctxdash.store.models import Call, Conversation, Project
@@ -75,7 +76,10 @@ class Forecast:
 class DryRun:
     """Prices calls as an import would. The project need not be saved."""
 
-    def __init__(self, project: Project, default_model: str = "") -> None:
+    def __init__(
+        self, project: Project, default_model: str = "", additions: Additions = NO_ADDITIONS
+    ) -> None:
+        self._additions = additions
         self._project = project
         self._book = PriceBook()
         self._builder = CallBuilder(project, self._book, default_model)
@@ -133,7 +137,8 @@ class DryRun:
         sizes = Breakdown()
         if not (logged.reported and logged.reported.has_input):
             sizes = breakdown_of(entry.messages[: logged.sent], entry.tools.tokens)
-        without_tools = replace(entry, tools=NO_TOOLS)  # Or else the builder would store them.
+        # With tools, the builder would store their schemas.
+        without_tools = replace(self._additions.made_to(entry), tools=NO_TOOLS)
         call = self._builder.build(logged, without_tools, sizes, timezone.now())
         call.key = self._project.call_key(logged.identity)
         cost_new_calls(Prefetched(Conversation()), [call], self._book)

@@ -35,7 +35,8 @@ def start_upload(upload: Upload, file: IO[bytes], *, show_first: bool = False) -
     upload.path.parent.mkdir(mode=0o700, exist_ok=True)
     with upload.path.open("wb") as copy:
         shutil.copyfileobj(file, copy)
-    if show_first and (preview := _preview(upload, options_of(upload))):
+    preview = _preview(upload, options_of(upload)) if show_first else None
+    if preview and preview.may_be_a_table:
         upload.header = storable_json(preview.header._asdict())
         upload.state = Upload.State.FAILED  # As when a worker has stopped to ask.
     upload.heartbeat = timezone.now()

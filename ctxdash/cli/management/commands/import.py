@@ -11,6 +11,7 @@ from django.core.management import CommandError
 from django.db import InterfaceError, OperationalError, connection
 
 from ctxdash.cli import base
+from ctxdash.cli.import_dry_run import DryRunPrinter
 from ctxdash.cli.import_run import ImportRun
 from ctxdash.formats.decoding import checked_encoding
 from ctxdash.formats.tables import TableOptions
@@ -18,6 +19,7 @@ from ctxdash.formats.tables.columns import COLUMNS, MAPPABLE
 from ctxdash.formats.tables.options import checked_time_zone
 from ctxdash.lib.i18n import ngettext
 from ctxdash.services.ingest.batches import Additions, ImportUndone
+from ctxdash.services.ingest.dry_run import DryRun
 from ctxdash.store.models import Project
 
 _WATCH_SECONDS = 1
@@ -35,6 +37,7 @@ class Command(base.Command):
         )  # fmt: skip
         add("--user", type=base.short_name, help="for calls that name no user")
         add("--tag", type=base.short_name, action="append", help="for every call; may be repeated")
+        add("--dry-run", action="store_true", help="show how it would be read, and store nothing")
         add("--watch", action="store_true", help="keep importing what is added, until stopped")
         add(
             "--keep-text",
@@ -66,10 +69,6 @@ class Command(base.Command):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        project = base.project_for_traffic(options["project"])
-        if options["keep_text"] and not project.keep_text:
-            project.keep_text = True
-            project.save(update_fields=["keep_text"])
         table = TableOptions(
             columns=dict(options["column"] or ()),
             date_order=options["date_order"],
@@ -80,6 +79,13 @@ class Command(base.Command):
         additions = Additions(options["user"] or "", tuple(options["tag"] or ()))
         names = options["files"]
         model = options["model"] or ""
+        if options["dry_run"]:
+            self._dry_run(table, additions, options)
+            return
+        project = base.project_for_traffic(options["project"])
+        if options["keep_text"] and not project.keep_text:
+            project.keep_text = True
+            project.save(update_fields=["keep_text"])
         run = ImportRun(project, names, table, model, additions, is_watching=options["watch"])
         try:
             if options["watch"]:
@@ -94,6 +100,19 @@ class Command(base.Command):
         if run.problems:
             counted = ngettext("{0} problem", "{0} problems", run.problems)
             raise CommandError(f"{counted}, listed above. Any good records were kept.")
+
+    def _dry_run(self, table: TableOptions, additions: Additions, options: dict[str, Any]) -> None:
+        if options["watch"]:
+            raise CommandError("--dry-run can't go with --watch.", returncode=2)
+        project = Project.objects.filter(name=options["project"]).first() or Project()
+        dry_run = DryRun(project, options["model"] or "", additions)
+        printer = DryRunPrinter(dry_run, table, self.stdout.write)
+        for name in options["files"]:
+            printer.show(name)
+        if printer.problems:
+            counted = ngettext("{0} problem", "{0} problems", printer.problems)
+            raise CommandError(f"{counted}, listed above. Nothing was stored.")
+        base.notice("Nothing was stored.")
 
 
 def _watch(run: ImportRun) -> None:
