@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 from urllib.parse import unquote
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ctxdash.formats import apis
 from ctxdash.formats.apis import openai_responses
@@ -43,6 +43,8 @@ from ctxdash.providers.usage import Status
 
 RESPONSE_FIELDS = ("response", "response_sse", "response_events")
 _MODEL_IN_URL = re.compile(r"/model/(.+)/converse|/models/([^/:?]+):|/deployments/([^/?]+)")
+# In place of an HTTP status. Any other word may tell of a failure, and is refused.
+_HARMLESS_STATUSES = ("ok", "success", "succeeded", "completed", "n/a", "unknown", "-")
 _END_OF_STREAM = "data: [DONE]"
 
 
@@ -64,6 +66,11 @@ class _Record(Fields):
     response_events: list[Any] | None = None
     purpose: Any = None
     trim: TrimField | None = None
+
+    @field_validator("status", mode="before")
+    @classmethod
+    def _without_harmless_word(cls, status: Any) -> Any:
+        return None if str(status).lower() in _HARMLESS_STATUSES else status
 
     @property
     def failed(self) -> bool:

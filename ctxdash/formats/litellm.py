@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -77,7 +78,8 @@ def read_litellm(row: Mapping[str, Any], identities: Identities) -> Entry | Skip
     record |= _durations(start, first_token, end)
     entry = read_call_record(record, identities)
     [call] = entry.calls
-    call.exported_cost = dollars(row.get("response_cost") or row.get("spend"))
+    with suppress(ValueError):  # The call is priced from its usage all the same.
+        call.exported_cost = dollars(row.get("response_cost") or row.get("spend"))
     call.lost_messages = was_cut_short(row) and not call.sent
     call.provider_ids = _provider_ids(row, call)
     _add_from_the_response(call, row, metadata)

@@ -44,3 +44,10 @@ def test_the_untrimmed_history_may_be_responses_items(field):
 def test_an_odd_duration_loses_no_call(record, odd):
     record(call(chat(1), latency_ms=odd, ttft_ms=odd))
     assert Call.objects.values_list("latency_ms", "ttft_ms").get() == (None, None)
+
+
+def test_a_word_for_the_status_is_refused_only_if_it_may_tell_of_a_failure():
+    [logged] = read_entry(call(chat(1), status="Success"), Identities()).calls
+    assert (logged.status, logged.http_status) == ("ok", None)
+    with pytest.raises(ValueError, match="status"):
+        read_entry(call(chat(1), status="timeout"), Identities())

@@ -197,6 +197,6 @@ def test_the_providers_ids_are_found():
     assert read(row).calls[0].provider_ids == ("resp_abc", "req_1")
 
 
-def test_an_odd_time_of_ending_loses_no_call(record):
-    record(spend_row(endTime="n/a", completionStartTime=[]))
-    assert Call.objects.get().latency_ms is None
+def test_an_odd_time_of_ending_or_spend_loses_no_call(record):
+    record(spend_row(endTime="n/a", completionStartTime=[], spend="n/a"))
+    assert Call.objects.values_list("latency_ms", "cost_usd").get() == (None, Decimal("0.00225"))
