@@ -26,6 +26,7 @@ _CUT_OFF = (
     "{} span(s) lost their messages to a limit on attributes. Raise "
     "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT or OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
 )
+_UNREAD = "These usage fields weren't understood, so costs may be wrong: {}."
 _OVERLAP = (
     "{} call(s) may overlap with another source's and count twice: there is no response or "
     "request id to compare."
@@ -126,6 +127,8 @@ def _notices(problems: list[Problem], tally: ImportCounts) -> list[str]:
     notices = [problem.cause for problem in problems[:_PROBLEMS_LISTED]]
     if tally.lost_messages:
         notices.append(_CUT_OFF.format(tally.lost_messages))
+    if tally.unread_usage:
+        notices.append(_UNREAD.format(", ".join(tally.unread_usage)))
     if tally.overlapping:
         notices.append(_OVERLAP.format(tally.overlapping))
     return notices

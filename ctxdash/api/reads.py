@@ -53,6 +53,8 @@ class CallRow(Schema):
     output_tokens: int = Field(description="With reasoning.")
     reasoning_tokens: int
     usage_source: str
+    cache_is_unknown: bool = Field(description="The log has no cache count, so its 0 is no count.")
+    unread_usage: list[str] = Field(description="The usage fields that weren't understood.")
     cost_usd: float | None = Field(description="Null if unpriced.")
     cost_source: str | None
     resent_tokens: int | None
@@ -101,6 +103,9 @@ class Totals(Schema):
     estimated_calls: int
     input_tokens: int
     cache_read_tokens: int
+    cache_hit_rate: float | None = Field(description="Among the calls that count the cache.")
+    cache_unknown_calls: int
+    unread_usage_calls: int
     output_tokens: int
     cost_usd: float | None = Field(description="Of the priced calls.")
     resent_cost_usd: float | None
@@ -155,6 +160,7 @@ def get_totals(
         sums = selection.sums
     return sums._asdict() | {
         "input_tokens": sums.input,
+        "cache_hit_rate": sums.cache_hit_rate,
         "cache_read_tokens": sums.cache_reads,
         "output_tokens": sums.output,
         "cost_usd": sums.spend,

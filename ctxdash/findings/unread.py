@@ -129,7 +129,7 @@ def _long_system_prompts(traffic: Traffic) -> Iterator[Unread]:
     for conversation, call in traffic.calls():
         # Estimated usage says nothing of the cache, and a first call may find it cold.
         opens_a_conversation = call.number == 1 and len(conversation.calls) > 1
-        if call.stored.usage_is_estimated or opens_a_conversation:
+        if not call.stored.tells_of_the_cache or opens_a_conversation:
             continue
         outline = call.request.outline
         system_messages = min(outline.history_start, call.request.end)

@@ -123,6 +123,7 @@ def read_call_record(value: dict[str, Any], identities: Identities) -> Entry:
         tools=tools,
         user=record.user,
         tags=record.tags,
+        metadata={**mapping(request.get("metadata")), **mapping(value.get("metadata"))},
         is_summary=record.purpose == "summary" and bool(conversation_id),
         previous_response_id=label(request.get("previous_response_id")),
         is_held_upstream=bool(upstream_id),

@@ -1,9 +1,10 @@
 """Finds the fields of a provider's usage object that look like token counts, and weren't read."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from typing import Any
 
 from ctxdash.formats.provider_usage import ReportedUsage, paths_read
-from ctxdash.formats.usage_names import Count, count_named, may_count_tokens, numbers_in
+from ctxdash.formats.usage_names import Count, count_named, may_count_tokens, numbers_in, words_of
 from ctxdash.providers.usage import Usage
 
 # Priced apart from the counts (price_modifiers.toml), or only a remark on them.
@@ -23,6 +24,21 @@ def unread_fields(raw: object, reported: ReportedUsage | None) -> tuple[str, ...
         if may_count_tokens(path) and not is_accounted_for(count_named(path), number, reported):
             unread.append(path)
     return tuple(unread)
+
+
+def unread_attributes(
+    attributes: Mapping[str, Any], known: Container[str], reported: ReportedUsage | None
+) -> tuple[str, ...]:
+    """Does the same for an event, whose counts stand among attributes of every other kind."""
+    return tuple(
+        name
+        for name, number in numbers_in(attributes)
+        if number
+        and name not in known
+        and "token" in words_of(name)
+        and may_count_tokens(name)
+        and not is_accounted_for(count_named(name.rpartition("usage.")[2]), number, reported)
+    )
 
 
 def is_accounted_for(count: Count | None, number: float, reported: ReportedUsage | None) -> bool:

@@ -266,6 +266,10 @@ class Report(Effect):
             (total.unpriced, _("unpriced: in the tokens, but not in the bill")),
             (total.estimated, _("without reported usage: tokens are estimated, with no caching")),
             (
+                total.cache_unknown,
+                _("with no count of cached tokens: taken as uncached, so a saving may be less"),
+            ),
+            (
                 total.without_rates,
                 _("with a reported cost but no known rates: cost left as it was"),
             ),

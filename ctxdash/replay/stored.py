@@ -59,6 +59,7 @@ class StoredCall:
     time: float | None = None  # In seconds since 1970. None if the log gave no time.
     is_counted: bool = True  # If not, it is played only for the state that it leaves.
     usage_is_estimated: bool = False
+    cache_is_unknown: bool = False  # Its usage was reported, but not what the cache served.
     has_held_history: bool = False  # The provider held it, and the app sent only what was new.
     summary_tariff: Tariff | None = None
     cut_tokens: int = 0  # Our estimate of what a live policy took out.
@@ -75,6 +76,10 @@ class StoredCall:
     opening_is_long_under_auto: bool = False  # That conversation's pauses call for an hour.
     # A call that a live policy changed is rebuilt as the app sent it. This is then the real one.
     rebuilt_from: "StoredCall | None" = None
+
+    @property
+    def tells_of_the_cache(self) -> bool:
+        return not (self.usage_is_estimated or self.cache_is_unknown)
 
     @property
     def as_billed(self) -> "StoredCall":

@@ -71,6 +71,7 @@ class Tally:
     unpriced: int = 0
     unpriced_summaries: int = 0
     estimated: int = 0
+    cache_unknown: int = 0
     held: int = 0  # The provider held their history.
     without_rates: int = 0
     without_messages: int = 0
@@ -250,6 +251,8 @@ def _as_logged(conversation: PreparedConversation) -> Tally:
             tally.unpriced += 1
         if stored.usage_is_estimated:
             tally.estimated += 1
+        if stored.cache_is_unknown:
+            tally.cache_unknown += 1
         if stored.has_held_history:
             tally.held += 1
         if not stored.ranges:

@@ -17,7 +17,7 @@ COLUMNS = (
     "usage_source", "cost_usd", "cost_source", "resent_tokens", "resent_cost_usd", "turn",
     "http_status", "latency_ms", "ttft_ms", "user", "tags", "raw_usage",
     "side", "policy_version", "tokens_before", "tokens_after", "trim_reasons", "is_reask",
-    "follows_compaction", "has_unlogged_prompt",
+    "follows_compaction", "has_unlogged_prompt", "cache_is_unknown", "unread_usage",
 )  # fmt: skip
 _CONVERSATION_FIGURES = (
     "turns", "unpriced_calls", "estimated_calls", "peak_input_tokens", "growth", "cost_usd",
@@ -44,6 +44,8 @@ def call_row(call: Any) -> dict[str, Any]:
         "conversation_id": call.conversation_name,
         "timestamp": _utc(call.timestamp),
         **{name: getattr(call, name) or None for name in ("model", "cost_source", "user", "side")},
+        "cache_is_unknown": bool(call.cache_is_unknown),
+        "unread_usage": call.unread_usage or [],
         "follows_compaction": bool(call.follows_compaction),
         "has_unlogged_prompt": bool(call.has_unlogged_prompt),
     }

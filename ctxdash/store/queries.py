@@ -1,7 +1,7 @@
 """Series and percentiles, in a time that doesn't grow with the number of calls."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -157,3 +157,11 @@ def overlapping_calls(selection: Selection) -> QuerySet[Call]:
     flagged = Call.objects.filter(resembles__isnull=False).order_by().values("pk")
     other = selection.project.calls.filter(key=OuterRef("resembles"))
     return selection.calls.filter(Exists(other), pk__in=flagged)
+
+
+def unread_usage_fields(calls: QuerySet[Call]) -> list[str]:
+    """Names the usage fields that weren't understood in the latest such calls, commonest first."""
+    flagged = calls.filter(unread_usage__isnull=False).order_by("-timestamp")
+    lists = flagged.values_list("unread_usage", flat=True)[:1000]
+    counts = Counter(name for names in lists for name in names)
+    return [name for name, _count in counts.most_common(10)]

@@ -38,6 +38,9 @@ class Sums(NamedTuple):
     compared_calls: int = 0  # With reported usage, a cost in the log and a price of ours.
     logged_units: int = 0  # What the logs say that those cost...
     own_units: int = 0  # ...and what they come to at our prices.
+    cache_unknown_calls: int = 0  # With reported usage, but no count of the cache.
+    cache_unknown_input: int = 0
+    unread_usage_calls: int = 0
 
     @classmethod
     def of(cls, call: Any) -> "Sums":
@@ -72,6 +75,9 @@ class Sums(NamedTuple):
             contradictory_calls=bool(call.usage.contradiction),
             cut_off_calls=call.lost_messages,
             undated_calls=not call.is_dated,
+            cache_unknown_calls=bool(call.cache_is_unknown),
+            cache_unknown_input=call.input_tokens if call.cache_is_unknown else 0,
+            unread_usage_calls=bool(call.unread_usage),
             failed_calls=call.status != Status.OK,
             compared_calls=is_compared,
             logged_units=_units(call.logged_cost_usd) if is_compared else 0,
@@ -101,10 +107,9 @@ class Sums(NamedTuple):
 
     @property
     def cache_hit_rate(self) -> float | None:
-        """The share of reported input that was read from the cache. An estimate knows nothing of
-        it.
-        """
-        return min(1, self.cache_reads / self.reported_input) if self.reported_input else None
+        """The share of input that was read from the cache, among the calls that say."""
+        known = self.reported_input - self.cache_unknown_input
+        return min(1, self.cache_reads / known) if known else None
 
     @property
     def resent_share_of_spend(self) -> Decimal | None:

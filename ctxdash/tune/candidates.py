@@ -80,7 +80,7 @@ def cache_settings(conversations: Sequence[PreparedConversation]) -> list[str]:
         call.stored.cache_rules
         for conversation in conversations
         for call in conversation.calls
-        if not call.stored.usage_is_estimated
+        if call.stored.tells_of_the_cache
     }
     markable = [rules for rules in all_rules if rules and rules.can_be_marked]
     settings = ["auto"] if markable else []

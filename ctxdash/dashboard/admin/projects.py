@@ -23,6 +23,7 @@ class ProjectAdmin(admin.ModelAdmin):
         "text_days",
         "detail_days",
         "redaction_patterns",
+        "tag_keys",
         "long_system_prompt",
         "own_summary_model",
     ]

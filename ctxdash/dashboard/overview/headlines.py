@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import money, percent, points
-from ctxdash.store.queries import Sizes, overlapping_calls
+from ctxdash.store.queries import Sizes, overlapping_calls, unread_usage_fields
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
 
@@ -28,7 +28,8 @@ def figures(now: Sums, before: Sums, sizes: Sizes, sizes_before: Sizes) -> Itera
     """Yields the headline figures, in the order that they are shown."""
     calls = ngettext("{0} call", "{0} calls", now.calls)
     spend = _money_figure(_("Spend"), now.spend, before.spend, detail=calls)
-    spend.is_incomplete = bool(now.spend and (now.unpriced_calls or now.estimated_spend))
+    is_in_doubt = now.unpriced_calls or now.estimated_spend or now.unread_usage_calls
+    spend.is_incomplete = bool(now.spend and is_in_doubt)
     yield spend
 
     resent = _money_figure(
@@ -46,22 +47,28 @@ def figures(now: Sums, before: Sums, sizes: Sizes, sizes_before: Sizes) -> Itera
     yield _token_figure(_("Median input"), sizes.median_input, sizes_before.median_input)
     yield _token_figure(_("Median output"), sizes.median_output, sizes_before.median_output)
 
-    if now.reported_input:
+    if now.cache_hit_rate is not None:
         cached = _("{0} tokens read", f"{now.cache_reads:,}")
+    elif now.cache_unknown_calls:
+        cached = _("not in the log")
     else:
         cached = _("no usage reported")
-    yield _share_figure(
+    hit_rate = _share_figure(
         _("Cache hit rate"),
         now.cache_hit_rate,
         before.cache_hit_rate,
         detail=cached,
         more_is_better=True,
     )
+    hit_rate.is_incomplete = bool(now.cache_unknown_calls)
+    yield hit_rate
 
 
 def caveats(selection: Selection, sizes: Sizes) -> Iterator[str]:
     """Yields a sentence for each reason why the figures may be incomplete."""
     now = selection.sums
+    if now.unread_usage_calls:
+        yield _about_unread_usage(selection)
     remarks = (
         (
             overlapping_calls(selection).count(),
@@ -69,6 +76,10 @@ def caveats(selection: Selection, sizes: Sizes) -> Iterator[str]:
                 "may overlap with another source's and count twice, as there is no response or "
                 "request id to compare"
             ),
+        ),
+        (
+            now.cache_unknown_calls,
+            _("gave no count of cached tokens: left out of the hit rate, and priced as uncached"),
         ),
         (now.estimated_calls, _("came without usage, so tokens are estimated")),
         (now.partial_calls, _("reported only part of the usage, so the bill may be higher")),
@@ -100,6 +111,14 @@ def caveats(selection: Selection, sizes: Sizes) -> Iterator[str]:
     pruned = selection.project.pruned_until
     if pruned and (selection.since is None or selection.since <= pruned):
         yield _("Retention has removed older calls. The totals hold them; medians and lists don't.")
+
+
+def _about_unread_usage(selection: Selection) -> str:
+    calls = ngettext("{0} call", "{0} calls", selection.sums.unread_usage_calls)
+    remark = _("{0} {1}.", calls, _("had usage that wasn't understood, so the cost may be wrong"))
+    if names := unread_usage_fields(selection.calls):  # Retention may have removed the calls.
+        return remark + " " + _("The fields: {0}.", ", ".join(names))
+    return remark
 
 
 def _money_figure(label: str, now: Decimal | None, before: Decimal | None, detail: str) -> Figure:

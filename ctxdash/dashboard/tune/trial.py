@@ -60,8 +60,8 @@ class Trial:
     report: Report
     token_change: float
     only_marks: bool  # It adds cache marks, and drops nothing.
-    cached_before: float  # Shares of the input.
-    cached_after: float
+    cached_before: float | None  # Shares of the input of the calls whose log counts the cache.
+    cached_after: float | None
     curves: dict[str, Any]  # For tune.js.
     longest: int  # The most calls in a conversation.
     bill: list[BillRow]
@@ -85,12 +85,13 @@ def try_policy(selection: Selection, policy: Policy) -> Trial:
     calls_by_loss = dict(grouped(report.losses)[:_LOSSES_SHOWN])
     total = report.total
     only_marks = bool(total.marked and not total.trimmed)
+    known = _share_with_cache_counts(chain.from_iterable(by_call_number.values()))
     return Trial(
         report=report,
         token_change=total.tokens_after / (total.tokens_before or 1) - 1,
         only_marks=only_marks,
-        cached_before=total.reads_before / (total.tokens_before or 1),
-        cached_after=total.reads_after / (total.tokens_after or 1),
+        cached_before=_share(total.reads_before, total.tokens_before * known),
+        cached_after=_share(total.reads_after, total.tokens_after * known),
         curves=_curves(by_call_number, only_marks) | {"is_rebuilt": bool(total.rebuilt)},
         longest=max(by_call_number, default=0),
         bill=_bill(report),
@@ -107,6 +108,18 @@ def try_policy(selection: Selection, policy: Policy) -> Trial:
         ],
         ranks_by_words_alone=not all(each.has_vectors for each in sample.conversations),
     )
+
+
+def _share_with_cache_counts(results: Iterable[ReplayedCall]) -> float:
+    """Gives the share of the input that isn't of calls whose log is silent on the cache."""
+    calls = [result.call.stored for result in results]
+    whole = sum(call.usage.input_tokens for call in calls)
+    unknown = sum(call.usage.input_tokens for call in calls if call.cache_is_unknown)
+    return 1 - unknown / whole if whole else 1
+
+
+def _share(part: float, whole: float) -> float | None:
+    return min(1, part / whole) if whole else None
 
 
 def _curves(by_call_number: dict[int, list[ReplayedCall]], only_uncached: bool) -> dict[str, Any]:

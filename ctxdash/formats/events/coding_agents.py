@@ -9,6 +9,8 @@ from ctxdash.formats.events.event import RawEvent
 from ctxdash.formats.fields import MILLISECONDS, valid
 from ctxdash.formats.overflow import read_overflow
 from ctxdash.formats.provider_usage import dollars, read_usage
+from ctxdash.formats.spans.labels import read_tags
+from ctxdash.formats.unread_usage import unread_attributes
 from ctxdash.lib.db_text import clipped, label
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.providers.usage import Status
@@ -33,6 +35,14 @@ _CODEX_INPUT_DETAILS = {
     "cache_write_token_count": "cache_write_tokens",
 }
 _CODEX_OUTPUT_DETAILS = {"reasoning_token_count": "reasoning_tokens"}
+_KNOWN_COUNTS = {
+    *_CLAUDE_CODE_COUNTS,
+    *_CLAUDE_CODE_CACHE_WRITES,
+    *_CODEX_COUNTS,
+    *_CODEX_INPUT_DETAILS,
+    *_CODEX_OUTPUT_DETAILS,
+    "tool_token_count",  # Codex's name for the total.
+}
 
 
 def is_from_claude_code(scope: str, attributes: Mapping[str, Any]) -> bool:
@@ -84,7 +94,8 @@ def _claude_code_entry(event: RawEvent, call: LoggedCall) -> Entry:
         calls=[call],
         conversation_id=name,
         user=label(attributes.get("user.id")),
-        tags=tags,
+        tags=[*tags, *read_tags(attributes)],
+        metadata=attributes,
         is_auxiliary=bool(name) and not is_chat,
         source=Source.EVENT,
     )
@@ -127,7 +138,8 @@ def _codex_entry(event: RawEvent, call: LoggedCall) -> Entry:
         calls=[call],
         conversation_id=label(event.attributes.get("conversation.id")),
         user=label(event.attributes.get("user.account_id")),
-        tags=["agent:codex"],
+        tags=["agent:codex", *read_tags(event.attributes)],
+        metadata=event.attributes,
         source=Source.EVENT,
     )
 
@@ -138,14 +150,16 @@ def _call(event: RawEvent, session_attribute: str, usage: dict[str, Any] | None)
     session = label(attributes.get(session_attribute))
     sequence = label(attributes.get("event.sequence"))
     latency_ms = valid(MILLISECONDS, attributes.get("duration_ms"))
+    reported = read_usage(usage)
     return LoggedCall(
         identity=identity_of(["event", event.name, session, str(event.at), sequence, ids, usage]),
         sent=0,
         reply=None,
         timestamp=event.at and event.at - timedelta(milliseconds=latency_ms or 0),
         model=label(attributes.get("model")),
-        reported=read_usage(usage),
+        reported=reported,
         raw_usage=usage,
+        unread_usage=unread_attributes(attributes, _KNOWN_COUNTS, reported),
         latency_ms=latency_ms,
         ttft_ms=valid(MILLISECONDS, attributes.get("ttft_ms")),
         provider_ids=tuple(ids),

@@ -13,7 +13,14 @@ from ctxdash.formats.fields import listed, mapping, objects
 from ctxdash.formats.price_modifiers import PriceDetails, details_of_request, details_of_usage
 from ctxdash.formats.request import read_request
 from ctxdash.formats.spans.attributes import NAMES, RawSpan
-from ctxdash.formats.spans.payloads import message_of, reply_of, request_of, unwrapped
+from ctxdash.formats.spans.payloads import (
+    message_of,
+    reply_of,
+    request_of,
+    tool_calls_in_text,
+    unwrapped,
+    with_tools_roles,
+)
 from ctxdash.prompts.messages import Message, read_messages
 from ctxdash.prompts.tool_schemas import NO_TOOLS, Tools
 
@@ -128,7 +135,9 @@ def _find_request(raw: RawSpan, flat_messages: _FlatList) -> dict[str, Any] | No
         given = raw.first(*NAMES["input"])
     request = request_of(given)
     if not request["messages"]:
-        request["messages"] = [_unflatten_message(item) for item in _in_order(flat_messages)]
+        request["messages"] = with_tools_roles(
+            [_unflatten_message(item) for item in _in_order(flat_messages)]
+        )
     return request
 
 
@@ -194,6 +203,8 @@ def _unflatten_message(fields: dict[str, Any]) -> dict[str, Any]:
     has_only_role_and_content = len(fields) == 2 and "role" in fields and "content" in fields
     if has_only_role_and_content and not str(fields["content"]).startswith("[{"):
         return fields
+    if calls := tool_calls_in_text(fields.get("content")):
+        return {"role": "assistant", "tool_calls": calls}
     inner: dict[str, _FlatList] = {"contents": {}, "tool_calls": {}}
     for name, value in fields.items():
         if match := _INNER_LIST_ITEM.match(name):

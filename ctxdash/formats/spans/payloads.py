@@ -67,7 +67,7 @@ def _request_of_items(given: list[dict[str, Any]]) -> dict[str, Any]:
     if any(str(item.get("type")).startswith("function_call") for item in items):
         return {"messages": as_messages(items), "tools": tools}
     messages = [message_of(item) for item in map(_from_langchain, items) if "role" in item]
-    return {"messages": _with_tools_roles(messages), "tools": tools}
+    return {"messages": with_tools_roles(messages), "tools": tools}
 
 
 def _from_langchain(item: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -78,15 +78,15 @@ def _from_langchain(item: Mapping[str, Any]) -> Mapping[str, Any]:
     return item
 
 
-def _with_tools_roles(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def with_tools_roles(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Takes a message for a tool's result if its role is the name of a tool that was called."""
     waiting: dict[str, list[object]] = {}  # The ids of the calls, by their tool's name.
     for message in messages:
         role = str(message["role"])
         if role in waiting and role not in _LANGCHAIN_TYPES and role not in ("user", "assistant"):
             call_id = waiting[role].pop(0) if waiting[role] else None
-            message |= {"role": "tool", "tool_call_id": message["tool_call_id"] or call_id}
-        for call in message["tool_calls"]:
+            message |= {"role": "tool", "tool_call_id": message.get("tool_call_id") or call_id}
+        for call in objects(message.get("tool_calls")):
             name = mapping(call.get("function")).get("name") or call.get("name")
             waiting.setdefault(str(name), []).append(call.get("id"))
     return messages
@@ -112,7 +112,7 @@ def message_of(item: Mapping[str, Any]) -> dict[str, Any]:
     content = item.get("parts", item.get("content"))
     calls = item.get("tool_calls") or mapping(item.get("additional_kwargs")).get("tool_calls")
     role = item.get("role") or "user"
-    if not calls and (calls := _tool_calls_in_text(content)):
+    if not calls and (calls := tool_calls_in_text(content)):
         role = "assistant"
         content = None
     return {
@@ -123,7 +123,7 @@ def message_of(item: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _tool_calls_in_text(content: object) -> list[dict[str, Any]]:
+def tool_calls_in_text(content: object) -> list[dict[str, Any]]:
     """Finds the tool calls that Koog writes as a message's text, and resends as a tool's message."""
     if not isinstance(content, str) or not content.startswith('[{"'):
         return []

@@ -61,9 +61,11 @@ class _Field(NamedTuple):
 
 def read_span_usage(raw: RawSpan, restated: Restated) -> SpanUsage:
     """Reads a span's usage. Raises ValueError if a standard attribute holds no count."""
-    if restated.usage and (reported := read_usage(restated.usage)):
-        return SpanUsage(reported, restated.usage, unread_fields(restated.usage, reported), True)
     fields = sorted(_usage_fields(raw.attributes), key=_preference)
+    if restated.usage and (reported := read_usage(restated.usage)):
+        unknown = [field.name for field in fields if field.value and not field.meaning.count]
+        unread = (*unread_fields(restated.usage, reported), *unknown)
+        return SpanUsage(reported, restated.usage, unread, is_a_models=True)
     chosen = _one_for_each_count(fields)
     counts = {count: field.value for count, field in chosen.items()}
     usage = _as_chat_usage(counts)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, TypeVar
 
@@ -83,6 +83,8 @@ def read_row(
     entry = read_call_record(_as_call_record(row, counts), identities)
     [call] = entry.calls
     call.status = status
+    if call.reported and ("cache_read_tokens" not in counts or row.is_true("cache_is_unknown")):
+        call.reported = replace(call.reported, has_cache=False)
     call.follows_compaction = row.is_true("follows_compaction")
     call.has_unlogged_prompt = row.is_true("has_unlogged_prompt")
     call.identity = _identity(entry, counts, identities)

@@ -31,7 +31,7 @@ def rules_by_call(calls: Sequence[PreparedCall]) -> list[CacheRules]:
     # Estimated usage says nothing of the cache, nor does a call without its messages.
     return [
         by_model[call.stored.model]
-        if call.request.end and not call.stored.usage_is_estimated
+        if call.request.end and call.stored.tells_of_the_cache
         else NO_CACHE
         for call in calls
     ]

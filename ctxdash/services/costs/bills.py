@@ -22,6 +22,8 @@ class Bill(NamedTuple):
 
 def bill_of(call: Call, tariff: Tariff | None, book: PriceBook) -> Bill | None:
     """Prices a call whose model has this tariff. Returns None if any part of it has no price."""
+    if call.has_only_unread_usage:
+        return None
     if not call.input_tokens and not call.output_tokens:  # Refused, so nothing was billed.
         return Bill(Decimal(0))
     if not tariff:

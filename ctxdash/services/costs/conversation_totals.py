@@ -16,7 +16,7 @@ _COLUMNS = (
     "timestamp", "turn", "model", "purpose", "status", "input_tokens", "output_tokens",
     "cache_read_tokens", "usage_source", "cost_usd", "resent_cost_usd", "estimates", "latency_ms",
     "ttft_ms", "side", "policy_version", "tokens_before", "tokens_after", "is_reask", "scale",
-    "full_price", "was_marked", "is_billed", "conversation_id",
+    "full_price", "was_marked", "cache_is_unknown", "is_billed", "conversation_id",
 )  # fmt: skip
 _DERIVED = [
     field.name for field in Conversation._meta.fields if field.name not in ("id", "project", "name")

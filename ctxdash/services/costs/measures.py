@@ -14,6 +14,7 @@ def measure(calls: list[Any]) -> Measures:
     chats = [call for call in billed if call.purpose not in BESIDE_THE_CHAT]
     summaries = [call for call in billed if call.purpose == Call.Purpose.SUMMARY]
     reported = [call for call in chats if call.usage_source != Call.UsageSource.ESTIMATED]
+    with_cache_counts = [call for call in reported if not call.cache_is_unknown]
     streams = _having(chats, "ttft_ms")
     timed = [call for call in _having(chats, "latency_ms") if call.status == Status.OK]
     turns = {call.turn for call in chats}
@@ -23,7 +24,7 @@ def measure(calls: list[Any]) -> Measures:
         chats=len(chats),
         input=_total(chats, "input_tokens"),
         output=_total(chats, "output_tokens"),
-        reported_input=_total(reported, "input_tokens"),
+        reported_input=_total(with_cache_counts, "input_tokens"),
         cache_reads=_total(reported, "cache_read_tokens"),
         first_token_ms=_total(streams, "ttft_ms"),
         timed_streams=len(streams),

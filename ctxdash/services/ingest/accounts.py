@@ -9,7 +9,7 @@ _POOREST_FIRST = (
     Source.TABLE, Source.EVENT, Source.SPAN, Source.LITELLM, Source.AGENT_LOG, Source.RECORD,
     Source.GATEWAY,
 )  # fmt: skip
-_BILL = (*USAGE_FIELDS, "usage_source", "raw_usage")
+_BILL = (*USAGE_FIELDS, "usage_source", "raw_usage", "cache_is_unknown", "unread_usage")
 _DETAILS = (
     "user", "model", "provider", "service_tier", "http_status", "latency_ms", "ttft_ms",
     "max_output_tokens", "response_key", "response_id_key", "request_id_key",
@@ -96,6 +96,8 @@ def _knows_more_of_the_bill(other: Call, call: Call) -> bool:
         return not _cached(call)
     if other.output_tokens != call.output_tokens:
         return other.output_tokens > call.output_tokens
+    if call.cache_is_unknown and not other.cache_is_unknown:
+        return True
     return other.cache_write_1h_tokens > call.cache_write_1h_tokens
 
 

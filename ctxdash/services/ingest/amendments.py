@@ -12,6 +12,7 @@ from ctxdash.services.ingest import accounts, lines_and_pieces, message_rows
 from ctxdash.services.ingest.call_ids import in_chunks
 from ctxdash.services.ingest.call_rows import cost_as_logged, usage_and_source
 from ctxdash.services.ingest.tool_use import keep_schemas
+from ctxdash.services.ingest.usage_gaps import gaps_of
 from ctxdash.store import bulk, rollups
 from ctxdash.store.models import Call, Conversation, Project
 
@@ -44,6 +45,7 @@ class Amender:
         rollups.subtract([call])
         call.usage, call.usage_source = usage_and_source(outer, call.breakdown)
         call.raw_usage = storable_json(outer.raw_usage)
+        call.cache_is_unknown, call.unread_usage = gaps_of(outer)
         call.cost_usd, call.cost_source = cost_as_logged(outer)
         call.price_details = call.price_details or outer.price_details or None
         call.model = call.model or outer.model
@@ -99,7 +101,9 @@ class Amender:
     def remove_estimated(self, calls: list[Call]) -> None:
         """Removes calls that are about to be recorded again, with reported usage."""
         self._remove(Call.objects.filter(pk__in=[call.pk for call in calls]))
-        self.completed["usage"] += len(calls)
+        for call in calls:
+            was_estimated = call.usage_source == Call.UsageSource.ESTIMATED
+            self.completed["usage" if was_estimated else "reading"] += 1
 
     def remove_wrappers(self, calls: QuerySet[Call]) -> None:
         """Removes calls that have turned out only to repeat a span beneath them."""

@@ -20,8 +20,10 @@ from ctxdash.services.erasure import ErasureGuard
 from ctxdash.services.ingest import growing_logs, message_events
 from ctxdash.services.ingest.duplicates import Conflict
 from ctxdash.services.ingest.joining import Numbered, in_chains, joined
+from ctxdash.services.ingest.named_tags import with_named_tags
 from ctxdash.services.ingest.reconciling import note_source
 from ctxdash.services.ingest.recording import Recorder
+from ctxdash.services.ingest.usage_gaps import as_stored_names
 from ctxdash.services.ingest.wrapper_spans import resolve_wrapper_spans
 from ctxdash.services.projects import locked
 from ctxdash.store.models import Call, Import, Project, Undo
@@ -31,6 +33,7 @@ _BATCH_ENTRIES = 100
 _BATCH_CHARACTERS = 400_000
 _ATTACHMENT_CHARACTERS = 100_000
 _SPAN_CHARACTERS = 5000
+_UNREAD_NAMES = 20
 _NO_CALL = gettext_noop("a span that is no model call, or repeats one")
 _NO_CALL_EVENT = gettext_noop("a log record that tells of no model call")
 _ERASED = gettext_noop("erased after it had come by another source")
@@ -70,12 +73,14 @@ class ImportCounts:
     undated: int = 0
     contradictory: int = 0
     without_request: int = 0
+    cache_unknown: int = 0
     overlapping: int = 0  # Calls that may repeat another source's, with no id to tell by.
     matched_by_session: int = 0
     message_events: int = 0
     skipped: Counter[str] = field(default_factory=Counter)  # By reason.
     completed: Counter[str] = field(default_factory=Counter)  # See Amender.
     unpriced: Counter[str] = field(default_factory=Counter)  # By model.
+    unread_usage: Counter[str] = field(default_factory=Counter)  # Records, by the field's name.
 
     def added_to(self, tally: dict[str, Any]) -> dict[str, Any]:
         """Gives a stored tally with these counts added, as JSON."""
@@ -99,6 +104,11 @@ class ImportCounts:
         for call in added:
             self._count_shortcomings(call)
 
+    def note_unread(self, names: list[str]) -> None:
+        for name in names:
+            if name in self.unread_usage or len(self.unread_usage) < _UNREAD_NAMES:
+                self.unread_usage[name] += 1
+
     def _count_shortcomings(self, call: Call) -> None:
         if call.input_tokens and call.usage_source == Call.UsageSource.ESTIMATED:
             self.estimated += 1
@@ -114,7 +124,10 @@ class ImportCounts:
             self.undated += 1
         if call.usage.contradiction:
             self.contradictory += 1
-        if call.cost_usd is None:
+        if call.cache_is_unknown:
+            self.cache_unknown += 1
+        self.note_unread(call.unread_usage or [])
+        if call.cost_usd is None and not call.has_only_unread_usage:
             self.unpriced[call.model] += 1
 
 
@@ -223,6 +236,8 @@ class _Batch:
             elif isinstance(found, SpanBatch):
                 self.problems += [Problem(line, cause) for cause in found.problems]
                 spans.spans += found.spans
+                for span in found.spans:
+                    self.counts.note_unread(as_stored_names(span.unread_usage))
                 last_line = line
             elif isinstance(found, EventBatch):
                 self.problems += [Problem(line, cause) for cause in found.problems]
@@ -255,6 +270,7 @@ class _Batch:
             kept = (self.guard.without_pruned(each) for each in remaining)
             yield from (Numbered(line, each) for each in kept if each.calls)
         else:
+            entry = with_named_tags(self.recorder.project, entry)
             yield Numbered(line, self.guard.without_pruned(entry))
 
     def _record_chain(self, chain: list[Numbered]) -> None:

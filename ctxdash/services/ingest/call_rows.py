@@ -14,6 +14,7 @@ from ctxdash.providers.usage import Status, Usage
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest import call_ids, response_chains
 from ctxdash.services.ingest.tool_use import keep_schemas
+from ctxdash.services.ingest.usage_gaps import gaps_of
 from ctxdash.store.models import Call, Project
 
 # A stream that breaks off has reported only its first token or so.
@@ -68,6 +69,7 @@ class CallBuilder:
             source=str(entry.source),
             **call_ids.id_columns(self._project, logged),
             **asdict(usage),
+            **gaps_of(logged)._asdict(),
             **_trim_columns(logged.trimming, sizes),
         )
         call.breakdown = sizes

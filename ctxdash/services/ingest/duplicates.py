@@ -16,6 +16,7 @@ _COLUMNS = (
     "request_digest",
     "other_accounts",
     "added_by",
+    "source",
 )
 
 
@@ -59,17 +60,27 @@ def note_as_live(known: dict[str, Call]) -> None:
 def pop_outdated(known: dict[str, Call], logged: dict[str, LoggedCall]) -> dict[str, Call]:
     """Takes out of `known` the calls that were stored with an estimate, and come with usage.
 
-    Reported usage always wins, even when it comes late.
+    Reported usage always wins, even when it comes late. So does a span's that is now read better.
     """
     outdated = [
         key
         for key, call in known.items()
-        if call.usage_source == Call.UsageSource.ESTIMATED and logged[key].reported is not None
+        if logged[key].reported is not None
+        and (call.usage_source == Call.UsageSource.ESTIMATED or _was_misread(call, logged[key]))
     ]
     return {key: known.pop(key) for key in outdated}
 
 
+def _was_misread(stored: Call, logged: LoggedCall) -> bool:
+    """Tells a span that was stored before sources were noted, when fewer of its counts were read."""
+    if stored.source or stored.other_accounts or logged.unread_usage is None or not logged.reported:
+        return False
+    return bool(stored.raw_usage != storable_json(logged.raw_usage))
+
+
 def _differs(stored: Call, logged: LoggedCall, request_digest: str) -> bool:
+    if _was_misread(stored, logged):
+        return False
     is_its_own_usage = not stored.other_accounts  # Another source's may have replaced it.
     if logged.reported and stored.usage_source != Call.UsageSource.ESTIMATED and is_its_own_usage:
         return bool(stored.raw_usage != storable_json(logged.raw_usage))

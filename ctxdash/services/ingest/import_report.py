@@ -29,12 +29,17 @@ def remarks(counts: ImportCounts) -> Iterator[str]:
     """Gives a line for each kind of call or record that the reader should know about."""
     completed = Counter(counts.completed)
     yield from _about_other_sources(counts)
+    for name, number in Counter(counts.unread_usage).most_common():
+        remark = _("the usage field {0} wasn't understood, so the cost may be wrong", repr(name))
+        yield ngettext("{0} record", "{0} records", number) + ": " + remark
     if counts.estimated:
         yield _about_calls(counts.estimated, _("no usage reported, so tokens are estimated"))
     if completed["usage"]:
         yield _about_stored_calls(completed["usage"], _("reported usage replaced the estimate"))
     if completed["reply"]:
         yield _about_stored_calls(completed["reply"], _("completed from later lines of its log"))
+    if completed["reading"]:
+        yield _about_stored_calls(completed["reading"], _("usage read anew, and priced again"))
     if completed["model"]:
         yield _about_stored_calls(completed["model"], _("model filled in, and priced again"))
     if completed["text"]:
@@ -49,6 +54,7 @@ def remarks(counts: ImportCounts) -> Iterator[str]:
         (counts.without_request, _("no request, so resent history is unknown")),
         (counts.lost_messages, _("the tracer's limit on attributes cut the messages off")),
         (counts.partial, _("only part of the usage was reported")),
+        (counts.cache_unknown, _("no count of cached tokens, so priced as if none were")),
         (counts.undated, _("no timestamp, so dated and priced as of now")),
         (counts.contradictory, _("usage contradicts itself; kept as reported")),
     ):

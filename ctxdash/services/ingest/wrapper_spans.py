@@ -125,7 +125,14 @@ def _remove_stored_wrappers(
 def _hand_down_usage(outer: Call, key: str, spans: dict[str, Span], amender: Amender) -> None:
     """Gives a stored wrapper's usage to the call `key`, whether stored or in this batch."""
     cost = outer.cost_usd if outer.cost_source == Call.CostSource.REPORTED else None
-    reported = ReportedUsage(outer.usage, has_input=True, has_output=True, cost=cost)
+    reported = ReportedUsage(
+        outer.usage,
+        has_input=True,
+        has_output=True,
+        cost=cost,
+        has_cache=not outer.cache_is_unknown,
+    )
+    unread = tuple(outer.unread_usage or ())
     entry = spans[key].entry if key in spans else None
     if entry is None:
         logged = LoggedCall(
@@ -135,11 +142,13 @@ def _hand_down_usage(outer: Call, key: str, spans: dict[str, Span], amender: Ame
             model=outer.model,
             reported=reported,
             raw_usage=outer.raw_usage,
+            unread_usage=unread,
         )
         amender.fill_in_usage(key, logged)
     elif (call := entry.calls[0]).reported is None and call.status == outer.status:
         call.reported = reported
         call.raw_usage = outer.raw_usage
+        call.unread_usage = call.unread_usage or unread
 
 
 def _save_wrappers(

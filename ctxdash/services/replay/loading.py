@@ -125,6 +125,7 @@ class ConversationLoader:
             turn=call.turn,
             time=call.timestamp.timestamp() if call.is_dated else None,
             is_counted=is_counted,
+            cache_is_unknown=bool(call.cache_is_unknown),
             usage_is_estimated=call.usage_source == Call.UsageSource.ESTIMATED,
             has_held_history=call.has_held_history,
             cut_tokens=cut_tokens,

@@ -110,6 +110,9 @@ class Call(models.Model):
     reasoning_tokens = models.PositiveIntegerField(default=0)
     usage_source = models.CharField(max_length=12, choices=UsageSource)
     raw_usage = models.JSONField(null=True)
+    # Its log didn't say what the cache served, so the counts of 0 above are no measurement.
+    cache_is_unknown = models.BooleanField(null=True)
+    unread_usage = models.JSONField(null=True)  # The names of usage fields that weren't understood.
     cost_usd = dollars_field()
     cost_source = models.CharField(max_length=12, choices=CostSource, blank=True)
     price_details = models.JSONField(null=True)  # See formats.price_modifiers.
@@ -185,6 +188,11 @@ class Call(models.Model):
                 name="overflows",
             ),
             models.Index(
+                fields=["project", "timestamp"],
+                condition=models.Q(unread_usage__isnull=False),
+                name="unread_usage",
+            ),
+            models.Index(
                 fields=["request_digest"],
                 condition=~models.Q(status="ok"),
                 name="failures",
@@ -253,6 +261,11 @@ class Call(models.Model):
     @property
     def id_keys(self) -> list[str]:
         return [key for key in (self.response_id_key, self.request_id_key) if key]
+
+    @property
+    def has_only_unread_usage(self) -> bool:
+        """Whether it was billed for something, and there is neither a count nor an estimate of it."""
+        return bool(self.unread_usage) and not self.input_tokens and not self.output_tokens
 
     @property
     def has_held_history(self) -> bool:

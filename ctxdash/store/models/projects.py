@@ -50,6 +50,15 @@ class Project(models.Model):
             " before text is stored, summarised or embedded."
         ),
     )
+    tag_keys = models.TextField(
+        _("metadata to tag by"),
+        blank=True,
+        default="",
+        help_text=_(
+            "Keys of your metadata, or names of span attributes, one a line. A new call that has "
+            "one gets the tag KEY:VALUE, even if the value is an e-mail address."
+        ),
+    )
     long_system_prompt = models.PositiveIntegerField(
         default=2000,
         blank=True,

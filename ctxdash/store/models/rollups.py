@@ -59,6 +59,9 @@ class Rollup(models.Model):
     compared_calls = models.BigIntegerField(default=0)
     logged_units = models.BigIntegerField(default=0)
     own_units = models.BigIntegerField(default=0)
+    cache_unknown_calls = models.BigIntegerField(default=0)
+    cache_unknown_input = models.BigIntegerField(default=0)
+    unread_usage_calls = models.BigIntegerField(default=0)
 
     class Meta:
         constraints = [

@@ -37,12 +37,13 @@ def restate(raw: RawSpan) -> Restated:
         "gen_ai.output.messages": _reply(raw),
     }
     if is_a_call:  # The span above has only its last step's metadata.
-        restated.attributes |= _counts_in(by_provider)
         restated.attributes["gen_ai.operation.name"] = "chat"
         restated.attributes["openai.response.service_tier"] = mapping(
             by_provider.get("openai")
         ).get("serviceTier")
         restated.usage = _providers_own_usage(raw, by_provider)
+        if not restated.usage:
+            restated.attributes |= _counts_in(by_provider)
     return restated
 
 
