@@ -3,8 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from ctxdash.store.models import Call
-from tests.builders import user
+from ctxdash.store.models import Call, Message
+from tests.builders import calls_tool, user
 
 TIMES = {"startTime": "2026-03-01T12:00:00Z", "endTime": "2026-03-01T12:00:02Z"}
 
@@ -99,3 +99,72 @@ def test_another_tools_cost_serves_only_where_we_have_no_price(record):
 def test_langfuse_counts_add_up_to_its_total(record, more, wanted):
     record(generation("g", {"input": 100, "output": 20, **more}))
     assert Call.objects.values_list("input_tokens", "output_tokens").get() == wanted
+
+
+def test_the_export_in_snake_case_is_read(record):
+    row = {
+        "id": "o",
+        "trace_id": "t",
+        "type": "GENERATION",
+        "start_time": "2026-03-01 12:00:00.000000",
+        "provided_model_name": "own",
+        "usage_details": {"input": "10", "input_cached_tokens": "30", "output": "2"},
+        "cost_details": {"total": 0.5},
+        "input": json.dumps([user("Hi")]),
+        "user_id": "u",
+        "session_id": "s",
+        "environment": "prod",
+    }
+    record(
+        row, row | {"id": "above", "type": "SPAN"}, row | {"id": "p", "parent_observation_id": "o"}
+    )
+    call = Call.objects.get()
+    assert (call.input_tokens, call.cache_read_tokens, call.cost_usd) == (40, 30, Decimal("0.5"))
+    assert (call.user, call.conversation.name, call.tags) == ("u", "s", ["environment:prod"])
+
+
+TOOL_CALLS = calls_tool("c1", name="get_weather")["tool_calls"]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        [calls_tool("c1", name="get_weather"), {"role": "get_weather", "content": "Sunny"}],
+        [{"role": "tool", "content": json.dumps(TOOL_CALLS)}, {"role": "tool", "content": "Sunny"}],
+        [{"type": "ai", "tool_calls": TOOL_CALLS}, {"type": "tool", "content": "Sunny"}],
+    ],
+    ids=["langgraph-js", "koog", "langchain-dump"],
+)
+def test_a_frameworks_own_way_with_tools_loses_no_request(record, step):
+    record(generation("g", {"input": 30, "output": 2}, input=[user("Hi"), *step]))
+    kinds = list(Message.objects.values_list("kind", flat=True))
+    assert kinds == ["user", "assistant", "tool", "assistant"]
+
+
+def test_an_empty_end_marker_is_no_call_and_a_missing_count_is_not_zero(record):
+    record(
+        generation("start", {"input": 30, "total": 30}),
+        generation("end", {}, input=None, output=None),
+    )
+    assert Call.objects.values_list("input_tokens", "usage_source").get() == (30, "partial")
+
+
+def test_each_real_trace_adds_up_to_its_innermost_generations(record, real_logs):
+    paths = [*real_logs.glob("exports/langfuse/*"), *real_logs.glob("cases/langfuse_*.json")]
+    assert len(paths) == 14
+    for path in paths:
+        trace = json.loads(path.read_text())
+        billed = [
+            each
+            for each in trace["observations"]
+            if each["type"] == "GENERATION" and each["usageDetails"]
+        ]
+        parents = {each["parentObservationId"] for each in billed}
+        usages = {each["id"]: each["usageDetails"] for each in billed if each["id"] not in parents}
+        counts = record(trace)
+        calls = Call.objects.filter(external_id__in=usages)
+        assert counts.added == len(usages), path.name
+        assert {
+            call.external_id: (call.input_tokens, call.input_tokens + call.output_tokens)
+            for call in calls
+        } == {name: (usage["input"], usage["total"]) for name, usage in usages.items()}

@@ -1,0 +1,94 @@
+"""A span's counts are read by the words in their names."""
+
+from decimal import Decimal
+
+import pytest
+
+from ctxdash.store.models import Call
+from tests.formats.spans.builders import export, span, stored_counts
+
+CLAUDE = {"gen_ai.request.model": "claude-sonnet-4-5"}
+MAIN = {"gen_ai.usage.input_tokens": 41_000, "gen_ai.usage.output_tokens": 200}
+
+
+@pytest.mark.parametrize(
+    ("read", "write"),
+    [
+        ("gen_ai.usage.cache_read_tokens", "gen_ai.usage.cache_write_tokens"),
+        ("gen_ai.usage.cached_input_tokens", "gen_ai.usage.cache_creation_tokens"),
+        ("gen_ai.usage.input_tokens.cached", "gen_ai.usage.input_tokens.cache_write"),
+        ("gen_ai.usage.input_cached_tokens", "gen_ai.usage.details.cache_creation_input_tokens"),
+        ("gen_ai.usage.prompt_tokens_details.cached_tokens", "llm.usage.cacheWriteInputTokens"),
+        ("llm.token_count.cache_read", "llm.token_count.cache_write"),
+        ("anthropic.usage.cache_read_input_tokens", "anthropic.cache_creation_input_tokens"),
+        ("prompt_cache_hit_tokens", "cache_write_token_count"),
+    ],
+)
+def test_any_name_for_the_cache_is_read(record, read, write):
+    counts = record(export(span(1, CLAUDE | MAIN | {read: 40_000, write: 900})))
+    assert stored_counts() == [(41_000, 40_000, 900, 200)]
+    assert Call.objects.get().cost_usd == Decimal("0.018675")
+    assert not counts.unread_usage
+
+
+@pytest.mark.parametrize(
+    ("model", "attributes"),
+    [
+        ("gpt-4o", {"prompt_tokens": 1000, "completion_tokens": 20, "cached_tokens": 300}),
+        ("gpt-4o", {"input_tokens": "1000", "output_tokens": "20", "cache_read_tokens": "300"}),
+        ("gpt-4o", {"tokens.in": 1000, "tokens.out": 20, "tokens.cached": 300}),
+        ("gpt-4o", {"usage": {"promptTokens": 1000, "completionTokens": 20, "cachedTokens": 300}}),
+        ("deepseek-chat", {"prompt_cache_miss_tokens": 700, "prompt_cache_hit_tokens": 300, "completion_tokens": 20}),
+        ("claude-sonnet-4-5", {"input_tokens": 700, "output_tokens": 20, "cache_read_tokens": 300}),
+        ("own", {"usage.input_tokens": 700, "usage.output_tokens": 20, "usage.cache_read_input_tokens": 300}),
+        ("claude-sonnet-4-5", {"input_tokens": 1000, "output_tokens": 20, "cache_read_tokens": 300, "total_tokens": 1020}),
+        ("claude-sonnet-4-5", {
+            "gen_ai.usage.input_tokens": 1000, "gen_ai.usage.output_tokens": 20,
+            "gen_ai.usage.input_token_details": "{'cache_read': 300}",
+        }),
+        ("gpt-4o", {"langfuse.observation.usage_details": {"input": 700, "input_cached_tokens": 300, "output": 20}}),
+    ],
+)  # fmt: skip
+def test_input_holds_the_cache_once_whatever_its_source_does(record, model, attributes):
+    counts = record(export(span(1, {"model": model, **attributes})))
+    assert stored_counts() == [(1000, 300, 0, 20)]
+    assert (Call.objects.get().model, dict(counts.unread_usage)) == (model, {})
+
+
+def test_writes_for_an_hour_cost_more(record):
+    writes = {
+        "gen_ai.usage.cache_creation.input_tokens": 41_000,
+        "gen_ai.usage.cache_creation.5m_input_tokens": 1000,
+        "gen_ai.usage.cache_creation.1h_input_tokens": 40_000,
+    }
+    record(export(span(1, CLAUDE | MAIN | writes)))
+    assert Call.objects.get().cost_usd * 10**6 == 1000 * Decimal("3.75") + 40_000 * 6 + 200 * 15
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"cpu.usage.total": 93, "redis.usage.cache": 5, "input": "12"},
+        {"gen_ai.request.max_tokens": 500, "max_tokens": 500, "model": "gpt-4o"},
+        {"auth.token": "abc", "tokens_per_second": 40, "time_to_first_token": 3},
+        {"gen_ai.aggregated_usage.input_tokens": 500, "model_name": "gpt-4o"},
+        {"gen_ai.operation.name": "embeddings", "gen_ai.usage.input_tokens": 500},
+    ],
+)
+def test_other_numbers_make_no_call_and_no_alarm(record, attributes):
+    counts = record(export(span(1, attributes)))
+    assert (counts.added, dict(counts.unread_usage)) == (0, {})
+
+
+def test_a_span_that_only_marks_an_end_is_no_call(record):
+    chat = CLAUDE | {"gen_ai.operation.name": "chat"}
+    record(export(span(1, chat, milliseconds=6), span(2, chat, milliseconds=900)))
+    assert Call.objects.get().external_id.endswith("2")
+
+
+def test_importing_again_corrects_a_span_that_an_earlier_version_misread(record):
+    record(export(span(1, CLAUDE | MAIN)))
+    Call.objects.update(source=None)
+    counts = record(export(span(1, CLAUDE | MAIN | {"gen_ai.usage.cache_read_tokens": 40_000})))
+    assert stored_counts() == [(41_000, 40_000, 0, 200)]
+    assert (counts.added, counts.completed["reading"]) == (0, 1)
