@@ -85,7 +85,6 @@ def read_litellm(row: Mapping[str, Any], identities: Identities) -> Entry | Skip
     if call.reported and mapping(call.raw_usage).keys() == set(_MAIN_COUNTS):
         has_its_own = "usage_object" in metadata or "usage" in mapping(decoded(row.get("response")))
         call.reported = replace(call.reported, has_cache=has_its_own)
-    call.exported_cost = dollars(row.get("response_cost") or row.get("spend"))
     call.lost_messages = was_cut_short(row) and not call.sent
     call.provider_ids = _provider_ids(row, call)
     _add_from_the_response(call, row, metadata)

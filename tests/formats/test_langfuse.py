@@ -168,3 +168,9 @@ def test_each_real_trace_adds_up_to_its_innermost_generations(record, real_logs)
             call.external_id: (call.input_tokens, call.input_tokens + call.output_tokens)
             for call in calls
         } == {name: (usage["input"], usage["total"]) for name, usage in usages.items()}
+
+
+def test_a_call_that_langfuse_took_for_a_plain_span_is_counted(record):
+    attributes = {"model": "gpt-4o", "input_tokens": "30", "output_tokens": "2"}
+    record(generation("s", {}, type="SPAN", metadata={"attributes": attributes}))
+    assert Call.objects.values_list("input_tokens", "output_tokens").get() == (30, 2)

@@ -28,8 +28,13 @@ def figures(now: Sums, before: Sums, sizes: Sizes, sizes_before: Sizes) -> Itera
     """Yields the headline figures, in the order that they are shown."""
     calls = ngettext("{0} call", "{0} calls", now.calls)
     spend = _money_figure(_("Spend"), now.spend, before.spend, detail=calls)
-    is_in_doubt = now.unpriced_calls or now.estimated_spend or now.unread_usage_calls
-    spend.is_incomplete = bool(now.spend and is_in_doubt)
+    gaps = (
+        now.unpriced_calls,
+        now.estimated_spend,
+        now.unread_usage_calls,
+        now.cache_unknown_calls,
+    )
+    spend.is_incomplete = bool(now.spend) and any(gaps)
     yield spend
 
     resent = _money_figure(

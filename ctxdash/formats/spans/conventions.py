@@ -15,7 +15,7 @@ from ctxdash.formats.fields import (
 )
 from ctxdash.formats.overflow import read_overflow
 from ctxdash.formats.price_modifiers import details_of_request
-from ctxdash.formats.provider_usage import dollars, side_runs
+from ctxdash.formats.provider_usage import dollars, read_usage, side_runs
 from ctxdash.formats.spans import frameworks, labels
 from ctxdash.formats.spans.attributes import KINDS, NAMES, PROVIDERS, RawSpan, Restated
 from ctxdash.formats.spans.content import Content, read_content
@@ -82,8 +82,7 @@ def _add_call(span: Span, raw: RawSpan, restated: Restated, usage: SpanUsage) ->
     """Gives the span its entry, unless it only marks the start or the end of a call."""
     content = Content(was_cut_off=True) if restated.lost_messages else read_content(raw)
     options = {**content.options, **mapping(unwrapped(raw.first("llm.invocation_parameters")))}
-    if side_runs(content.raw_usage) and "input_tokens" in content.raw_usage:
-        # The attributes leave out Anthropic's advisors and compactions.
+    if _tells_more(content.raw_usage, usage):
         usage = read_span_usage(raw, replace(restated, usage=content.raw_usage))
     call = _read_call(raw, content, options, usage)
     if _is_a_marker(call):
@@ -105,6 +104,21 @@ def _add_call(span: Span, raw: RawSpan, restated: Restated, usage: SpanUsage) ->
     )
     group = _AGENTS_SDK_GROUP.fullmatch(str(options.get("prompt_cache_key")))
     span.likely_session = span.likely_session or held_id or (group[0] if group else "")
+
+
+def _tells_more(in_the_response: object, in_attributes: SpanUsage) -> bool:
+    """Tells whether the usage in a span's copy of the response has what its attributes lack."""
+    if not isinstance(in_the_response, Mapping):
+        return False
+    if side_runs(in_the_response):  # Anthropic's advisors and compactions.
+        return "input_tokens" in in_the_response
+    if in_attributes.reported and in_attributes.reported.has_cache:
+        return False
+    try:
+        reported = read_usage(in_the_response)
+    except ValueError:
+        return False
+    return bool(reported and reported.has_input and reported.has_output)
 
 
 def _read_call(

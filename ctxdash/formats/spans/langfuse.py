@@ -74,6 +74,7 @@ def _read_observation(observation: Mapping[str, Any], trace: Mapping[str, Any]) 
         start=optional_timestamp(observation.get("startTime")),
         end=optional_timestamp(observation.get("endTime")),
         scope=str(mapping(unwrapped(metadata.get("scope"))).get("name")),
+        name=str(observation.get("name") or ""),
         resource=mapping(unwrapped(metadata.get("resourceAttributes"))),
     )
     first_token = optional_timestamp(observation.get("completionStartTime"))
@@ -123,7 +124,7 @@ def _fields_as_attributes(
     metadata: Mapping[str, Any],
 ) -> dict[str, Any]:
     attributes = {
-        "openinference.span.kind": _kind(observation, raw.attributes),
+        "openinference.span.kind": _kind(observation, raw),
         "gen_ai.response.model": observation.get("model") or observation.get("providedModelName"),
         "llm.provider": metadata.get("ls_provider"),
         "session.id": observation.get("sessionId") or trace.get("sessionId"),
@@ -140,9 +141,12 @@ def _fields_as_attributes(
     return {name: value for name, value in attributes.items() if value}
 
 
-def _kind(observation: Mapping[str, Any], attributes: Mapping[str, Any]) -> str:
+def _kind(observation: Mapping[str, Any], raw: RawSpan) -> str:
+    """Gives the span's kind. Langfuse takes a call that it doesn't recognise for a plain span."""
     if kind := _KINDS.get(str(observation.get("type"))):
         return kind
-    if "gen_ai.tool.name" in attributes or attributes.get("openinference.span.kind") == "TOOL":
+    if raw.first("gen_ai.tool.name") or raw.first("openinference.span.kind") == "TOOL":
         return "tool"
+    if read_span_usage(raw, Restated()).is_a_models:
+        return ""
     return "other"

@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from ctxdash.store.models import Call
+from tests.builders import usage
 from tests.formats.spans.builders import export, span, stored_counts
 
 CLAUDE = {"gen_ai.request.model": "claude-sonnet-4-5"}
@@ -92,3 +93,9 @@ def test_importing_again_corrects_a_span_that_an_earlier_version_misread(record)
     counts = record(export(span(1, CLAUDE | MAIN | {"gen_ai.usage.cache_read_tokens": 40_000})))
     assert stored_counts() == [(41_000, 40_000, 0, 200)]
     assert (counts.added, counts.completed["reading"]) == (0, 1)
+
+
+def test_the_cache_is_taken_from_the_response_when_the_attributes_lack_it(record):
+    body = {"choices": [], "usage": usage(41_000, 200, cached=40_000)}
+    record(export(span(1, MAIN | {"output.value": body})))
+    assert stored_counts() == [(41_000, 40_000, 0, 200)]
