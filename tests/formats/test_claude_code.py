@@ -101,6 +101,17 @@ def test_what_a_compaction_kept_follows_its_summary_and_is_no_call_again():
     assert [call.follows_compaction for call in calls_of(log)] == [False, False, True]
 
 
+def test_a_reply_that_is_logged_again_after_a_compaction_brings_no_old_history_back():
+    log = ClaudeLog()
+    log.turn("a")
+    log.turn("b")
+    log.compact()
+    log.reply("b", text("answer b"))
+    log.turn("c")
+    assert requests_of(log)["c"] == ["This session is being continued", "answer b", "question c"]
+    assert [call.follows_compaction for call in calls_of(log)] == [False, False, True]
+
+
 def test_tool_results_that_were_cleared_are_whole_only_in_the_calls_before():
     log = ClaudeLog()
     log.user("hi")

@@ -142,13 +142,17 @@ class SessionReader(Reader):
         name = str(message.get("id") or record.get("requestId") or record.get("uuid") or "")
         name = name or identity_of(record).hex()
         seen = self._seen.get(name)
-        if seen is None:
-            place = place.with_reply(is_call=reported is not None or not self._is_a_copy(record))
+        # Some versions log again, after a compaction, the replies that it kept.
+        is_kept = seen is not None and _is_carried_over(seen.reply, place)
+        if seen is None or is_kept:
+            is_call = not is_kept and (reported is not None or not self._is_a_copy(record))
+            place = place.with_reply(is_call=is_call)
             assert place.reply
             call = claude_calls.new_call(name, record, message)
             seen = _Seen(place.reply, call, self._new_run(record, place))
-        elif place.reply is None or place.reply is seen.reply.previous:
-            place = Place(seen.reply, sidechain=place.sidechain)  # Its lines share one parent.
+        elif place.reply is seen.reply.previous:  # Its lines share one parent.
+            is_still_first = place.follows_compaction and not seen.reply.is_call
+            place = Place(seen.reply, (), is_still_first, place.sidechain)
         self._seen.put(name, seen, _LINE_WEIGHT + line.length)
         seen.reply.line_ids.append(str(record.get("uuid")))
         seen.reply.add_blocks(claude_lines.blocks_in(message.get("content")))
@@ -244,3 +248,8 @@ class SessionReader(Reader):
             entry.tags = agent_tags(_AGENT, self._repository, "")
             entry.is_auxiliary = True
             self.hand_over(line.number, entry)
+
+
+def _is_carried_over(reply: Reply, place: Place) -> bool:
+    """Tells whether a call from before a compaction turns up again before the next one is made."""
+    return place.follows_compaction and reply.is_call and not reply.follows_compaction
