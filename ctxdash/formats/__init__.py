@@ -5,6 +5,7 @@ To add a JSON format, write a module that recognises and reads one record, and l
 (see sharegpt.py). Other additions go here:
 
 - a kind of file that isn't JSON: `read_file` in files.py
+- a coding agent's log, whose lines depend on each other: agents/__init__.py
 - a provider's request and response bodies: apis/__init__.py
 - a spelling of token counts: provider_usage.toml; of what else changes a price: price_modifiers.toml
 - a CSV column's name: tables/columns.toml

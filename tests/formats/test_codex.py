@@ -170,6 +170,13 @@ def test_a_fork_that_only_names_its_parents_history_gets_it_from_that_file():
     assert requests_of(fork) == {200: ["question c"]}
 
 
+def test_a_message_in_an_unknown_role_costs_no_call():
+    log = CodexLog()
+    log.say("critic", "Be careful.")
+    log.turn("a", 100)
+    assert requests_of(log) == {100: ["Be careful.", "question a"]}
+
+
 def test_a_web_search_is_passed_on_to_be_priced():
     log = CodexLog()
     log.ask("hi")

@@ -34,11 +34,15 @@ class History:
         return self._weight > LONGEST_HISTORY
 
     def add(self, item: Mapping[str, Any]) -> None:
-        if item.get("type") in _NEVER_SENT:
+        if not item or item.get("type") in _NEVER_SENT:
             return
         sent = {name: value for name, value in item.items() if name != _CODEXS_OWN_FIELD}
         if sent.get("type") in _SUMMARY_TYPES:
             sent["type"] = "compaction"
+        elif part_of(sent) == Part.MESSAGE and sent.get("role") not in ("user", "system"):
+            sent["role"] = (
+                "developer"  # A role that we don't know mustn't cost the calls around it.
+            )
         self._items.append(sent)
 
     def note_prompt(self) -> None:
