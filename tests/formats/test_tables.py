@@ -187,7 +187,13 @@ def under_the_header(row):
 
 
 @pytest.mark.parametrize(
-    "units", ["UTC,,tokens,tokens,tokens,USD,", ",,(count),(count),,[$],", "-,-,个,个,个,美元,-"]
+    "units",
+    [
+        "UTC,,tokens,tokens,tokens,USD,",
+        ",,(count),(count),,[$],",
+        "-,-,个,个,个,美元,-",
+        ",,-,-,-,$,",
+    ],
 )
 def test_a_row_of_units_is_passed_over(load, units):
     assert load(under_the_header(units)) == WANTED
@@ -202,6 +208,7 @@ def test_a_row_of_units_gives_the_time_zone(load):
     [
         (",,k tokens,k tokens,,,", "'input_tokens' is counted in 'k tokens'"),
         (",,thousands,thousands,,,", "is counted in 'thousands'"),
+        (",,,,,€,", "'cost' is in '€', not US dollars"),
         (",,tokens,tokens,,元,", "'cost' is in '元', not US dollars"),
     ],
 )

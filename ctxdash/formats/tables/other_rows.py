@@ -14,6 +14,11 @@ _COUNT_UNIT = re.compile(
     r"|pcs|qty|units?|anzahl|数量",
     re.IGNORECASE,
 )
+_OTHER_UNIT = re.compile(
+    r"[(\[（].*[)\]）]|(?:US)?[$¥￥€£%]|USD|CNY|RMB|EUR|GBP|JPY|美?元|dollars|cents|m?s|sec(?:onds)?|毫?秒"
+    r"|(?:UTC|GMT) ?(?:[+-][\d:]+)?|ISO ?8601|yyyy.*|tokens?",
+    re.IGNORECASE,
+)
 _MULTIPLE = re.compile(
     r"\b[km](?:tok\w*)?\b|thousand|million|[千万]|000|1[km]\b|1e\d|10\^", re.IGNORECASE
 )
@@ -39,7 +44,9 @@ def is_units(cells: list[str], header: Header) -> bool:
     """Tells whether the row under the header gives each column's unit, as "tokens" or "[USD]"."""
     picked = header.pick(cells)
     counts = [picked[name] for name in NEEDED if not is_blank(picked.get(name, ""))]
-    if not counts or any(re.fullmatch(r"[\d\s.,]+", cell) for cell in counts):
+    if not counts:  # A failed call has none either, but has more to it than units.
+        return all(_OTHER_UNIT.fullmatch(cell) for cell in cells if not is_blank(cell))
+    if any(re.fullmatch(r"[\d\s.,]+", cell) for cell in counts):
         return False
     if any(re.match(r"\d[\d.,]* ?[km]?(?: ?tok\w*)?$", cell, re.IGNORECASE) for cell in counts):
         return False  # A call's "1.5k" or "20 tokens", which is refused as no number.
