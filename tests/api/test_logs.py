@@ -110,10 +110,14 @@ def test_codexs_response_counts_once_though_it_ends_twice(post):
     assert Conversation.objects.get().name == "thread-of-codex"
 
 
-def test_an_email_address_is_not_stored(post):
+def test_an_email_address_is_stored_only_if_an_admin_asks(post, project):
     post(logs_request(claude_code_event(**{"user.id": "someone@example.com"}), codex_event()))
     assert Call.objects.count() == 2
     assert "example.com" not in everything_stored()
+    project.tag_keys = "user.email"
+    project.save(update_fields=["tag_keys"])
+    post(logs_request(codex_event(second=9)))
+    assert "user.email:someone@example.com" in Call.objects.last().tags
 
 
 def test_a_bad_record_is_named_and_the_rest_are_kept(post):
