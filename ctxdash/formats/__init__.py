@@ -8,6 +8,7 @@ To add a JSON format, write a module that recognises and reads one record, and l
 - a coding agent's log, whose lines depend on each other: agents/__init__.py
 - a provider's request and response bodies: apis/__init__.py
 - a spelling of token counts: provider_usage.toml; of what else changes a price: price_modifiers.toml
+- a cause of rejection: mark it with `gettext_noop`, as lib/finished_sentences.py describes
 - a CSV column's name: tables/columns.toml
 - a span attribute's name: spans/attributes.toml, or usage_names.toml for a word in a count's name
 - a framework with span attributes of its own: spans/frameworks/__init__.py
