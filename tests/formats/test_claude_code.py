@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import tracemalloc
 from pathlib import PurePath
 
 import pytest
@@ -204,6 +205,23 @@ def test_a_history_that_no_model_could_read_begins_again(monkeypatch):
         log.turn(number)
     assert len(requests_of(log)) == 50
     assert max(map(len, requests_of(log).values())) < 15
+
+
+def test_memory_does_not_grow_with_a_sessions_compactions():
+    def peak(compactions):
+        log = ClaudeLog()
+        for number in range(compactions):
+            log.add("system", subtype="compact_boundary")
+            log.user(f"{number}" + "x" * 500_000)
+            log.reply(number, text("Read."))
+        file = io.BytesIO(log.dump())
+        tracemalloc.start()
+        assert sum(1 for _ in read_file(file, TableOptions())) == compactions
+        _now, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    assert peak(100) < 1.2 * peak(25)
 
 
 def test_a_damaged_line_is_named_and_a_half_written_last_one_waits():

@@ -45,6 +45,7 @@ class SessionReader(Reader):
         self._places: Recent[Place] = Recent(_REMEMBERED_CHARACTERS)  # After each line, by its id.
         self._seen: Recent[_Seen] = Recent(_REMEMBERED_CHARACTERS)  # By message id.
         self._latest = {False: Place(), True: Place()}  # Of the session, and of a subagent.
+        self._weight_since_reply = 0
         self._latest_session = ""
         self._runs: dict[str, Run] = {}  # By conversation.
         self._repository = ""
@@ -83,6 +84,7 @@ class SessionReader(Reader):
         """Reads a line of the tree. One of a kind that we don't know only passes its place on."""
         record = line.record
         line_id = str(record.get("uuid") or "")
+        self._weight_since_reply += _LINE_WEIGHT + line.length
         is_repeated = self._places.get(line_id) is not None
         if is_repeated and kind != "assistant":
             return
@@ -153,7 +155,8 @@ class SessionReader(Reader):
         elif place.reply is seen.reply.previous:  # Its lines share one parent.
             is_still_first = place.follows_compaction and not seen.reply.is_call
             place = Place(seen.reply, (), is_still_first, place.sidechain)
-        self._seen.put(name, seen, _LINE_WEIGHT + line.length)
+        self._seen.put(name, seen, self._weight_since_reply)  # It holds the lines that led to it.
+        self._weight_since_reply = 0
         seen.reply.line_ids.append(str(record.get("uuid")))
         seen.reply.add_blocks(claude_lines.blocks_in(message.get("content")))
         claude_calls.note_usage(seen.call, reported, message.get("usage"))
