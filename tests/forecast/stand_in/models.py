@@ -32,12 +32,6 @@ class Model:
     prices: Prices
     cache_usage: Callable
     fields: tuple[str, ...] = ()  # Of a request, besides those that every model takes.
-    is_cheaper_at_night: bool = False
-
-    def share_of_list_price(self, now):
-        """DeepSeek charges half from 16:30 to 00:30 UTC."""
-        is_day = 0.5 <= now / HOUR % 24 < 16.5
-        return 0.5 if self.is_cheaper_at_night and not is_day else 1
 
 
 def _openai_usage(input_tokens, use):
@@ -89,9 +83,8 @@ MODELS = {
     # DeepSeek gives hours to days.
     "deepseek-chat": Model(
         lambda: PrefixCache(minimum=64, step=64, lifetime=12 * HOUR, keeps_reply=True),
-        Prices(input=0.27, output=1.1, read=0.07),
+        Prices(input=0.14, output=0.28, read=0.0028),
         _deepseek_usage,
-        is_cheaper_at_night=True,
     ),
     "claude-sonnet-4-5": Model(
         lambda: MarkCache(minimum=1024),

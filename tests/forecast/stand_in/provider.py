@@ -39,8 +39,7 @@ class Provider:
 
         use = cache.serve(prompt, self.reply, self.now)
         output_tokens = sum(len(block.tokens) for block in blocks_of(self.reply))
-        cost = model.prices.cost(prompt.size, output_tokens, use)
-        self.bill += cost * model.share_of_list_price(self.now)
+        self.bill += model.prices.cost(prompt.size, output_tokens, use)
         self._calls += 1
         finish_reason = "tool_calls" if self.reply.get("tool_calls") else "stop"
         return {
