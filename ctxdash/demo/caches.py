@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from os.path import commonprefix
 from typing import NamedTuple
 
 from ctxdash.prompts.cache_marks import CacheMarks
 from ctxdash.prompts.messages import Message
+from ctxdash.prompts.tokens import count_text
 from ctxdash.providers.cache_rules import CacheKind, CacheRules, find_cache_rules
 
 
@@ -42,6 +44,7 @@ class Cache:
     def serve(self, prompt: list[Message], marks: CacheMarks, now: datetime) -> CacheUse:
         """Reads what it can of the prompt, and stores what the rules let it."""
         shared = _shared_length(prompt, self._prompt)
+        shared_start = _shared_start(prompt[shared:], self._prompt[shared:])
         self._prompt = prompt
         alive = {
             length: entry
@@ -52,7 +55,7 @@ class Cache:
             self._entries = {length: entry for length, entry in alive.items() if length <= shared}
             return self._serve_at_marks(marks, now)
         self._entries = {len(prompt): _Entry(self.rules.lifetime(is_long=False), now)}
-        read = self._cacheable_tokens(shared) if alive else 0
+        read = self._cacheable_tokens(shared, shared_start) if alive else 0
         return CacheUse(read=read - read % self.rules.step)
 
     def _serve_at_marks(self, marks: CacheMarks, now: datetime) -> CacheUse:
@@ -72,9 +75,10 @@ class Cache:
                     written_for_long = written
         return CacheUse(read, written, written_for_long)
 
-    def _cacheable_tokens(self, length: int) -> int:
+    def _cacheable_tokens(self, length: int, more_tokens: int = 0) -> int:
         """Sizes the tools and the first `length` messages; 0 if they are under the minimum."""
         ours = self.tool_tokens + sum(message.tokens for message in self._prompt[:length])
+        ours += more_tokens
         tokens = round(ours * self.tokens_per_ours)
         return tokens if tokens >= self.rules.minimum else 0
 
@@ -86,3 +90,10 @@ def _shared_length(prompt: list[Message], previous: list[Message]) -> int:
             break
         length += 1
     return length
+
+
+def _shared_start(messages: list[Message], previous: list[Message]) -> int:
+    """Counts the tokens that the first of each open with, as pinned facts that have grown do."""
+    if not messages or not previous or messages[0].role != previous[0].role:
+        return 0
+    return count_text(commonprefix([messages[0].text, previous[0].text]))  # noqa: RUF071
