@@ -10,6 +10,8 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from ctxdash.api.routes import api
+from ctxdash.gateway import urls as gateway_urls
+from ctxdash.gateway.views import refuse_route
 from ctxdash.services.projects import ensure_project, issue_key
 from ctxdash.store.models import ApiKey, Conversation, Project
 from ctxdash.urls import urlpatterns
@@ -18,10 +20,12 @@ from tests.builders import call, chat, textbook_chat, user
 PUBLIC = re.compile(
     r"/(login/|logout/|language/|healthz|assets/.*|admin/log(in|out)/|api/v1/(docs|openapi.json)?)"
 )
+# The gateway's other patterns only refuse.
+GATEWAY_PATHS = [url for url in gateway_urls.urlpatterns if url.callback is not refuse_route]
 ROUTES = sorted(
     {
         "/" + re.sub(r"\(\?P<\w+>.*?\)|<.*?>", "1", pattern).replace("^", "").replace("$", "")
-        for _view, pattern, *_names in extract_views_from_urlpatterns(urlpatterns)
+        for _view, pattern, *_names in extract_views_from_urlpatterns(urlpatterns + GATEWAY_PATHS)
     }
 )
 PRIVATE = [route for route in ROUTES if not PUBLIC.fullmatch(route)]

@@ -1,9 +1,9 @@
 """Translates English sentences whose values have already been filled in.
 
 Causes of rejection, reasons for a cut and a job's notices are made far from any page, and are
-stored, exported and returned by the library in English. Each is written as
-`gettext_noop("… %(name)s …") % {...}`, so a page can find its template in the catalog, take the
-values out again, and put them into the translation.
+stored, exported and returned by the library in English. Each is a marked template with named
+values, so a page can find the template in the catalog, take the values out again, and put them
+into the translation.
 """
 
 import re
