@@ -261,6 +261,7 @@ class _Batch:
             self.problems.append(problem)
         if entry is None:
             return
+        entry = with_named_tags(self.recorder.project, entry)
         if reason := self.guard.reason_for(entry):
             self.counts.skipped[reason] += 1
         elif entry.calls and (self.is_followed or entry.source == Source.AGENT_LOG):
@@ -270,7 +271,6 @@ class _Batch:
             kept = (self.guard.without_pruned(each) for each in remaining)
             yield from (Numbered(line, each) for each in kept if each.calls)
         else:
-            entry = with_named_tags(self.recorder.project, entry)
             yield Numbered(line, self.guard.without_pruned(entry))
 
     def _record_chain(self, chain: list[Numbered]) -> None:
