@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from ctxdash.lib.i18n import _, ngettext
 from ctxdash.lib.numbers import money, percent, points
-from ctxdash.store.queries import Sizes, overlapping_calls, unread_usage_fields
+from ctxdash.store.queries import Sizes, unread_usage_fields
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
 
@@ -24,7 +24,9 @@ class Figure:
     is_incomplete: bool = False
 
 
-def figures(now: Sums, before: Sums, sizes: Sizes, sizes_before: Sizes) -> Iterator[Figure]:
+def figures(
+    now: Sums, before: Sums, sizes: Sizes, sizes_before: Sizes, overlaps: int
+) -> Iterator[Figure]:
     """Yields the headline figures, in the order that they are shown."""
     calls = ngettext("{0} call", "{0} calls", now.calls)
     spend = _money_figure(_("Spend"), now.spend, before.spend, detail=calls)
@@ -33,6 +35,7 @@ def figures(now: Sums, before: Sums, sizes: Sizes, sizes_before: Sizes) -> Itera
         now.estimated_spend,
         now.unread_usage_calls,
         now.cache_unknown_calls,
+        overlaps,
     )
     spend.is_incomplete = bool(now.spend) and any(gaps)
     yield spend
@@ -69,14 +72,14 @@ def figures(now: Sums, before: Sums, sizes: Sizes, sizes_before: Sizes) -> Itera
     yield hit_rate
 
 
-def caveats(selection: Selection, sizes: Sizes) -> Iterator[str]:
+def caveats(selection: Selection, sizes: Sizes, overlaps: int) -> Iterator[str]:
     """Yields a sentence for each reason why the figures may be incomplete."""
     now = selection.sums
     if now.unread_usage_calls:
         yield _about_unread_usage(selection)
     remarks = (
         (
-            overlapping_calls(selection).count(),
+            overlaps,
             _(
                 "may overlap with another source's and count twice, as there is no response or "
                 "request id to compare"

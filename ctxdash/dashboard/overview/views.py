@@ -52,11 +52,13 @@ def _figures(now: Selection, period: Period) -> dict[str, Any]:
     total = queries.count_up_to(now.conversations)
     conversations = now.ranked if total.is_capped else now.conversations
     most_resent = conversations.order_by("-resent_rank", "-pk")[:_BREAKDOWN_ROWS]
+    overlaps = queries.overlapping_calls(now).count()
+    figures = headlines.figures(now.sums, before.sums, sizes, queries.sizes_of(before), overlaps)
     return {
         "has_previous": bool(before.sums.calls),
         "conversation_count": total,
-        "figures": list(headlines.figures(now.sums, before.sums, sizes, queries.sizes_of(before))),
-        "caveats": list(headlines.caveats(now, sizes)),
+        "figures": list(figures),
+        "caveats": list(headlines.caveats(now, sizes, overlaps)),
         "unpriced_models": unpriced[:_UNPRICED_MODELS_NAMED],
         "spend_chart": _spend_chart(now, period),
         "turn_chart": _turn_chart(sizes.by_turn()),
