@@ -120,6 +120,11 @@ def test_an_email_address_is_stored_only_if_an_admin_asks(post, project):
     assert "user.email:someone@example.com" in Call.objects.last().tags
 
 
+def test_an_odd_estimate_of_cost_loses_no_call(post):
+    assert post(logs_request(claude_code_event(cost_usd="n/a"))).json() == {}
+    assert Call.objects.get().cost_usd == Decimal("0.01905")
+
+
 def test_a_bad_record_is_named_and_the_rest_are_kept(post):
     request = logs_request(claude_code_event(input_tokens="many"), codex_event())
     answer = ExportLogsServiceResponse.FromString(post(as_protobuf(request), PROTOBUF).content)

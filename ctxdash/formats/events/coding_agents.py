@@ -1,6 +1,7 @@
 """Reads Claude Code's and Codex's usage events. They tell a call's bill, and none of its messages."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -63,7 +64,8 @@ def _claude_code_request(event: RawEvent) -> Entry:
     call = _call(event, "session.id", usage)
     if attributes.get("speed") == "fast":
         call.price_details = {"speed": "fast"}
-    call.exported_cost = dollars(attributes.get("cost_usd"))
+    with suppress(ValueError):  # It is only an estimate, and no reason to lose the call.
+        call.exported_cost = dollars(attributes.get("cost_usd"))
     return _claude_code_entry(event, call)
 
 

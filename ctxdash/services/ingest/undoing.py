@@ -70,7 +70,7 @@ def _hand_over_shared_calls(record: Import) -> None:
     standing = set(locked(record.project).imports.filter(undo=None).values_list("pk", flat=True))
     shared = record.calls.filter(also_added_by__isnull=False).order_by()
     for later in list(shared.values_list("also_added_by", flat=True).distinct()):
-        if heirs := [pk for pk in later if pk in standing]:
+        if heirs := [pk for pk in later or () if pk in standing]:
             calls = shared.filter(also_added_by=later)
             calls.update(added_by=heirs[0], also_added_by=heirs[1:] or None)
 
