@@ -18,7 +18,6 @@ import sys
 import tempfile
 import threading
 from collections import Counter
-from io import StringIO
 from itertools import permutations
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -101,7 +100,7 @@ def give(project: Any, source: str, batches: list[Batch], logs: Path, url: str) 
     from ctxdash.store.models import ApiKey
 
     if source == "logs":
-        call_command("import", str(logs), project=project.name, stderr=StringIO())
+        call_command("import", str(logs), project=project.name)
         return
     key = issue_key(ApiKey(project=project))
     for batch in batches:
