@@ -184,3 +184,18 @@ def test_a_session_is_titled_by_its_repository_and_linked_with_its_subagents(sto
         text = admin_client.get(page.get_absolute_url()).text
         assert f'href="{linked.get_absolute_url()}"' in text
         assert "<b>Explore" not in text
+
+
+@pytest.mark.parametrize("is_one_entry", [True, False])
+def test_turns_go_on_after_a_compaction_and_its_summary_has_its_own_band(
+    record, chart, is_one_entry
+):
+    record({"id": "c", "model": SONNET, "messages": [*chat(3), assistant("answer 3")]})
+    later = [user(SUMMARY), assistant("answer 1"), user("And now?"), assistant("Done.")]
+    for stop in [4] if is_one_entry else [2, 4]:
+        record({"id": "c", "model": SONNET, "messages": later[:stop]})
+    found = chart()
+    assert found["turns"] == [1, 2, 3, 3, 4]
+    assert found["compactions"] == [4]
+    [summary] = [part["tokens"] for part in found["parts"] if part["key"] == "summary"]
+    assert [bool(tokens) for tokens in summary] == [False, False, False, True, True]

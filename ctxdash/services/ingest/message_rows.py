@@ -13,11 +13,17 @@ from ctxdash.prompts.messages import Kind
 from ctxdash.prompts.messages import Message as LoggedMessage
 from ctxdash.savings import reasks
 from ctxdash.services.ingest.tool_use import tool_parts
-from ctxdash.services.ingest.turns import Placed, make_room_for_earlier_turns, number_turns
+from ctxdash.services.ingest.turns import (
+    Placed,
+    make_room_for_earlier_turns,
+    number_turns,
+    number_turns_after_compaction,
+)
 from ctxdash.store import bulk
 from ctxdash.store.models import Message, Project
 from ctxdash.store.prefetch import Prefetched
 from ctxdash.trim.agent.pieces import read_pieces
+from ctxdash.trim.user_words import AGENTS_SUMMARY
 
 _REASK_REACH = 50  # User messages.
 
@@ -35,7 +41,10 @@ def place_messages(
     positions = ranges.align([row.digest for row in stored], digests, fresh_from)
     request_lengths = {call.sent for call in entry.calls}
     placed = _place(entry.messages, positions, stored, request_lengths)
-    number_turns(placed, len(stored), turns_so_far=0 if fresh_from else conversation.turns)
+    if stored and _follows_a_compaction(entry):
+        number_turns_after_compaction(placed, len(stored), conversation.turns)
+    else:
+        number_turns(placed, len(stored), turns_so_far=0 if fresh_from else conversation.turns)
     make_room_for_earlier_turns(conversation, entry, placed)
     replies = {at for at in request_lengths if at < len(placed)}
     facts_at = FactReader(entry.messages, project.active.pin_patterns)
@@ -114,7 +123,9 @@ def _place(
         else:
             # Asking for a summary, or replying with one, is ordinary conversation.
             is_question_or_reply = at + 1 in request_lengths or at in request_lengths
-            is_summary = message.is_compaction or (message.is_summary and not is_question_or_reply)
+            is_summary = message.is_summary and (
+                message.is_compaction or _is_agents_summary(message) or not is_question_or_reply
+            )
             tokens = message.own_tokens
             place = Placed(
                 position, message.kind, tokens, is_summary, turn=0, chunks=message.chunks
@@ -122,6 +133,20 @@ def _place(
         place.is_compaction = message.is_compaction
         placed.append(place)
     return placed
+
+
+def _follows_a_compaction(entry: Entry) -> bool:
+    is_noted = any(call.follows_compaction for call in entry.calls)
+    return is_noted or any(map(_is_agents_summary, entry.messages))
+
+
+def _is_agents_summary(message: LoggedMessage) -> bool:
+    """Tells a coding agent's own summary, which it may send with nothing after it."""
+    return (
+        message.kind == Kind.USER
+        and len(message.texts) == 1
+        and bool(AGENTS_SUMMARY.match(message.texts[0]))
+    )
 
 
 def fill_in_text(project: Project, conversation_id: int, entry: Entry, digests: list[str]) -> int:

@@ -48,6 +48,20 @@ def number_turns(placed: list[Placed], stored_count: int, turns_so_far: int) -> 
             turn = place.turn
 
 
+def number_turns_after_compaction(
+    placed: list[Placed], stored_count: int, turns_so_far: int
+) -> None:
+    """Sets turns that only go on, though a message may equal one from before the compaction."""
+    summary = next((place for place in placed if place.is_summary), None)
+    turn = summary.turn if summary and summary.position < stored_count else turns_so_far
+    for place in placed:
+        if place.position < stored_count:
+            turn = max(turn, place.turn)
+        elif place.starts_a_turn:
+            turn += 1
+        place.turn = turn
+
+
 def _turn_before(placed: list[Placed], stored_count: int, default: int) -> int:
     """Counts back from the first stored message of the history to the turn before the entry."""
     turns_started = 0
