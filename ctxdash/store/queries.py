@@ -163,5 +163,5 @@ def unread_usage_fields(calls: QuerySet[Call]) -> list[str]:
     """Names the usage fields that weren't understood in the latest such calls, commonest first."""
     flagged = calls.filter(unread_usage__isnull=False).order_by("-timestamp")
     lists = flagged.values_list("unread_usage", flat=True)[:1000]
-    counts = Counter(name for names in lists for name in names)
+    counts = Counter(name for names in lists for name in names or ())
     return [name for name, _count in counts.most_common(10)]

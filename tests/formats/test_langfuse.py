@@ -116,7 +116,9 @@ def test_the_export_in_snake_case_is_read(record):
         "environment": "prod",
     }
     record(
-        row, row | {"id": "above", "type": "SPAN"}, row | {"id": "p", "parent_observation_id": "o"}
+        row,
+        row | {"id": "beside", "type": "SPAN", "usage_details": {}},
+        row | {"id": "p", "parent_observation_id": "o"},
     )
     call = Call.objects.get()
     assert (call.input_tokens, call.cache_read_tokens, call.cost_usd) == (40, 30, Decimal("0.5"))
@@ -174,3 +176,8 @@ def test_a_call_that_langfuse_took_for_a_plain_span_is_counted(record):
     attributes = {"model": "gpt-4o", "input_tokens": "30", "output_tokens": "2"}
     record(generation("s", {}, type="SPAN", metadata={"attributes": attributes}))
     assert Call.objects.values_list("input_tokens", "output_tokens").get() == (30, 2)
+
+
+@pytest.mark.parametrize("kind", ["generation", "AGENT"])
+def test_an_observation_of_any_type_is_counted_if_it_alone_has_usage(record, kind):
+    assert record(generation("g", {"input": 30, "output": 2}, type=kind)).added == 1

@@ -101,11 +101,11 @@ def _responses_request(raw: RawSpan, body: Mapping[str, Any]) -> dict[str, Any] 
     """
     options = mapping(unwrapped(raw.first("llm.invocation_parameters")))
     is_responses = openai_responses.is_body(body) or str(options.get("id")).startswith("resp_")
-    given = unwrapped(raw.first("input.value"))
-    if isinstance(given, Mapping):
-        return request_of(given) if openai_responses.is_request(given) and is_responses else None
-    if not is_responses or not given:
+    given = unwrapped(raw.first("input.value")) if is_responses else None
+    if not given:
         return None
+    if isinstance(given, Mapping):
+        return request_of(given) if openai_responses.is_request(given) else None
     if isinstance(given, str) and raw.first("input.mime_type") == "application/json":
         return None  # It was cut short.
     # The Agents SDK gives only the input, and the response echoes the rest.

@@ -1,7 +1,6 @@
 """Finds a span's conversation, user, tags and metadata, wherever its framework put them."""
 
 import re
-from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -19,12 +18,13 @@ def read_metadata(raw: RawSpan) -> Mapping[str, Any]:
     """Gives the app's own keys without their prefixes, and each attribute by its whole name."""
     own: dict[str, Any] = {}
     for name in METADATA["objects"]:
-        own = {**mapping(unwrapped(raw.attributes.get(name))), **own}
+        if name in raw.attributes:
+            own = {**mapping(unwrapped(raw.attributes[name])), **own}
     for name, value in raw.attributes.items():
         if name.startswith(_PREFIXES):
             prefix = next(each for each in _PREFIXES if name.startswith(each))
             own[name.removeprefix(prefix)] = value
-    return ChainMap(own, dict(raw.attributes), dict(raw.resource))
+    return {**raw.resource, **raw.attributes, **own}
 
 
 def read_session(raw: RawSpan) -> str:
@@ -51,6 +51,8 @@ def read_tags(metadata: Mapping[str, Any]) -> list[str]:
     """Gives the app's own tags, and those for its version and environment."""
     tags = []
     for name in (*TAGS["lists"], "tags"):
+        if name not in metadata:
+            continue
         found = _texts(_as_list(metadata.get(name), is_joined=name == "langsmith.span.tags"))
         if name != "tag.tags":  # Those are meant for a tool like ours.
             found = [tag for tag in found if not _EMAIL_ADDRESS.search(tag)]

@@ -82,7 +82,7 @@ def _read_observation(observation: Mapping[str, Any], trace: Mapping[str, Any]) 
         raw.error = str(observation.get("statusMessage") or "")
 
     raw.attributes = {**raw.attributes, **_fields_as_attributes(observation, trace, raw, metadata)}
-    buckets = mapping(unwrapped(observation.get("usageDetails")) or observation.get("usage"))
+    buckets = _buckets(observation)
     counts = {} if _has_its_own_usage(raw) else as_attributes(buckets)
     raw.attributes = {**raw.attributes, **counts}
 
@@ -97,6 +97,10 @@ def _read_observation(observation: Mapping[str, Any], trace: Mapping[str, Any]) 
         if raw.start and first_token:
             call.ttft_ms = valid(MILLISECONDS, milliseconds_between(raw.start, first_token))
     return span
+
+
+def _buckets(observation: Mapping[str, Any]) -> Mapping[str, Any]:
+    return mapping(unwrapped(observation.get("usageDetails")) or observation.get("usage"))
 
 
 def _has_its_own_usage(raw: RawSpan) -> bool:
@@ -143,10 +147,10 @@ def _fields_as_attributes(
 
 def _kind(observation: Mapping[str, Any], raw: RawSpan) -> str:
     """Gives the span's kind. Langfuse takes a call that it doesn't recognise for a plain span."""
-    if kind := _KINDS.get(str(observation.get("type"))):
+    if kind := _KINDS.get(str(observation.get("type")).strip().upper()):
         return kind
     if raw.first("gen_ai.tool.name") or raw.first("openinference.span.kind") == "TOOL":
         return "tool"
-    if read_span_usage(raw, Restated()).is_a_models:
+    if as_attributes(_buckets(observation)) or read_span_usage(raw, Restated()).is_a_models:
         return ""
     return "other"

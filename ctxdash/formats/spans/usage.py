@@ -49,7 +49,7 @@ class SpanUsage(NamedTuple):
 
 
 class _Name(NamedTuple):
-    count: Count | None  # What its words say that it counts.
+    counted: Count | None  # What its words say that it counts.
     is_a_models: bool  # If not, they may be the tokens of anything, such as of a document.
 
 
@@ -63,7 +63,7 @@ def read_span_usage(raw: RawSpan, restated: Restated) -> SpanUsage:
     """Reads a span's usage. Raises ValueError if a standard attribute holds no count."""
     fields = sorted(_usage_fields(raw.attributes), key=_preference)
     if restated.usage and (reported := read_usage(restated.usage)):
-        unknown = [field.name for field in fields if field.value and not field.meaning.count]
+        unknown = [field.name for field in fields if field.value and not field.meaning.counted]
         unread = (*unread_fields(restated.usage, reported), *unknown)
         return SpanUsage(reported, restated.usage, unread, is_a_models=True)
     chosen = _one_for_each_count(fields)
@@ -135,7 +135,7 @@ def _one_for_each_count(fields: list[_Field]) -> dict[Count, _Field]:
     """Takes the first field for each count, unless it is 0 and another isn't."""
     chosen: dict[Count, _Field] = {}
     for field in fields:
-        count = field.meaning.count
+        count = field.meaning.counted
         if count is None or not field.meaning.is_a_models:
             continue
         if count not in chosen or (as_number(chosen[count].value) == 0 and field.value):
@@ -200,7 +200,7 @@ def _is_unread(
         return False
     if reported and field in chosen.values():
         return False
-    return not is_accounted_for(field.meaning.count, number, reported)
+    return not is_accounted_for(field.meaning.counted, number, reported)
 
 
 def _tells_of_the_cache(counts: Mapping[Count, Any], scope: str) -> bool:
