@@ -88,7 +88,8 @@ def _bill(counts: Counts | None, total: Counts | None) -> Bill | None:
 def _read_counts(value: object) -> Counts | None:
     if not mapping(value):
         return None
-    numbers = {name: mapping(value).get(name) or 0 for name in Counts._fields}
+    numbers: dict[str, Any] = {name: mapping(value).get(name) or 0 for name in Counts._fields}
+    numbers["input_tokens"] = mapping(value).get("input_tokens")  # The one that is always there.
     for name, number in numbers.items():
         if type(number) is not int or number < 0:
             raise ValueError(gettext_noop("%(name)s is not a count of tokens") % {"name": name})
