@@ -22,7 +22,7 @@ QUERIES = {
     "/models/": 19,
     "/savings/": 16,
     "/recall/": 14,
-    "/connect/": 17,
+    "/connect/": 18,
     "/policy-effect/": 31,
     "/findings/found/": 30,
     "/tune/": 14,
