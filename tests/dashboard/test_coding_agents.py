@@ -109,7 +109,7 @@ def test_so_does_the_providers(record, chart):
 
 def pages():
     conversation = Conversation.objects.first().get_absolute_url()
-    return ["/", "/conversations/", conversation, "/findings/found/", "/tune/"]
+    return ["/", "/conversations/", conversation, "/findings/found/", "/tune/", "/models/"]
 
 
 def test_each_page_says_once_that_amounts_are_list_prices(store, admin_client, command):

@@ -19,7 +19,7 @@ QUERIES = {
     "/conversations/": 14,
     "/conversations/1/": 21,
     "/findings/": 13,
-    "/models/": 19,
+    "/models/": 20,
     "/savings/": 16,
     "/recall/": 14,
     "/connect/": 18,
