@@ -137,3 +137,23 @@ def test_connect_shows_one_snippet_and_keeps_the_choice_and_a_new_key(page):
     page.get_by_label("Connect an app").select_option("curl")
     expect(snippet).to_contain_text("Bearer ctx_")
     expect(page).to_have_url(re.compile("client=curl"))
+
+
+def test_a_table_is_corrected_before_it_is_stored_and_then_undone(page, tmp_path):
+    table = tmp_path / "usage.csv"
+    table.write_bytes("时间,模型,提问,回答\n2026/03/02 10:00,gpt-4o,1234,5\n".encode("gbk"))
+    page.get_by_role("link", name="Connect", exact=True).click()
+    page.get_by_label("File", exact=True).set_input_files(table)
+    page.get_by_role("button", name="Import", exact=True).click()
+    expect(page.locator("h1")).to_have_text("This file can't be read yet.")
+    page.get_by_label("Encoding").fill("gbk")
+    page.keyboard.press("Tab")
+    page.get_by_label("Input tokens").select_option("提问")
+    expect(page.locator(".unused li")).to_have_count(1)
+    page.get_by_label("Output tokens").select_option("回答")
+    expect(page.locator(".preview")).to_contain_text("1,234")
+    page.get_by_role("button", name="Import", exact=True).click()
+    expect(page.locator("h1")).to_have_text("1 call imported")
+    page.get_by_role("link", name="Undo this import").click()
+    page.get_by_role("button", name="Undo this import").click()
+    expect(page.locator("h1")).to_have_text("Undone: 1 call left the totals.")

@@ -16,9 +16,10 @@ from ctxdash.store import rollups
 from ctxdash.store.models import Call, Erasure, Import, Project, Undo, Upload
 
 _CALLS_A_TRANSACTION = 400
-_PAUSE_SECONDS = 0.05  # SQLite has no queue for its lock, so other writers need a gap to get it.
+# SQLite has no queue for its lock. A waiting writer tries every 0.1 s, and so gets it in this gap.
+_PAUSE_SECONDS = 0.12
 
-OnProgress = Callable[[int], None]  # Takes the number of calls just removed.
+OnProgress = Callable[[int], object]  # Takes the number of calls just removed.
 
 
 @transaction.atomic
