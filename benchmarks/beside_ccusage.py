@@ -3,7 +3,7 @@
     npm install --prefix DIR ccusage
     python benchmarks/beside_ccusage.py DIR/node_modules/.bin/ccusage [--data ../shared/data]
 
-Totals are of the public logs. Speed is of 20 copies of them, each with ids of its own, in CPU time
+Totals are of the public logs. Speed is of 2 and 20 copies of them, each with ids of its own, in CPU time
 with start-up; ccusage runs offline, once for each agent. Copies repeat their text, so ctxdash's
 caches of short texts hit more often than on real logs. Memory is the peak of an import: of 2 and
 of 20 copies, and of one made-up session with a screenshot a turn and a compaction every 40.
