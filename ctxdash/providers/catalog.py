@@ -8,7 +8,13 @@ from decimal import Decimal
 from functools import lru_cache
 
 from genai_prices.data_snapshot import get_snapshot
-from genai_prices.types import ModelInfo, ModelPrice, StartDateConstraint, TieredPrices
+from genai_prices.types import (
+    ModelInfo,
+    ModelPrice,
+    PriceVariant,
+    StartDateConstraint,
+    TieredPrices,
+)
 
 from ctxdash.lib.data_files import load_toml
 from ctxdash.providers.modifiers import BATCH, STANDARD, Terms
@@ -20,6 +26,8 @@ _KINDS_OF_TOKEN = (
 )  # fmt: skip
 # genai-prices doesn't list this: Anthropic asks a tenth more for tokens when inference stays in the US.
 _REGION_FACTORS = {"us": Decimal("1.1")}
+# These ask half for any model that they run in a batch, also where genai-prices doesn't say so.
+HALF_PRICE_BATCHES = ("anthropic", "aws", "azure", "google", "openai")
 _LOCAL_SERVERS = {"ollama", "ollama_chat", "vllm", "llama.cpp", "llamacpp", "lmstudio", "local"}
 _BEDROCK_ID = re.compile(r"(?:[a-z-]+\.)?[a-z]+\.[a-z]")
 _INPUT_LIMITS = load_toml(__file__)
@@ -35,9 +43,9 @@ class Listing:
     provider: str
     model: ModelInfo
     # False where the provider only resells a model that is listed under its maker. The maker's
-    # rates for batches, tiers and fast mode aren't known to hold there.
+    # rates for tiers and fast mode aren't known to hold there.
     is_providers_own: bool = True
-    # By the standard price's id, the variants in force and the region's factor. The price is held
+    # By the standard price's id, the variants in force and the factor. The price is held
     # too, so that its id can't be reused.
     _tariffs: dict[tuple[object, ...], tuple[ModelPrice, Tariff | None]] = field(
         default_factory=dict
@@ -67,38 +75,60 @@ class Listing:
     def tariff(self, at: datetime, terms: Terms = STANDARD) -> Tariff | None:
         """Returns the prices in force at a moment, or None if the model has none by the token."""
         context = _price_context(terms) if self.is_providers_own else {}
-        if terms.service_tier == BATCH:
-            at = self._with_batch_prices(at)
-        variants = [
-            number
-            for number, variant in enumerate(self.model.price_variants or ())
-            if variant.when.items() <= context.items()
-            and (variant.constraint is None or variant.constraint.active(at))
+        factor = _REGION_FACTORS.get(terms.region, Decimal(1))
+        tier = Terms(terms.service_tier)
+        if variants := self._variants(tier):
+            at, share = self._as_first_listed(at, tier, variants)
+            factor *= share
+        elif self._is_half_price(tier):
+            factor /= 2
+        in_force = [
+            id(variant)
+            for variant in self._variants(terms)
+            if variant.constraint is None or variant.constraint.active(at)
         ]
         standard = self.model.get_prices(at)
-        factor = _REGION_FACTORS.get(terms.region, Decimal(1))
-        key = (id(standard), factor, *variants)
+        key = (id(standard), factor, *in_force)
         if key not in self._tariffs:
             tariff = self._to_tariff(self.model.get_prices(at, context), factor)
             self._tariffs[key] = (standard, tariff)
         _price, tariff = self._tariffs[key]
         return tariff
 
-    def _with_batch_prices(self, at: datetime) -> datetime:
-        """Moves a moment on to the day from which batch prices are listed, if nothing else changes.
+    def has_rates_for(self, terms: Terms) -> bool:
+        """Tells whether the terms have rates of their own. If not, `tariff` gives the standard."""
+        return bool(self._variants(terms)) or self._is_half_price(terms)
 
-        genai-prices dates them from when it first checked them, but batches were cheaper before too.
+    def _is_half_price(self, terms: Terms) -> bool:
+        return terms.service_tier == BATCH and self.provider in HALF_PRICE_BATCHES
+
+    def _variants(self, terms: Terms) -> list[PriceVariant]:
+        """Finds the rates that are listed for these terms, from whatever day."""
+        if not self.is_providers_own or not self.model.price_variants:
+            return []
+        context = _price_context(terms).items()
+        return [each for each in self.model.price_variants if each.when.items() <= context]
+
+    def _as_first_listed(
+        self, at: datetime, tier: Terms, variants: list[PriceVariant]
+    ) -> tuple[datetime, Decimal]:
+        """Gives the moment to price a tier's call at, and a factor for the rates of that moment.
+
+        genai-prices dates a tier's rates from when it first checked them, but a call shows that
+        its tier was on offer. If the standard rates have changed since, so have the tier's.
         """
         days = []
-        for variant in self.model.price_variants or ():
-            if variant.when == {"processing": BATCH}:
-                if not isinstance(variant.constraint, StartDateConstraint):
-                    return at
-                days.append(variant.constraint.start_date)
-        if not days:
-            return at
+        for variant in variants:
+            if not isinstance(variant.constraint, StartDateConstraint):
+                return at, Decimal(1)
+            days.append(variant.constraint.start_date)
         listed = max(at, datetime.combine(min(days), time(), UTC))
-        return listed if self.model.get_prices(listed) == self.model.get_prices(at) else at
+        standard = self.model.get_prices(listed)
+        if listed == at or standard == self.model.get_prices(at):
+            return listed, Decimal(1)
+        usual = _rates(standard, 0).input
+        in_the_tier = _rates(self.model.get_prices(listed, _price_context(tier)), 0).input
+        return at, in_the_tier / usual if usual else Decimal(1)
 
     def _to_tariff(self, price: ModelPrice, factor: Decimal) -> Tariff | None:
         # No token price means a subscription or another unit, unless the name says free.

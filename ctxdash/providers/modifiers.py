@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 BATCH = "batch"
 EXPLICIT_CACHE = "explicit cache"  # In place of a service tier.
+# The words for a tier, a speed or a region that cost what a call without them does.
+PLAIN_TERMS = {"", "auto", "default", "standard", "on_demand", "global", "not_available"}
 
 
 class Terms(NamedTuple):

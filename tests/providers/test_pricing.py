@@ -6,7 +6,7 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 
 from ctxdash.lib.numbers import money, percent
-from ctxdash.providers.catalog import Listing, find_listing, provider_at
+from ctxdash.providers.catalog import HALF_PRICE_BATCHES, Listing, find_listing, provider_at
 from ctxdash.providers.modifiers import Extras, Terms
 from ctxdash.providers.pricing import Rates, Tariff
 from ctxdash.providers.usage import Usage
@@ -75,6 +75,13 @@ def test_terms_and_extras_agree_with_genai_prices_on_every_model(size, terms, co
     compared = 0
     for provider in get_snapshot().providers:
         for model in provider.models:
+            is_listed = any(each.when == context for each in model.price_variants or ())
+            if (
+                terms.service_tier == "batch"
+                and provider.id in HALF_PRICE_BATCHES
+                and not is_listed
+            ):
+                continue
             if tariff := Listing(provider.id, model).tariff(at, terms):
                 expected = model.get_prices(at, context).calc_price(theirs)["total_price"]
                 ours = tariff.cost(usage) + tariff.cost_of_extras(usage, extras)

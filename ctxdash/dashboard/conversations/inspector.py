@@ -105,7 +105,7 @@ def inspect_call(
         "last_number": len(calls),
         "result": result,
         "miss": CauseRow([miss]) if miss else None,
-        "priced_as": book.quote_call(call).priced_as,
+        "quote": book.quote_call(call),
         "parts": [
             PromptPart(key, PART_LABELS[key], tokens)
             for key, tokens in billed_parts(call, unlogged_prompt_tokens(calls)).items()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ctxdash.formats.price_modifiers import read_terms
 from ctxdash.providers.catalog import Listing, find_listing
-from ctxdash.providers.modifiers import STANDARD, Terms
+from ctxdash.providers.modifiers import EXPLICIT_CACHE, PLAIN_TERMS, STANDARD, Terms
 from ctxdash.providers.pricing import Tariff
 from ctxdash.store.models import Call, Currency, ModelAlias, ModelPrice, MoneySettings
 
@@ -15,6 +15,7 @@ class Quote(NamedTuple):
     tariff: Tariff | None
     source: str = ""
     priced_as: str = ""
+    unpriced_terms: tuple[str, ...] = ()  # A tier or a speed that was taken for the standard one.
 
 
 class PriceBook:
@@ -38,9 +39,9 @@ class PriceBook:
             if tariff := price.tariff(self._yuan, terms.service_tier):
                 if listed and tariff.rates.input:  # The admin can't set these, and 0 means free.
                     tariff = Tariff(tariff.rates.with_extras_of(listed.rates))
-                return Quote(tariff, Call.CostSource.CUSTOM, price.model)
+                return Quote(tariff, Call.CostSource.CUSTOM, price.model, _unpriced(terms))
         if listing and listed:
-            return Quote(listed, Call.CostSource.LIST, listing.name)
+            return Quote(listed, Call.CostSource.LIST, listing.name, _unpriced(terms, listing))
         return Quote(None)
 
     def quote_call(self, call: Call) -> Quote:
@@ -75,3 +76,16 @@ class PriceBook:
 
 def terms_of(call: Call) -> Terms:
     return read_terms(call.raw_usage, call.service_tier, call.price_details)
+
+
+def _unpriced(terms: Terms, listing: Listing | None = None) -> tuple[str, ...]:
+    """Names the tier and the speed that have no rates in the listing. An own price has none."""
+    words = []
+    for word, alone in (
+        (terms.service_tier, Terms(service_tier=terms.service_tier)),
+        (terms.speed, Terms(speed=terms.speed)),
+    ):
+        is_plain = word in PLAIN_TERMS or word == EXPLICIT_CACHE
+        if not is_plain and not (listing and listing.has_rates_for(alone)):
+            words.append(word)
+    return tuple(words)

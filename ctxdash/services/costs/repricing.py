@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from ctxdash.formats.price_modifiers import read_extras, read_terms
 from ctxdash.formats.provider_usage import earlier_prompts, side_runs
-from ctxdash.providers.modifiers import NO_EXTRAS
+from ctxdash.providers.modifiers import NO_EXTRAS, PLAIN_TERMS
 from ctxdash.providers.usage import Usage
 from ctxdash.services import jobs
 from ctxdash.services.costs.costing import reprice_conversations
@@ -20,7 +20,6 @@ from ctxdash.store.models import Call, Conversation, Project, Repricing
 
 _AT_ONCE = 200  # Conversations that are looked at together.
 _CALLS_A_TRANSACTION = 500  # So that ingest needn't wait long.
-_PLAIN_TERMS = {"", "auto", "default", "standard", "on_demand", "global", "not_available"}
 
 OnProgress = Callable[[int, int], None]  # Takes the conversations done, and their total.
 
@@ -90,7 +89,7 @@ def _worth_correcting(conversations: list[int]) -> set[int]:
 
 
 def _has_modifiers(raw_usage: object, service_tier: str) -> bool:
-    if not _PLAIN_TERMS.issuperset(read_terms(raw_usage, service_tier)):
+    if not PLAIN_TERMS.issuperset(read_terms(raw_usage, service_tier)):
         return True
     if read_extras(raw_usage, Usage()) != NO_EXTRAS:
         return True

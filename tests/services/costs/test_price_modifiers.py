@@ -4,10 +4,12 @@ from decimal import Decimal
 
 import pytest
 
+from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.store.models import Call, Conversation, ModelPrice
 from tests.builders import assistant, user
 
 DECEMBER = "2026-12-20T10:00:00Z"
+MARCH = {"timestamp": "2026-03-01T10:00:00Z"}
 
 
 def claude(model="claude-opus-4-8", asked=None, **usage):
@@ -61,6 +63,23 @@ CASES = {
     ),
     "flex": (chat("gpt-5", served={"service_tier": "flex"}), "0.1125"),
     "priority": (chat("gpt-5", served={"service_tier": "priority"}), "0.45"),
+    "flex, before it was listed": (
+        chat("gpt-5", served={"service_tier": "flex"}) | MARCH,
+        "0.1125",
+    ),
+    "priority, before it was listed": (
+        chat("gpt-5", served={"service_tier": "priority"}) | MARCH,
+        "0.45",
+    ),
+    "flex, at an older price": (
+        chat("o3", served={"service_tier": "flex"}) | {"timestamp": "2025-05-01T10:00:00Z"},
+        "0.7",
+    ),
+    "Azure's batch": (
+        chat("gpt-5", served={"service_tier": "batch"}) | {"provider": "azure"},
+        "0.1125",
+    ),
+    "a batch of an older model": (claude("claude-sonnet-4-0", service_tier="batch"), "0.225"),
     "flex, only asked for": (chat("gpt-5", {"service_tier": "flex"}), "0.1125"),
     "priority, refused": (
         chat("gpt-5", {"service_tier": "priority"}, {"service_tier": "default"}),
@@ -134,3 +153,27 @@ def test_savings_sees_no_change_where_nothing_was_cut_or_cached(record):
     record(claude(speed="fast", server_tool_use={"web_search_requests": 50}))
     measures = Conversation.objects.get().measured
     assert measures.cost == measures.full_price == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("logged", "unlisted"),
+    [
+        (chat("gpt-5", served={"service_tier": "priority"}) | {"provider": "azure"}, ["priority"]),
+        (claude("claude-opus-4-6", speed="fast"), ["fast"]),
+        (chat("gpt-4o", served={"service_tier": "flex"}), ["flex"]),
+        (chat("gpt-5", served={"service_tier": "flex"}) | MARCH, []),
+        (claude(speed="fast", service_tier="standard"), []),
+    ],
+)
+def test_a_quote_names_the_terms_that_it_has_no_rates_for(record, logged, unlisted):
+    record(logged)
+    assert list(PriceBook().quote_call(Call.objects.get()).unpriced_terms) == unlisted
+
+
+def test_a_calls_page_says_that_an_own_price_took_no_account_of_its_tier(record, admin_client):
+    ModelPrice.objects.create(model="gpt-5", input_rate=1, output_rate=10)
+    record(chat("gpt-5", served={"service_tier": "flex"}))
+    call = Call.objects.get()
+    assert call.cost_usd == Decimal("0.2")
+    page = admin_client.get(f"/conversations/{call.conversation_id}/").text
+    assert "No rates are known for <b>flex</b>" in page
