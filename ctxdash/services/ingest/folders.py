@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple
 
+from django.db.models import Sum
+
 from ctxdash.formats.entry import identity_of
 from ctxdash.formats.folders import Listing, is_a_subagents, worth_a_look
 from ctxdash.store.models import Project, ReadFile
@@ -63,7 +65,9 @@ class ReadFiles:
     def __init__(self, project: Project, manner: object) -> None:
         """`manner` is all that could make the same file give something new, as JSON."""
         self._project = project
-        self._manner = [manner, project.keep_text]
+        # Any file may hold an undone call, even one that a later import found it in.
+        undone = project.imports.aggregate(calls=Sum("undo__calls_removed", default=0))["calls"]
+        self._manner = [manner, project.keep_text, int(undone)]
         self._versions = dict(project.read_files.values_list("path_key", "version_key"))
 
     def is_unchanged(self, file: Found) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from ctxdash.formats.entry import Source
@@ -46,7 +47,7 @@ def _undo(lease: jobs.Lease[Undo], on_progress: OnProgress | None) -> None:
     """Removes whatever is left of the import, so a worker that takes over goes on from there."""
     record = lease.job.target
     removed = lease.job.calls_removed
-    _hand_over_shared_calls(record)
+    _hand_over_shared(record.project, record.calls.all())
     lease.write(calls_found=removed + record.calls.count())
     while True:
         with transaction.atomic():
@@ -55,41 +56,42 @@ def _undo(lease: jobs.Lease[Undo], on_progress: OnProgress | None) -> None:
             lease.write(calls_removed=removed)
         if on_progress:
             on_progress(number)
-        if number < _CALLS_A_TRANSACTION:
+        if not record.calls.exists():
             break
         lease.sleep(_PAUSE_SECONDS)
-    # Any file may hold its calls, even one that a later import found them in.
-    record.project.read_files.all().delete()
     if removed:
         take_back_samples(record.project, record.samples_before)
         _clear_what_is_left(record.project)
 
 
 @transaction.atomic
-def _hand_over_shared_calls(record: Import) -> None:
+def _hand_over_shared(project: Project, calls: QuerySet[Call]) -> None:
     """Gives each call that a later import brought from another source to that import."""
-    standing = set(locked(record.project).imports.filter(undo=None).values_list("pk", flat=True))
-    shared = record.calls.filter(also_added_by__isnull=False).order_by()
+    standing = set(locked(project).imports.filter(undo=None).values_list("pk", flat=True))
+    shared = calls.filter(also_added_by__isnull=False).order_by()
     for later in list(shared.values_list("also_added_by", flat=True).distinct()):
         if heirs := [pk for pk in later or () if pk in standing]:
-            calls = shared.filter(also_added_by=later)
-            calls.update(added_by=heirs[0], also_added_by=heirs[1:] or None)
+            theirs = shared.filter(also_added_by=later)
+            theirs.update(added_by=heirs[0], also_added_by=heirs[1:] or None)
 
 
 def _remove_some(record: Import) -> int:
     """Removes the next calls, conversation by conversation, and returns their number."""
     project = locked(record.project)
     left = record.calls.order_by("conversation_id")
-    calls = list(left[:_CALLS_A_TRANSACTION])
-    if not calls:
+    conversation_of = dict(left.values_list("pk", "conversation")[:_CALLS_A_TRANSACTION])
+    if not conversation_of:
         return 0
+    batch = left.filter(pk__in=conversation_of)
+    _hand_over_shared(project, batch)  # Another import may have brought some since the undo began.
+    calls = list(batch)
     rollups.subtract(calls)
     Call.objects.filter(pk__in=[call.pk for call in calls]).only("pk").delete()
     if spans := [call.key for call in calls if call.main_source == Source.SPAN]:
         project.wrappers.filter(call_key__in=spans).delete()
-    shrunk = {call.conversation_id for call in calls}
-    if left.filter(conversation=calls[-1].conversation_id).exists():
-        shrunk.remove(calls[-1].conversation_id)  # It is mended once, when its last call has gone.
+    shrunk = set(conversation_of.values())
+    if left.filter(conversation=max(shrunk)).exists():
+        shrunk.remove(max(shrunk))  # It is mended once, when its last call has gone.
     mend_conversations(project, shrunk)
     note_revision(project)
     return len(calls)

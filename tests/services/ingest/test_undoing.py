@@ -6,12 +6,14 @@ import json
 import pytest
 from django.core.management import CommandError
 
-from ctxdash.formats import Identities, read_entries
+from ctxdash.formats.files import read_file
+from ctxdash.formats.tables import TableOptions
 from ctxdash.services import jobs
 from ctxdash.services.ingest import imports, undoing
 from ctxdash.services.ingest.batches import ImportUndone, ingest
 from ctxdash.services.projects import ensure_project
 from ctxdash.store.models import Call, Import, Message, Rollup, Undo
+from tests.api.otlp import chat_span, traces_request
 from tests.builders import assistant, call, chat, sized, textbook_chat, usage, user, write_lines
 
 IDS = {"id", "project_id", "conversation_id", "added_by_id", "toolset_id"}
@@ -39,7 +41,7 @@ def everything_in(project):
 
 def bring(project, records, record=None):
     stream = io.BytesIO("\n".join(map(json.dumps, records)).encode())
-    items = read_entries(stream, Identities())
+    items = read_file(stream, TableOptions())
     ingest(project, items, lambda problem: pytest.fail(problem.cause), record=record)
     return record
 
@@ -166,3 +168,26 @@ def test_the_command_lists_asks_and_undoes(command, tmp_path, monkeypatch):
     assert "(undone)" in command("imports").out
     assert not Call.objects.exists()
     assert "2 calls imported" in command("import", log).err
+
+
+def test_a_stopped_undo_lets_the_files_be_read_again(command, project, twin, tmp_path):
+    write_lines(tmp_path / "log.jsonl", *map(turn, range(1, 9)))
+    command("import", tmp_path)
+    job = undoing.start_undo(Import.objects.get())
+    undoing.run_undo(job.pk, on_progress=lambda _removed: jobs.cancel(Undo, job.pk))
+    command("import", tmp_path)
+    assert project.calls.count() == 8
+
+
+def test_a_call_that_another_import_brings_during_the_undo_stays(project, twin):
+    records = [turn(number) for number in range(1, 9)]
+    for number, each in enumerate(records, start=1):
+        each["response"]["id"] = f"chatcmpl-{number}"
+    spans = (
+        chat_span(number, (300 + 40 * number, 7), 60 * number, **{"gen_ai.response.id": name})
+        for number, name in enumerate((each["response"]["id"] for each in records), start=1)
+    )
+    later = [traces_request(*spans)]
+    job = undoing.start_undo(imported(project, records))
+    undoing.run_undo(job.pk, on_progress=lambda _: later and imported(project, [later.pop()]))
+    assert project.calls.count() == Import.objects.first().calls.count() == 8
