@@ -11,10 +11,12 @@ from django.db import OperationalError, connection, transaction
 from django.db.models import QuerySet
 
 from ctxdash.formats import Entry
+from ctxdash.formats.entry import Source
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.lib.text_caches import forget_text
 from ctxdash.prompts.messages import Kind
-from ctxdash.services.ingest import erased_calls
+from ctxdash.services.ingest import erased_calls, imports
+from ctxdash.services.ingest.call_ids import in_chunks
 from ctxdash.services.projects import locked, note_revision
 from ctxdash.store import rollups
 from ctxdash.store.models import Call, Conversation, Erasure, OwnScenario, Project, RecallRun
@@ -71,6 +73,7 @@ def erase_user(project: Project, user: str) -> int:
     with transaction.atomic():
         locked(project)
         Erasure.objects.create(project=project, digest=_digest(project, "user", user))
+        imports.forget_names(imports.named_after(project, user))
         ids = _conversation_ids_of(project, user)
         return erase(project, Conversation.with_tests.filter(pk__in=ids, is_test=False))
 
@@ -80,16 +83,19 @@ def erase(project: Project, conversations: QuerySet[Conversation]) -> int:
     """Erases the conversations, and returns their number. Their calls leave the totals too."""
     locked(project)
     found = list(conversations)
-    ids = {conversation.pk for conversation in found}
-    samples = project.sweeps.values_list("pk", "conversations")
-    project.sweeps.filter(pk__in=[pk for pk, sample in samples if ids & {*sample}]).delete()
+    remove_sweeps(project, {conversation.pk for conversation in found})
+    brought_by: set[int | None] = set()
     for conversation in found:
-        rollups.subtract(conversation.calls.all())
+        calls = list(conversation.calls.all())
+        rollups.subtract(calls)
+        brought_by.update(*(call.import_ids for call in calls))
         _note_erasure(project, conversation)
-        erased_calls.remember(project, conversation)
-        project.waiting_messages.filter(key__in=conversation.calls.values("key")).delete()
+        erased_calls.remember(project, conversation, calls)
+        _remove_waiting_messages(project, calls)
+        imports.forget_names(imports.named_after(project, conversation.name))
         remove_scenarios([conversation.pk])
         conversation.delete()
+    imports.forget_names(project.imports.filter(pk__in=brought_by - {None}, calls=None))
     remove_schemas(project, in_use=project.calls.all())
     note_revision(project)
     transaction.on_commit(scrub)
@@ -106,6 +112,12 @@ def _note_erasure(project: Project, conversation: Conversation) -> None:
         Erasure.objects.create(project=project, digest=_digest(project, "opening", opening))
 
 
+def _remove_waiting_messages(project: Project, calls: list[Call]) -> None:
+    spans = [key for call in calls if (key := call.keys_by_source.get(Source.SPAN))]
+    for some in in_chunks(spans):
+        project.waiting_messages.filter(key__in=some).delete()
+
+
 @transaction.atomic
 def erase_project(project: Project) -> None:
     for upload in locked(project).uploads.all():
@@ -114,6 +126,13 @@ def erase_project(project: Project) -> None:
     Erasure.objects.create()
     forget_text()
     transaction.on_commit(scrub)
+
+
+def remove_sweeps(project: Project, conversations: set[int]) -> None:
+    """Deletes the sweeps that replayed any of the conversations."""
+    samples = project.sweeps.values_list("pk", "conversations")
+    replayed = [pk for pk, sample in samples if not conversations.isdisjoint(sample)]
+    project.sweeps.filter(pk__in=replayed).delete()
 
 
 def remove_scenarios(conversations: Iterable[int]) -> None:

@@ -11,7 +11,7 @@ from django.utils import timezone
 from ctxdash.lib.text_caches import forget_text
 from ctxdash.services import erasure
 from ctxdash.services.costs import repricing
-from ctxdash.services.ingest import uploads
+from ctxdash.services.ingest import imports, uploads
 from ctxdash.services.projects import locked, note_revision
 from ctxdash.store.models import (
     Conversation,
@@ -39,6 +39,8 @@ def run_upkeep() -> None:
             pass
         while project.detail_days and _prune_detail(project, now - project.detail_days * _DAY):
             pass
+        if project.detail_days:
+            _prune_import_names(project, now - project.detail_days * _DAY)
         _prune_schemas(project, now)
     _clear_expired(now)
     repricing.retry_failed()
@@ -107,6 +109,13 @@ def _prune_detail(project: Project, cutoff: datetime) -> int:
         with_pools.filter(pk__in=ids).delete()
         _note_pruning(project)
     return len(found)
+
+
+@transaction.atomic
+def _prune_import_names(project: Project, cutoff: datetime) -> None:
+    """Removes the file names of the imports from before `cutoff` that have no call left."""
+    if imports.forget_names(locked(project).imports.filter(started_at__lt=cutoff, calls=None)):
+        _note_pruning(project)
 
 
 @transaction.atomic

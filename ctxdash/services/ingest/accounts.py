@@ -68,14 +68,9 @@ def restore(call: Call, earlier: Call) -> None:
     _copy(tuple(names), earlier, call)
 
 
-def imports_of(call: Call) -> set[int | None]:
-    """Gives the ids of the imports that brought the call. None stands for live traffic."""
-    return {call.added_by_id, *(call.also_added_by or ())}
-
-
 def _share_between_imports(call: Call, other: Call) -> None:
     """Leaves the call with the first import that brought it. No undo takes one that came live."""
-    imports = imports_of(call) | imports_of(other)
+    imports = call.import_ids | other.import_ids
     if None in imports:
         call.added_by_id = None
         call.also_added_by = None

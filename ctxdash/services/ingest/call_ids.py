@@ -51,6 +51,10 @@ def id_key(project: Project, provider_id: str) -> str:
     return project.call_key(provider_id.encode(errors="replace"))
 
 
+def kinds_by_key(project: Project, logged: LoggedCall) -> dict[str, IdKind]:
+    return {id_key(project, provider_id): kind_of(provider_id) for provider_id in ids_of(logged)}
+
+
 def id_columns(project: Project, logged: LoggedCall) -> dict[str, str]:
     """Gives the values of a call's `response_id_key` and `request_id_key`."""
     columns: dict[str, str] = {}

@@ -5,6 +5,9 @@ from django.db.models import Q
 from ctxdash.formats.entry import Source
 from ctxdash.prompts import ranges
 from ctxdash.prompts.messages import Kind
+from ctxdash.services import erasure
+from ctxdash.services.costs.costing import reprice_conversation
+from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest import call_ids
 from ctxdash.store import bulk
 from ctxdash.store.models import Call, Conversation, Message, OwnScenario, Project
@@ -64,7 +67,10 @@ def merge_into(project: Project, pk: int, name: str) -> int:
     target.text_pruned_until = None  # So that retention looks at the text that has come.
     target.save(update_fields=["user", "tags", "text_pruned_until"])
     OwnScenario.objects.filter(source=conversation).update(source=target)
+    target.quoting_runs.add(*conversation.quoting_runs.all())
+    erasure.remove_sweeps(project, {pk})  # Erasing the target wouldn't find them.
     conversation.delete()
+    reprice_conversation(target, PriceBook())  # One first call now anchors the scale of all.
     return target.pk
 
 

@@ -11,11 +11,11 @@ from ctxdash.services.ingest.matching import Arrival
 from ctxdash.store.models import Call, Conversation, ErasedCall, Project
 
 
-def remember(project: Project, conversation: Conversation) -> None:
+def remember(project: Project, conversation: Conversation, calls: list[Call]) -> None:
     """Stores the hashes by which the conversation's calls would be known if they came again."""
     rows = []
     was_an_agents = False
-    for call in conversation.calls.all():
+    for call in calls:
         keys = call.id_keys
         could_be_an_agents = call.main_source == Source.GATEWAY or _has_agent_tag(call)
         if could_be_an_agents and call.input_tokens:
@@ -32,8 +32,10 @@ def remember(project: Project, conversation: Conversation) -> None:
             )
             for key in keys
         ]
-        if log_key := _key_in_its_log(call):
-            rows.append(_row_for_a_log(project, log_key, call.timestamp))
+        # A log that is read again as it grows may hold it, however it first came.
+        rows += [
+            _row_for_a_log(project, key, call.timestamp) for key in call.keys_by_source.values()
+        ]
         was_an_agents = was_an_agents or could_be_an_agents
     if was_an_agents:
         name_key = conversation_key(project, conversation.name)
@@ -86,13 +88,6 @@ def _id_is_enough(arrival: Arrival, row: ErasedCall) -> bool:
     call = arrival.call
     is_later = call.is_dated and call.timestamp > row.made_before + timedelta(hours=1)
     return arrival.id_keys.get(row.key) == call_ids.IdKind.RANDOM and not is_later
-
-
-def _key_in_its_log(call: Call) -> str:
-    """Gives the key by which a log that is read again as it grows would bring the call back."""
-    if key := (call.other_accounts or {}).get(Source.AGENT_LOG):
-        return str(key)
-    return call.key if call.added_by_id or call.main_source == Source.AGENT_LOG else ""
 
 
 def _row_for_a_log(project: Project, key: str, made_at: datetime) -> ErasedCall:

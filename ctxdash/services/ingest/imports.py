@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from ctxdash.lib.db_text import storable
-from ctxdash.store.models import Import, Project
+from ctxdash.services.ingest.call_ids import in_chunks
+from ctxdash.store.models import Import, Project, Upload
 
 _LONGEST_NAME = 200
+_FORGOTTEN = "[REMOVED]"
 
 
 def begin(project: Project, name: str, *, author: str = "", other_paths: int = 0) -> Import:
@@ -37,6 +40,26 @@ def forget_repeats(record: Import, earlier_tally: dict[str, Any]) -> None:
     tally = {name: value for name, value in record.tally.items() if name not in repeated}
     record.tally = tally | {name: earlier_tally[name] for name in repeated if name in earlier_tally}
     record.save(update_fields=["tally"])
+
+
+def named_after(project: Project, name: str) -> QuerySet[Import]:
+    """Finds the imports of a file or folder that bears a conversation's or a user's name."""
+    return project.imports.filter(Q(name=name) | Q(name__startswith=f"{name}."))
+
+
+def forget_names(records: QuerySet[Import]) -> int:
+    """Removes the files' names, and the causes that may quote them. Gives how many had a name.
+
+    The records stay, as a command may still be adding to one.
+    """
+    ids = list(records.exclude(name=_FORGOTTEN).values_list("pk", flat=True))
+    for some in in_chunks(ids):
+        Import.objects.filter(pk__in=some).update(name=_FORGOTTEN)
+        for upload in Upload.objects.filter(record__in=some):
+            upload.name = _FORGOTTEN
+            upload.report = upload.report and upload.report | {"problems": []}
+            upload.save(update_fields=["name", "report"])
+    return len(ids)
 
 
 def drop_if_empty(record: Import) -> None:

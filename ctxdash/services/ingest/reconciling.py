@@ -21,6 +21,7 @@ from ctxdash.services.ingest.amendments import Amender
 from ctxdash.services.ingest.call_rows import CallBuilder
 from ctxdash.services.ingest.conversation_merging import is_made_up, merge_into
 from ctxdash.services.ingest.matching import Arrival, Evidence
+from ctxdash.services.ingest.shrunk_conversations import mend_conversations
 from ctxdash.services.ingest.turns import renumber_calls_without_messages
 from ctxdash.store.models import Call, Conversation, Message, Project
 
@@ -58,6 +59,7 @@ class Reconciler:
         self._unmatched: set[str] = set()
         self._replies = matching.StoredReplies()
         self._replaced: list[Call] = []
+        self._left: set[int] = set()  # The conversations whose messages a replaced call has left.
         self._to_merge: list[tuple[int, str]] = []  # A conversation, and its real name.
 
     def reconcile(self, entries: list[Entry]) -> list[Entry]:
@@ -105,7 +107,7 @@ class Reconciler:
             accounts.complete(call, poorer)
             if call.user and call.conversation.user == poorer.user:
                 call.conversation.user = call.user
-            self._replaced.append(poorer)
+            self._replace(poorer, by=call)
             self._amender.completed["account"] += 1
 
     def is_replacement(self, call: Call) -> bool:
@@ -114,6 +116,8 @@ class Reconciler:
     def finish(self) -> None:
         """Removes the replaced calls, once the new ones are saved, and mends their conversations."""
         self._amender.remove_replaced(self._replaced)
+        if self._left:  # Or else erasing a call where it now is would leave its text there.
+            mend_conversations(self._project, self._left)
         replaced = [*self._replaced, *self._restored.values()]
         renumber_calls_without_messages({call.conversation_id for call in replaced})
         self._amender.changed |= {merge_into(self._project, *each) for each in self._to_merge}
@@ -130,11 +134,7 @@ class Reconciler:
         call.added_by_id = self._import_id
         if logged.sent and not entry.is_aside:
             call.ranges = [[0, logged.sent]]
-        id_keys = {
-            call_ids.id_key(self._project, provider_id): call_ids.kind_of(provider_id)
-            for provider_id in call_ids.ids_of(logged)
-        }
-        return Arrival(entry, call, id_keys)
+        return Arrival(entry, call, call_ids.kinds_by_key(self._project, logged))
 
     def _settle(self, arrivals: list[Arrival]) -> set[str]:
         """Decides which account of each call is kept. Gives the keys of the arrivals that aren't."""
@@ -155,15 +155,22 @@ class Reconciler:
                 self._poorer[call.key] = poorer
                 continue
             absorbed.add(call.key)
-            self._replaced += [each for each in poorer if each is not call]
+            for stored in poorer:
+                if stored is not call:
+                    self._replace(stored, by=richest)
             is_news = arrival.evidence != Evidence.MATCHED_BEFORE or len(poorer) > 1
-            if is_news or accounts.imports_of(richest).isdisjoint([None, self._import_id]):
+            if is_news or richest.import_ids.isdisjoint([None, self._import_id]):
                 completions.append((richest, poorer))
                 self._note_real_name(richest, arrival.entry.conversation_id)
                 self._amender.completed["details"] += 1
         self._amender.complete_from_accounts(completions)
         _count_turns_by_messages([call for calls in self._poorer.values() for call in calls])
         return absorbed
+
+    def _replace(self, stored: Call, by: Call) -> None:
+        self._replaced.append(stored)
+        if stored.ranges and stored.conversation_id != by.conversation_id:
+            self._left.add(stored.conversation_id)
 
     def _note_real_name(self, stored: Call, name: str) -> None:
         if name and is_made_up(stored.conversation.name) and not is_made_up(name):

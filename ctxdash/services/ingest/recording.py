@@ -177,7 +177,9 @@ class Recorder:
 
     def _record_aside_once(self, entry: Entry) -> list[Call]:
         [logged] = entry.calls
-        if self.project.calls.filter(key=self.project.call_key(logged.identity)).exists():
+        if known := duplicates.stored_calls(self.project, [self.project.call_key(logged.identity)]):
+            if self._import_id is None:
+                duplicates.note_as_live(known)
             return []
         conversation = conversation_lookup.find_or_create(self.project, entry, digests=[])
         purpose = Call.Purpose.SUMMARY if entry.is_summary else Call.Purpose.AUXILIARY

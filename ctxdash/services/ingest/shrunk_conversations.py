@@ -13,8 +13,7 @@ from ctxdash.store.models import Call, Conversation, Message, Project
 
 def mend_conversations(project: Project, ids: set[int]) -> None:
     """Deletes those with no call left. The rest keep only what their calls account for."""
-    samples = project.sweeps.values_list("pk", "conversations")
-    project.sweeps.filter(pk__in=[pk for pk, sample in samples if ids & {*sample}]).delete()
+    erasure.remove_sweeps(project, ids)
     with_calls = Call.objects.filter(conversation__in=ids).order_by().distinct()
     remaining = set(with_calls.values_list("conversation", flat=True))
     erasure.remove_scenarios(ids - remaining)

@@ -259,6 +259,16 @@ class Call(models.Model):
         return {self.main_source, *(self.other_accounts or ())}
 
     @property
+    def keys_by_source(self) -> dict[str, str]:
+        """The key that it has in each source that told of it."""
+        return {**(self.other_accounts or {}), self.main_source: self.key}
+
+    @property
+    def import_ids(self) -> set[int | None]:
+        """The imports that brought it. None stands for live traffic."""
+        return {self.added_by_id, *(self.also_added_by or ())}
+
+    @property
     def id_keys(self) -> list[str]:
         return [key for key in (self.response_id_key, self.request_id_key) if key]
 

@@ -12,6 +12,7 @@ from ctxdash.formats.entry import Entry, Source
 from ctxdash.services.erasure import erase
 from ctxdash.services.ingest import import_report
 from ctxdash.services.ingest.batches import ingest
+from ctxdash.services.projects import ensure_project
 from ctxdash.store.models import Call, Conversation
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
@@ -229,3 +230,14 @@ def test_the_public_calls_stay_apart_and_meet_their_second_accounts(project, rea
     give(Source.SPAN)
     assert sorted(with_ids.values_list("input_tokens", "output_tokens")) == before
     assert_totals_are_true(project)
+
+
+def test_a_merged_conversation_has_the_figures_of_one_that_came_in_order(project, record):
+    first = answered("resp_68a1", chat(1), (2000, 9), reply="answer 1", conversation_id="c")
+    second = answered("resp_68a2", chat(2), (2015, 9), minute=1, conversation_id="resp_68a1")
+    other = ensure_project("other")
+    for early, late in zip([first, second], [second, first], strict=True):
+        record(early)
+        record(late, into=other)
+    figures = ("scale", "resent_tokens", "resent_cost_usd")
+    assert list(other.calls.values_list(*figures)) == list(project.calls.values_list(*figures))
