@@ -54,7 +54,7 @@ class DryRunPrinter:
             try:
                 with listing.open(log.path) as file:
                     items = read_if_known(file, self.options, listing.surroundings_of(log.path))
-                    self._read(name, items or iter(()))
+                    self._read(name, items or iter(()), is_followed=True)
             except UnknownColumns as error:
                 self._ask(name, error)
             except OSError as error:
@@ -70,15 +70,15 @@ class DryRunPrinter:
                 self._print(f"{name}: ", _table_lines(preview, self.dry_run, self.options))
             surroundings = listing.surroundings_of(path) if listing else NOWHERE
             try:
-                self._read(name, read_file(file, self.options, surroundings))
+                self._read(name, read_file(file, self.options, surroundings), is_followed=False)
             except UnknownColumns as error:
                 self._ask(name, error)
 
-    def _read(self, name: str, items: Iterator[Item]) -> None:
+    def _read(self, name: str, items: Iterator[Item], *, is_followed: bool) -> None:
         def report(problem: Problem) -> None:
             self._say_problem(f"{name}:{problem.line}: {import_hints.with_flag(problem.cause)}")
 
-        self.dry_run.read(items, report)
+        self.dry_run.read(items, report, is_followed=is_followed)
 
     def _ask(self, name: str, error: UnknownColumns) -> None:
         self._say_problem(f"{name}:{error.header.line}: {import_hints.question_with_flag(error)}")

@@ -1,9 +1,13 @@
 import gzip
+from datetime import UTC, datetime
 
 import pytest
 from django.core.management import CommandError
 
-from ctxdash.store.models import Call
+from ctxdash.services.erasure import erase
+from ctxdash.store.models import Call, Project
+from tests.agent_logs import ClaudeLog
+from tests.api.otlp import claude_code_event, logs_request
 from tests.builders import textbook_chat, write_lines
 from tests.conftest import everything_stored
 
@@ -55,3 +59,29 @@ def test_a_folder_is_counted_against_what_is_stored(command, tmp_path, record):
     assert everything_stored() == before
     command("import", tmp_path)
     assert Call.objects.count() == 7
+
+
+def test_it_leaves_out_what_came_by_another_source_or_was_erased(
+    command, project, record, tmp_path
+):
+    for name in ("told", "erased", "new"):
+        log = ClaudeLog(name)
+        log.turn(name)
+        log.save(tmp_path / f"{name}.jsonl")
+    counts = {"input_tokens": 0, "cache_read_tokens": 1000, "cache_creation_tokens": 0}
+    record(logs_request(claude_code_event(request_id="req_told", output_tokens=10, **counts)))
+    command("import", tmp_path / "erased.jsonl")
+    erase(project, project.conversations.filter(name="erased"))
+    before = everything_stored()
+    printed = command("import", tmp_path, "--dry-run").out
+    assert everything_stored() == before
+    assert "1 call would be imported, 1 already there" in printed
+    assert "1 record: skipped: erased" in printed
+    assert "1 call imported, 1 already there" in command("import", tmp_path).err
+
+
+def test_it_leaves_out_what_retention_has_passed(command, project, tmp_path):
+    Project.objects.update(pruned_until=datetime(2026, 3, 10, tzinfo=UTC))
+    (tmp_path / "usage.csv").write_text(TABLE)
+    assert "1 call would be imported" in command("import", tmp_path, "--dry-run").out
+    assert "1 call imported" in command("import", tmp_path).err

@@ -36,8 +36,8 @@ _SPAN_CHARACTERS = 5000
 _UNREAD_NAMES = 20
 _NO_CALL = gettext_noop("a span that is no model call, or repeats one")
 _NO_CALL_EVENT = gettext_noop("a log record that tells of no model call")
-_ERASED = gettext_noop("erased after it had come by another source")
-_ERASED_EARLIER = gettext_noop("erased since it was imported")
+ERASED = gettext_noop("erased after it had come by another source")
+ERASED_EARLIER = gettext_noop("erased since it was imported")
 
 
 class Additions(NamedTuple):
@@ -211,7 +211,7 @@ class _Batch:
         self.counts.duplicates += reconciled.absorbed
         self.counts.matched_by_session += reconciled.matched_by_session
         if reconciled.erased:
-            self.counts.skipped[_ERASED] += reconciled.erased
+            self.counts.skipped[ERASED] += reconciled.erased
         entries = [
             Numbered(line, entry)
             for (line, as_it_came), entry in zip(arrived, remaining, strict=True)
@@ -267,7 +267,7 @@ class _Batch:
         elif entry.calls and (self.is_followed or entry.source == Source.AGENT_LOG):
             remaining, erased = growing_logs.without_erased(self.recorder.project, entry)
             if erased:
-                self.counts.skipped[_ERASED_EARLIER] += erased
+                self.counts.skipped[ERASED_EARLIER] += erased
             kept = (self.guard.without_pruned(each) for each in remaining)
             yield from (Numbered(line, each) for each in kept if each.calls)
         else:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from django.utils import timezone
 
 from ctxdash.formats import Entry, Item, Problem
-from ctxdash.formats.entry import LoggedCall, Skipped
+from ctxdash.formats.entry import LoggedCall, Skipped, Source
 from ctxdash.formats.events.event import EventBatch
 from ctxdash.formats.future_dates import without_future_calls
 from ctxdash.formats.spans.span import Span, SpanBatch, SpanTree
@@ -18,9 +18,11 @@ from ctxdash.prompts.breakdown import Breakdown, breakdown_of
 from ctxdash.prompts.tool_schemas import NO_TOOLS
 from ctxdash.services.costs.costing import cost_new_calls
 from ctxdash.services.costs.price_book import PriceBook
-from ctxdash.services.ingest import duplicates
-from ctxdash.services.ingest.batches import NO_ADDITIONS, Additions
+from ctxdash.services.erasure import ErasureGuard
+from ctxdash.services.ingest import call_ids, duplicates, erased_calls, matching
+from ctxdash.services.ingest.batches import ERASED, ERASED_EARLIER, NO_ADDITIONS, Additions
 from ctxdash.services.ingest.call_rows import CallBuilder
+from ctxdash.services.ingest.matching import Arrival
 from ctxdash.services.ingest.wrapper_spans import wrappers_within
 from ctxdash.store.models import Call, Conversation, Project
 from ctxdash.store.prefetch import Prefetched
@@ -84,7 +86,9 @@ class DryRun:
         self._book = PriceBook()
         self._builder = CallBuilder(project, self._book, default_model)
         self._seen: set[bytes] = set()
-        self._waiting: list[Call] = []  # To be looked up among the stored calls.
+        self._waiting: list[Arrival] = []  # To be looked up among the stored calls.
+        self._guard = ErasureGuard(project, timezone.now()) if project.pk else None
+        self._is_followed = False
         self.forecast = Forecast()
 
     def rows_of(self, preview: TablePreview) -> list[PreviewRow]:
@@ -101,8 +105,11 @@ class DryRun:
                 rows.append(PreviewRow(line, call, found.conversation_id))
         return rows
 
-    def read(self, items: Iterable[Item], on_problem: Callable[[Problem], None]) -> None:
-        """Adds a file's items to the forecast."""
+    def read(
+        self, items: Iterable[Item], on_problem: Callable[[Problem], None], *, is_followed: bool
+    ) -> None:
+        """Adds a file's items to the forecast. See `ingest` for `is_followed`."""
+        self._is_followed = is_followed
         for item in without_future_calls(_with_batches_opened(items)):
             if isinstance(item, Problem):
                 self.forecast.rejected += 1
@@ -114,24 +121,50 @@ class DryRun:
         self._count_waiting()
 
     def _take(self, entry: Entry) -> None:
+        if self._guard:
+            if reason := self._guard.reason_for(entry):
+                self.forecast.skipped[reason] += 1
+            entry = self._guard.without_pruned(entry)
+        without_text = replace(entry, messages=[], calls=[])
         for logged in entry.calls:
             if logged.identity in self._seen:
                 self.forecast.duplicates += 1
             else:
                 self._seen.add(logged.identity)
-                self._waiting.append(self._priced(entry, logged))
+                id_keys = call_ids.kinds_by_key(self._project, logged)
+                self._waiting.append(Arrival(without_text, self._priced(entry, logged), id_keys))
         if len(self._waiting) >= _CALLS_A_QUERY:
             self._count_waiting()
 
     def _count_waiting(self) -> None:
-        keys = [call.key for call in self._waiting]
-        stored = duplicates.stored_calls(self._project, keys) if self._project.pk else {}
-        for call in self._waiting:
-            if call.key in stored:
-                self.forecast.duplicates += 1
-            else:
-                self.forecast.count(call)
+        for source in {each.entry.source for each in self._waiting}:
+            arrivals = [each for each in self._waiting if each.entry.source == source]
+            for arrival in self._new_among(arrivals, source) if self._project.pk else arrivals:
+                self.forecast.count(arrival.call)
         self._waiting = []
+
+    def _new_among(self, arrivals: list[Arrival], source: Source) -> list[Arrival]:
+        """Counts the calls that are stored, by any source, or were erased. Gives the rest."""
+        project = self._project
+        keys = [each.call.key for each in arrivals]
+        if self._is_followed or source == Source.AGENT_LOG:
+            arrivals = self._skip(arrivals, erased_calls.erased_keys(project, keys), ERASED_EARLIER)
+        stored = duplicates.stored_calls(project, keys)
+        self.forecast.duplicates += sum(each.call.key in stored for each in arrivals)
+        arrivals = [each for each in arrivals if each.call.key not in stored]
+        if set(project.sources) <= {source}:
+            return arrivals
+        arrivals = self._skip(
+            arrivals, erased_calls.erased_among(project, source, arrivals), ERASED
+        )
+        matching.match(project, source, arrivals)
+        self.forecast.duplicates += sum(bool(each.matches) for each in arrivals)
+        return [each for each in arrivals if not each.matches]
+
+    def _skip(self, arrivals: list[Arrival], keys: set[str], reason: str) -> list[Arrival]:
+        if keys:
+            self.forecast.skipped[reason] += len(keys)
+        return [each for each in arrivals if each.call.key not in keys]
 
     def _priced(self, entry: Entry, logged: LoggedCall) -> Call:
         sizes = Breakdown()
@@ -168,4 +201,4 @@ def _with_batches_opened(items: Iterable[Item]) -> Iterator[Item]:
 def _calls_among(spans: list[Span], line: int) -> Iterator[Item]:
     tree = SpanTree(spans)
     for entry in tree.calls(wrappers_within(tree)):
-        yield line, entry
+        yield line, replace(entry, source=Source.SPAN)
