@@ -270,3 +270,41 @@ def test_a_call_record_with_a_session_id_is_not_taken_for_its_log():
     )
     [(_line, entry)] = items_of(record)
     assert (entry.source, entry.tags) == ("record", [])
+
+
+def through_a_relay(log):
+    """Gives all replies one id and no request's, as some relays do."""
+    for line in log.lines:
+        if line.pop("requestId", None):
+            line["message"]["id"] = "relay"
+    return log
+
+
+@pytest.mark.parametrize("opening", [{"read": 0, "output": 0}, {"read": 2000, "output": 1}])
+def test_replies_that_a_relay_gave_one_id_are_told_apart(opening):
+    log = ClaudeLog()
+    log.user("question")
+    log.reply("a", tool_use("x"), output=5)
+    log.result("x")
+    log.reply("a", tool_use("y"), output=20)
+    log.result("y")
+    log.reply("b", text("so"), **opening)
+    log.reply("b", text("done"), read=2000, output=30)
+    log.compact()
+    log.turn("c", read=500)
+    calls = calls_of(through_a_relay(log))
+    usages = [call.reported.usage for call in calls]
+    counts = [(usage.input_tokens, usage.output_tokens) for usage in usages]
+    assert counts == [(1000, 20), (2000, 30), (500, 10)]
+    assert len({call.identity for call in calls}) == 3
+
+
+def test_a_relays_id_joins_a_resumed_copy_and_no_other_session():
+    first = ClaudeLog()
+    first.turn("a")
+    resumed = ClaudeLog("s2")
+    resumed.lines = [line | {"sessionId": "s2"} for line in through_a_relay(first).lines]
+    other = ClaudeLog("s3", start=first.clock)
+    other.turn("a")
+    [original], [copy], [another] = map(calls_of, (first, resumed, through_a_relay(other)))
+    assert original.identity == copy.identity != another.identity

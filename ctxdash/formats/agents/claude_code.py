@@ -13,6 +13,8 @@ from ctxdash.formats.agents.reader import CALLS_AN_ENTRY, Reader, agent_tags
 from ctxdash.formats.agents.surroundings import Surroundings
 from ctxdash.formats.entry import Entry, LoggedCall, Source, identity_of
 from ctxdash.formats.fields import listed, mapping
+from ctxdash.formats.provider_ids import looks_random
+from ctxdash.formats.provider_usage import ReportedUsage
 from ctxdash.formats.request import read_prompt
 from ctxdash.lib.db_text import clipped
 from ctxdash.lib.recent import Recent
@@ -33,6 +35,7 @@ class _Seen(NamedTuple):
     reply: Reply
     call: LoggedCall
     run: Run
+    parent_id: object  # Of its first line.
 
 
 class SessionReader(Reader):
@@ -144,14 +147,18 @@ class SessionReader(Reader):
         name = str(message.get("id") or record.get("requestId") or record.get("uuid") or "")
         name = name or identity_of(record).hex()
         seen = self._seen.get(name)
+        may_be_shared = not record.get("requestId") and not looks_random(name)
+        if seen and may_be_shared and _is_another_reply(seen, record, reported, place):
+            seen = None
         # Some versions log again, after a compaction, the replies that it kept.
         is_kept = seen is not None and _is_carried_over(seen.reply, place)
         if seen is None or is_kept:
             is_call = not is_kept and (reported is not None or not self._is_a_copy(record))
             place = place.with_reply(is_call=is_call)
             assert place.reply
-            call = claude_calls.new_call(name, record, message)
-            seen = _Seen(place.reply, call, self._new_run(record, place))
+            own_name = f"{name} {record.get('timestamp')}" if may_be_shared else name
+            call = claude_calls.new_call(own_name, record, message)
+            seen = _Seen(place.reply, call, self._new_run(record, place), record.get("parentUuid"))
         elif place.reply is seen.reply.previous:  # Its lines share one parent.
             is_still_first = place.follows_compaction and not seen.reply.is_call
             place = Place(seen.reply, (), is_still_first, place.sidechain)
@@ -251,6 +258,20 @@ class SessionReader(Reader):
             entry.tags = agent_tags(_AGENT, self._repository, "")
             entry.is_auxiliary = True
             self.hand_over(line.number, entry)
+
+
+def _is_another_reply(
+    seen: _Seen, record: Mapping[str, Any], reported: ReportedUsage | None, place: Place
+) -> bool:
+    """Tells by its prompt's size whether a line begins a reply, where several have one id."""
+    parent_id = record.get("parentUuid")
+    if parent_id and (parent_id == seen.parent_id or parent_id in seen.reply.line_ids):
+        return False
+    if not seen.call.reported or not seen.call.reported.has_input:
+        return False
+    if reported is None:
+        return not _is_carried_over(seen.reply, place)
+    return reported.usage.input_tokens != seen.call.reported.usage.input_tokens
 
 
 def _is_carried_over(reply: Reply, place: Place) -> bool:

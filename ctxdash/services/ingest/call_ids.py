@@ -8,6 +8,7 @@ from typing import TypeVar
 from django.db.models import Q
 
 from ctxdash.formats.entry import LoggedCall
+from ctxdash.formats.provider_ids import looks_random
 from ctxdash.store.models import Call, Project
 
 T = TypeVar("T")
@@ -17,9 +18,6 @@ AGENT_TAGS = frozenset({"agent:claude-code", "agent:codex"})
 _RESPONSE_ID = re.compile(r"(?:resp|chatcmpl|msg|gen)[_-][\w-]+")
 _REQUEST_PREFIX = "req_"
 _VALUES_A_QUERY = 400
-# Ollama draws one of a thousand numbers, and scrubbed recordings have a run of zeros.
-_RANDOM_LENGTH = 20
-_RANDOM_CHARACTERS = 11
 
 
 class IdKind(IntEnum):
@@ -43,8 +41,7 @@ def is_response_id(name: str) -> bool:
 
 
 def kind_of(provider_id: str) -> IdKind:
-    is_random = len(provider_id) >= _RANDOM_LENGTH and len(set(provider_id)) >= _RANDOM_CHARACTERS
-    return IdKind.RANDOM if is_random else IdKind.SHORT
+    return IdKind.RANDOM if looks_random(provider_id) else IdKind.SHORT
 
 
 def id_key(project: Project, provider_id: str) -> str:
