@@ -3,9 +3,9 @@
 import base64
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from ctxdash.formats import apis
@@ -28,13 +28,13 @@ from ctxdash.formats.litellm_requests import (
     with_omitted_text,
 )
 from ctxdash.formats.price_modifiers import details_of_usage, known_details
-from ctxdash.formats.provider_usage import dollars
+from ctxdash.formats.provider_usage import dollars_if_any, read_usage
 from ctxdash.formats.spans.payloads import reply_of
 from ctxdash.lib.db_text import label
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.providers.usage import Status
 
-_CHAT_CALL_TYPES = ("completion", "responses", "messages", "generate_content", "pass_through")
+_CHAT_CALL_TYPE = re.compile("completion|responses|messages|generate_content|pass_?through")
 _PROVIDERS = {
     "azure_ai": "azure",
     "bedrock": "aws",
@@ -57,7 +57,7 @@ def is_litellm(value: Mapping[str, Any]) -> bool:
 
 
 def read_litellm(row: Mapping[str, Any], identities: Identities) -> Entry | Skipped:
-    if row.get("call_type") and not any(kind in str(row["call_type"]) for kind in _CHAT_CALL_TYPES):
+    if row.get("call_type") and not _CHAT_CALL_TYPE.search(str(row["call_type"])):
         return Skipped(gettext_noop("not a chat call"))
     if str(row.get("cache_hit")).lower() == "true":
         return Skipped(gettext_noop("served from LiteLLM's own cache"))
@@ -79,8 +79,7 @@ def read_litellm(row: Mapping[str, Any], identities: Identities) -> Entry | Skip
     record |= _durations(start, first_token, end)
     entry = read_call_record(record, identities)
     [call] = entry.calls
-    with suppress(ValueError):  # The call is priced from its usage all the same.
-        call.exported_cost = dollars(row.get("response_cost") or row.get("spend"))
+    call.exported_cost = _spend(row)
     entry.metadata = {**metadata, **mapping(metadata.get("requester_metadata")), **entry.metadata}
     if call.reported and mapping(call.raw_usage).keys() == set(_MAIN_COUNTS):
         has_its_own = "usage_object" in metadata or "usage" in mapping(decoded(row.get("response")))
@@ -96,6 +95,10 @@ def read_litellm(row: Mapping[str, Any], identities: Identities) -> Entry | Skip
         entry.conversation_id = ""
     entry.source = Source.LITELLM
     return entry
+
+
+def _spend(row: Mapping[str, Any]) -> Decimal | None:
+    return dollars_if_any(row.get("response_cost") or row.get("spend"))
 
 
 def _durations(
@@ -178,16 +181,34 @@ def _response(row: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, 
                 "code": error.get("error_code"),
                 "type": error.get("error_class"),
                 "message": row.get("error_str") or error.get("error_message"),
-            }
+            },
+            # A stream that broke off was billed so far. A refused call's counts are a guess.
+            "usage": _usage(row, metadata, {}) if _spend(row) else None,
+            "choices": [],
         }
     body = mapping(decoded(row.get("response")))
     reply = reply_of(body) if body.keys() & {"choices", "output", "content", "candidates"} else None
     return {
         "id": body.get("id"),
         "model": body.get("model"),
-        "usage": body.get("usage") or metadata.get("usage_object") or _counts(row, metadata),
+        "usage": _usage(row, metadata, body),
         "choices": [{"message": reply}] if reply and reply.get("content") != REDACTED else [],
     }
+
+
+def _usage(row: Mapping[str, Any], metadata: Mapping[str, Any], body: Mapping[str, Any]) -> object:
+    """Takes the first of a row's usage objects that has counts, unless a later one has the cache."""
+    first = None
+    for usage in (body.get("usage"), metadata.get("usage_object"), _counts(row, metadata)):
+        try:
+            reported = read_usage(usage or None)
+        except ValueError:
+            return first or usage
+        if reported and (reported.usage.cache_read_tokens or reported.usage.cache_write_tokens):
+            return usage
+        if reported:
+            first = first or usage
+    return first
 
 
 def _counts(row: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:

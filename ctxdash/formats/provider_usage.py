@@ -44,6 +44,7 @@ class _Layout:
     output: Sequence[str]
     cache_read: Sequence[str] = ()
     cache_write: Sequence[str] = ()
+    cache_write_5m: Sequence[str] = ()
     cache_write_1h: Sequence[str] = ()
     reasoning: Sequence[str] = ()
     total: Sequence[str] = ("total_tokens",)
@@ -69,6 +70,7 @@ class _Counts:
     output: int
     cache_read: int
     cache_write: int
+    cache_write_1h: int
     reasoning: int
     total: int
     gives_input: bool
@@ -120,7 +122,7 @@ def _read_counters(raw: object) -> ReportedUsage | None:
         output_tokens=counts.output,
         cache_read_tokens=counts.cache_read,
         cache_write_tokens=counts.cache_write,
-        cache_write_1h_tokens=_count(raw, layout.cache_write_1h) or _bedrock_hour_writes(raw),
+        cache_write_1h_tokens=counts.cache_write_1h,
         reasoning_tokens=counts.reasoning,
     )
     if max(counts.input, counts.output) > _MAX_TOKENS:
@@ -134,9 +136,12 @@ def _read_counters(raw: object) -> ReportedUsage | None:
 def _read_counts(raw: Mapping[str, Any], layout: _Layout) -> _Counts:
     input_tokens = _count(raw, layout.input)
     output_tokens = _count(raw, layout.output)
+    for_an_hour = _count(raw, layout.cache_write_1h) or _bedrock_hour_writes(raw)
+    by_lifetime = for_an_hour + (_count(raw, layout.cache_write_5m) or 0)
     return _Counts(
         cache_read=_count(raw, layout.cache_read) or 0,
-        cache_write=_count(raw, layout.cache_write) or 0,
+        cache_write=_count(raw, layout.cache_write) or by_lifetime,
+        cache_write_1h=for_an_hour,
         reasoning=_count(raw, layout.reasoning) or 0,
         input=(input_tokens or 0) + (_count(raw, layout.extra_input) or 0),
         output=output_tokens or 0,
@@ -210,6 +215,14 @@ def dollars(value: object) -> Decimal | None:
     return _number({"cost": value}, "cost", _MAX_DOLLARS)
 
 
+def dollars_if_any(value: object) -> Decimal | None:
+    """Reads another tool's cost, which isn't worth losing a call over: a bad one reads as None."""
+    try:
+        return dollars(value)
+    except ValueError:
+        return None
+
+
 def paths_read(raw: Mapping[str, Any]) -> frozenset[str]:
     """Returns the paths at which `read_usage` looks for this object's counts."""
     lists = (paths for paths in vars(_layout_of(raw)).values() if not isinstance(paths, bool))
@@ -241,9 +254,11 @@ def _count(raw: Mapping[str, Any], paths: Sequence[str]) -> int | None:
 
 
 def _number(raw: Mapping[str, Any], path: str, most: int) -> Decimal | None:
-    value: Any = raw
-    for key in path.split("."):
-        value = mapping(value).get(key)
+    first, is_nested, rest = path.partition(".")
+    value = raw.get(first)
+    if is_nested and value is not None:
+        for key in rest.split("."):
+            value = mapping(value).get(key)
     if value is None or value == "":
         return None
     try:

@@ -9,7 +9,14 @@ from ctxdash.providers.usage import Usage
 
 # Priced apart from the counts (price_modifiers.toml), or only a remark on them.
 _KNOWN_ELSEWHERE = ("citation_tokens", "context_details.")
-_NEED_NO_READING = (Count.TOTAL, Count.PART, Count.INPUT_AUDIO, Count.OUTPUT_AUDIO)
+_NEED_NO_READING = (
+    Count.TOTAL,
+    Count.PART,
+    Count.INPUT_AUDIO,
+    Count.OUTPUT_AUDIO,
+    Count.OUTPUT_IMAGE,
+    Count.CACHED_AUDIO,
+)
 
 
 def unread_fields(raw: object, reported: ReportedUsage | None) -> tuple[str, ...]:
@@ -58,6 +65,7 @@ def _values_of(count: Count, usage: Usage) -> tuple[int, ...]:
         Count.UNCACHED: (unread, fresh),
         Count.CACHE_READ: (usage.cache_read_tokens,),
         Count.CACHE_WRITE: (usage.cache_write_tokens,),
+        Count.CACHE_WRITE_5M: (usage.cache_write_tokens - usage.cache_write_1h_tokens,),
         Count.CACHE_WRITE_1H: (usage.cache_write_1h_tokens,),
         Count.REASONING: (usage.reasoning_tokens,),
     }[count]

@@ -11,6 +11,7 @@ from ctxdash.lib.data_files import load_toml
 _DATA = load_toml(__file__)
 _FILLER = frozenset(_DATA["filler"])
 _OTHER_MEASURES = frozenset(_DATA["other_measures"])
+_TIERS = frozenset(_DATA["tiers"])
 _MEANING_OF_WORD = {word: meaning for meaning, words in _DATA["words"].items() for word in words}
 _COUNT_WORDS = frozenset(("token", "input", "output", "cache", "uncached", "reasoning"))
 
@@ -28,10 +29,13 @@ class Count(Enum):
     UNCACHED = auto()
     CACHE_READ = auto()
     CACHE_WRITE = auto()
+    CACHE_WRITE_5M = auto()
     CACHE_WRITE_1H = auto()
     REASONING = auto()
     INPUT_AUDIO = auto()
     OUTPUT_AUDIO = auto()
+    OUTPUT_IMAGE = auto()
+    CACHED_AUDIO = auto()
     PART = auto()  # Within another count, and at its price.
 
 
@@ -44,6 +48,7 @@ _COUNT_OF_WORDS = {
         Count.REASONING: ["reasoning", "reasoning output"],
         Count.INPUT_AUDIO: ["audio input"],
         Count.OUTPUT_AUDIO: ["audio output"],
+        Count.OUTPUT_IMAGE: ["image output"],
     }.items()
     for words in spellings
 }
@@ -54,8 +59,9 @@ _CACHE_COUNT_OF_WORDS = {
         Count.UNCACHED: ["not cache", "uncached"],
         Count.CACHE_READ: ["cache", "cache read"],
         Count.CACHE_WRITE: ["cache write"],
+        Count.CACHE_WRITE_5M: ["cache write minutes", "write minutes"],
         Count.CACHE_WRITE_1H: ["cache write hour", "write hour"],
-        Count.PART: ["cache audio", "cache audio read"],
+        Count.CACHED_AUDIO: ["cache audio", "cache audio read"],
     }.items()
     for words in spellings
 }
@@ -68,12 +74,20 @@ def words_of(name: str) -> frozenset[str]:
     return frozenset(_MEANING_OF_WORD.get(word, word) for word in words)
 
 
+@lru_cache(maxsize=4096)
 def count_named(name: str) -> Count | None:
     """Gives what a name counts, or None if it has a word that we don't know."""
-    words = words_of(name) - {"token"}
-    if "part" in words and words <= _DATA["words"].keys():
+    words = words_of(name) - {"token"} - _TIERS
+    count = _COUNT_OF_WORDS.get(words) or _CACHE_COUNT_OF_WORDS.get(words - {"input"})
+    if count in (Count.INPUT, Count.OUTPUT) and tier_named(name):
+        return Count.PART  # What is left beside the tier's cache or reasoning.
+    if count is None and words & {"part", "image"} and words <= _DATA["words"].keys():
         return Count.PART
-    return _COUNT_OF_WORDS.get(words) or _CACHE_COUNT_OF_WORDS.get(words - {"input"})
+    return count
+
+
+def tier_named(name: str) -> str:
+    return min(words_of(name) & _TIERS, default="")
 
 
 def may_count_tokens(name: str) -> bool:

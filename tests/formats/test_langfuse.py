@@ -181,3 +181,55 @@ def test_a_call_that_langfuse_took_for_a_plain_span_is_counted(record):
 @pytest.mark.parametrize("kind", ["generation", "AGENT"])
 def test_an_observation_of_any_type_is_counted_if_it_alone_has_usage(record, kind):
     assert record(generation("g", {"input": 30, "output": 2}, type=kind)).added == 1
+
+
+MAIN = {"input": 400, "output": 100}
+MOSTLY_READ = {"input": 100, "output": 100, "input_cache_read": 600}
+SUM = {"total": 1100}
+
+
+@pytest.mark.parametrize(
+    ("usage", "written", "reasoning"),
+    [
+        (MAIN | SUM | {"cache_read_input_tokens": 600, "cache_creation_input_tokens": 300}, 300, 0),
+        (MAIN | SUM | {"input_cache_read": 600, "output_reasoning": 40}, 0, 40),
+        (MAIN | {"input_cached_tokens": 600, "cache_read_input_tokens": 600}, 0, 0),
+        (MOSTLY_READ | {"input_cache_creation_5m": 100, "input_cache_creation_1h": 200}, 300, 0),
+        (MOSTLY_READ | {"input_cache_creation": 0, "input_ephemeral_5m_input_tokens": 300}, 300, 0),
+        ({"prompt_tokens": 1000, "completion_tokens": 100, "cached_tokens": 600, "reasoning_tokens": 40}, 0, 40),
+        ({"promptTokenCount": 1000, "candidatesTokenCount": 60, "thoughtsTokenCount": 40, "cachedContentTokenCount": 600}, 0, 40),
+    ],
+    ids=["writes within", "reasoning within", "said twice", "by lifetime", "lifetime alone", "OpenAI's", "Gemini's"],
+)  # fmt: skip
+def test_buckets_that_overlap_or_go_by_a_providers_names(record, usage, written, reasoning):
+    counts = record(generation("g", usage))
+    stored = Call.objects.get().usage
+    assert (stored.input_tokens, stored.cache_read_tokens, stored.output_tokens) == (1000, 600, 100)
+    assert (stored.cache_write_tokens, stored.reasoning_tokens) == (written, reasoning)
+    assert not counts.unread_usage
+
+
+@pytest.mark.parametrize(("given", "answered"), [(0, 0), (400, 60), (1000, 100)])
+def test_langchains_buckets_for_a_service_tier(record, given, answered):
+    usage = {
+        "input": given,
+        "input_priority": 400,
+        "input_priority_cache_read": 600,
+        "output": answered,
+        "output_priority": 60,
+        "output_priority_reasoning": 40,
+    }
+    counts = record(generation("g", usage | SUM, model="gpt-5"))
+    assert Call.objects.get().cost_usd * 10**6 == 400 * 2.5 + 600 * 0.25 + 100 * 20
+    assert not counts.unread_usage
+
+
+def test_the_tier_in_a_generations_parameters_is_priced(record):
+    record(generation("g", MAIN, model="gpt-5", modelParameters={"service_tier": "flex"}))
+    assert Call.objects.get().cost_usd == Decimal("0.00075")
+
+
+def test_audio_buckets_are_priced_as_audio(record):
+    usage = {"input": 0, "input_audio_tokens": 1000, "output": 0, "output_audio_tokens": 100}
+    record(generation("g", usage, model="gpt-audio"))
+    assert Call.objects.get().cost_usd == Decimal("0.0384")

@@ -200,3 +200,25 @@ def test_the_providers_ids_are_found():
 def test_an_odd_time_of_ending_or_spend_loses_no_call(record):
     record(spend_row(endTime="n/a", completionStartTime=[], spend="n/a"))
     assert Call.objects.values_list("latency_ms", "cost_usd").get() == (None, Decimal("0.00225"))
+
+
+COUNTS = {"prompt_tokens": 1000, "completion_tokens": 100}
+CACHED = COUNTS | {"prompt_tokens_details": {"cached_tokens": 600}}
+
+
+@pytest.mark.parametrize(
+    ("more", "cached"),
+    [
+        ({"metadata": {"usage_object": dict.fromkeys(COUNTS, 0)}}, 0),
+        ({"response": {"choices": [], "usage": COUNTS}, "metadata": {"usage_object": CACHED}}, 600),
+        ({"call_type": "allm_passthrough_route"}, 0),
+        ({"status": "failure", "spend": 0.002}, 0),
+    ],
+    ids=["zeros", "the fuller usage", "passed through", "billed until it failed"],
+)
+def test_a_rows_counts_are_found_wherever_they_are(record, more, cached):
+    record(
+        {"request_id": "a", "call_type": "acompletion", "model": "gpt-5"} | TIMES | COUNTS | more
+    )
+    counts = Call.objects.values_list("input_tokens", "cache_read_tokens", "output_tokens")
+    assert counts.get() == (1000, cached, 100)

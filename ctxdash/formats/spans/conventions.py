@@ -15,7 +15,7 @@ from ctxdash.formats.fields import (
 )
 from ctxdash.formats.overflow import read_overflow
 from ctxdash.formats.price_modifiers import details_of_request
-from ctxdash.formats.provider_usage import dollars, read_usage, side_runs
+from ctxdash.formats.provider_usage import dollars_if_any, read_usage, side_runs
 from ctxdash.formats.spans import frameworks, labels
 from ctxdash.formats.spans.attributes import KINDS, NAMES, PROVIDERS, RawSpan, Restated
 from ctxdash.formats.spans.content import Content, read_content
@@ -81,7 +81,7 @@ def _may_be_a_call(raw: RawSpan, kind: str, usage: SpanUsage) -> bool:
 def _add_call(span: Span, raw: RawSpan, restated: Restated, usage: SpanUsage) -> None:
     """Gives the span its entry, unless it only marks the start or the end of a call."""
     content = Content(was_cut_off=True) if restated.lost_messages else read_content(raw)
-    options = {**content.options, **mapping(unwrapped(raw.first("llm.invocation_parameters")))}
+    options = {**content.options, **mapping(unwrapped(raw.first(*NAMES["parameters"])))}
     if _tells_more(content.raw_usage, usage):
         usage = read_span_usage(raw, replace(restated, usage=content.raw_usage))
     call = _read_call(raw, content, options, usage)
@@ -136,7 +136,9 @@ def _read_call(
         model=label(raw.first(*NAMES["response_model"])) or requested_model,
         requested_model=requested_model,
         provider=_provider(raw),
-        service_tier=label(raw.first(*NAMES["service_tier"])) or content.service_tier,
+        service_tier=label(raw.first(*NAMES["service_tier"]))
+        or content.service_tier
+        or usage.service_tier,
         price_details=details_of_request(options) | asked | content.price_details | served,
         status=Status.ERROR if failed else Status.OK,
         error_code=error_code({"type": raw.first("error.type")}),
@@ -144,7 +146,7 @@ def _read_call(
         reported=usage.reported,
         raw_usage=usage.raw,
         unread_usage=usage.unread,
-        exported_cost=dollars(raw.first(*NAMES["cost"])),
+        exported_cost=dollars_if_any(raw.first(*NAMES["cost"])),
         latency_ms=_latency_ms(raw),
         ttft_ms=_ttft_ms(raw),
         lost_messages=content.was_cut_off,

@@ -14,7 +14,8 @@ from ctxdash.formats.fields import (
     optional_timestamp,
     valid,
 )
-from ctxdash.formats.provider_usage import dollars
+from ctxdash.formats.price_modifiers import details_of_usage
+from ctxdash.formats.provider_usage import dollars_if_any
 from ctxdash.formats.spans.attributes import RawSpan, Restated
 from ctxdash.formats.spans.conventions import read_span
 from ctxdash.formats.spans.langfuse_usage import as_attributes
@@ -68,9 +69,8 @@ def _read_observation(observation: Mapping[str, Any], trace: Mapping[str, Any]) 
         trace=label(observation.get("traceId") or trace.get("id")),
         id=label(observation.get("id")),
         parent=label(observation.get("parentObservationId")),
-        attributes=mapping(
-            unwrapped(metadata.get("attributes"))
-        ),  # If it reached Langfuse as a span.
+        # It has these if it reached Langfuse as a span.
+        attributes=mapping(unwrapped(metadata.get("attributes"))),
         start=optional_timestamp(observation.get("startTime")),
         end=optional_timestamp(observation.get("endTime")),
         scope=str(mapping(unwrapped(metadata.get("scope"))).get("name")),
@@ -92,6 +92,7 @@ def _read_observation(observation: Mapping[str, Any], trace: Mapping[str, Any]) 
     if span.entry:
         [call] = span.entry.calls
         if counts:
+            call.price_details |= details_of_usage(call.raw_usage)
             call.raw_usage = buckets
         call.exported_cost = _cost(observation)
         if raw.start and first_token:
@@ -118,7 +119,7 @@ def _is_empty(call: LoggedCall) -> bool:
 def _cost(observation: Mapping[str, Any]) -> Decimal | None:
     details = mapping(unwrapped(observation.get("costDetails")))
     total = observation.get("totalCost") or observation.get("calculatedTotalCost")
-    return dollars(total or details.get("total"))
+    return dollars_if_any(total or details.get("total"))
 
 
 def _fields_as_attributes(
@@ -135,6 +136,7 @@ def _fields_as_attributes(
         "user.id": observation.get("userId") or trace.get("userId"),
         "tag.tags": trace.get("tags") or trace.get("traceTags"),
         "langfuse.observation.metadata": metadata,
+        "langfuse.observation.model.parameters": observation.get("modelParameters"),
         "langfuse.trace.metadata": trace.get("metadata"),
         "langfuse.environment": observation.get("environment") or trace.get("environment"),
         "langfuse.version": trace.get("version"),

@@ -18,6 +18,7 @@ from ctxdash.formats.usage_names import (
     is_another_measure,
     may_count_tokens,
     numbers_in,
+    tier_named,
     words_of,
 )
 
@@ -37,7 +38,9 @@ _CHAT_NAMES = {
 _CHAT_DETAILS = {
     Count.CACHE_WRITE_1H: ("cache_creation", "ephemeral_1h_input_tokens"),
     Count.INPUT_AUDIO: ("prompt_tokens_details", "audio_tokens"),
+    Count.CACHED_AUDIO: ("prompt_tokens_details", "cached_tokens_details", "audio_tokens"),
     Count.OUTPUT_AUDIO: ("completion_tokens_details", "audio_tokens"),
+    Count.OUTPUT_IMAGE: ("completion_tokens_details", "image_tokens"),
 }
 
 
@@ -46,6 +49,7 @@ class SpanUsage(NamedTuple):
     raw: Mapping[str, Any] | None = None  # As a provider's usage object.
     unread: tuple[str, ...] = ()
     is_a_models: bool = False  # Something in it is surely a model's usage, even if it is unread.
+    service_tier: str = ""  # Where the counts' names tell it.
 
 
 class _Name(NamedTuple):
@@ -62,24 +66,30 @@ class _Field(NamedTuple):
 def read_span_usage(raw: RawSpan, restated: Restated) -> SpanUsage:
     """Reads a span's usage. Raises ValueError if a standard attribute holds no count."""
     fields = sorted(_usage_fields(raw.attributes), key=_preference)
+    if not fields and not restated.usage:
+        return SpanUsage()
     if restated.usage and (reported := read_usage(restated.usage)):
         unknown = [field.name for field in fields if field.value and not field.meaning.counted]
         unread = (*unread_fields(restated.usage, reported), *unknown)
         return SpanUsage(reported, restated.usage, unread, is_a_models=True)
     chosen = _one_for_each_count(fields)
     counts = {count: field.value for count, field in chosen.items()}
+    if by_lifetime := counts.get(Count.CACHE_WRITE_5M, 0) + counts.get(Count.CACHE_WRITE_1H, 0):
+        counts[Count.CACHE_WRITE] = max(by_lifetime, counts.get(Count.CACHE_WRITE, 0))
     usage = _as_chat_usage(counts)
     reported = read_usage(usage) if usage else None
     if reported or Count.UNCACHED in counts or Count.CACHE_READ in counts:
         is_apart = restated.input_excludes_cache or _has_anthropics_names(chosen, raw)
-        usage |= _with_the_cache(counts, is_apart)
-        reported = read_usage(usage)
+        if corrected := _with_the_cache(counts, is_apart) | _with_the_reasoning(reported):
+            usage |= corrected
+            reported = read_usage(usage)
 
     unread = tuple(field.name for field in fields if _is_unread(field, chosen, reported))
     if reported and not _tells_of_the_cache(counts, raw.scope):
         reported = replace(reported, has_cache=False)
     is_a_models = any(field.meaning.is_a_models for field in fields)
-    return SpanUsage(reported, usage or None, unread, is_a_models)
+    tier = max(tier_named(field.name) for field in fields) if is_a_models else ""
+    return SpanUsage(reported, usage or None, unread, is_a_models, tier)
 
 
 def _usage_fields(attributes: Mapping[str, Any]) -> Iterator[_Field]:
@@ -94,7 +104,10 @@ def _usage_fields(attributes: Mapping[str, Any]) -> Iterator[_Field]:
             value = decoded(value.replace("'", '"'))  # LangSmith writes a dict as Python prints it.
         for path, number in numbers_in({name: value}):
             if meaning := _meaning_of(path):
-                yield _Field(path, number, meaning)
+                is_a_count = number >= 0 and number % 1 == 0  # Some emitters give -1 for unknown.
+                yield _Field(
+                    path, number, meaning if is_a_count else meaning._replace(counted=None)
+                )
 
 
 @lru_cache(maxsize=4096)  # Every span repeats the same names.
@@ -145,10 +158,20 @@ def _one_for_each_count(fields: list[_Field]) -> dict[Count, _Field]:
 
 def _as_chat_usage(counts: Mapping[Count, Any]) -> dict[str, Any]:
     usage = {name: counts[count] for count, name in _CHAT_NAMES.items() if count in counts}
-    for count, (holder, name) in _CHAT_DETAILS.items():
+    for count, (*holders, name) in _CHAT_DETAILS.items():
         if counts.get(count):
-            usage[holder] = {name: counts[count]}
+            place = usage
+            for holder in holders:
+                place = place.setdefault(holder, {})
+            place[name] = counts[count]
     return usage
+
+
+def _with_the_reasoning(reported: ReportedUsage | None) -> dict[str, Any]:
+    """Gives the output anew, if it is too small to hold the reasoning. Gemini counts that apart."""
+    if not reported or reported.usage.reasoning_tokens <= reported.usage.output_tokens:
+        return {}
+    return {"completion_tokens": reported.usage.output_tokens + reported.usage.reasoning_tokens}
 
 
 def _with_the_cache(counts: Mapping[Count, Any], is_apart: bool) -> dict[str, Any]:

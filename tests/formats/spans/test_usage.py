@@ -99,3 +99,38 @@ def test_the_cache_is_taken_from_the_response_when_the_attributes_lack_it(record
     body = {"choices": [], "usage": usage(41_000, 200, cached=40_000)}
     record(export(span(1, MAIN | {"output.value": body})))
     assert stored_counts() == [(41_000, 40_000, 0, 200)]
+
+
+def test_writes_that_are_given_only_by_lifetime_are_writes(record):
+    writes = {
+        "gen_ai.usage.cache_creation.ephemeral_5m_input_tokens": 100,
+        "gen_ai.usage.cache_creation.ephemeral_1h_input_tokens": 200,
+    }
+    record(export(span(1, CLAUDE | MAIN | writes)))
+    assert stored_counts() == [(41_000, 0, 300, 200)]
+
+
+def test_more_thoughts_than_output_were_counted_apart(record):
+    record(export(span(1, MAIN | {"gen_ai.usage.details.thoughts_tokens": 700})))
+    assert Call.objects.values_list("output_tokens", "reasoning_tokens").get() == (900, 700)
+
+
+def test_langchains_details_name_the_tier_and_its_cache(record):
+    details = {"gen_ai.usage.input_token_details": "{'flex_cache_read': 40000, 'flex': 1000}"}
+    record(export(span(1, {"model": "gpt-5"} | MAIN | details)))
+    assert Call.objects.get().cost_usd * 10**6 == 1000 * 0.625 + 40_000 * 0.0625 + 200 * 5
+
+
+def test_pictures_in_the_output_cost_their_own_rate(record):
+    picture = {
+        "model": "gemini-2.5-flash-image",
+        "gen_ai.usage.details.image_candidates_tokens": 200,
+    }
+    record(export(span(1, MAIN | picture)))
+    assert Call.objects.get().cost_usd * 10**6 == 12_300 + 200 * 30
+
+
+@pytest.mark.parametrize("odd", [{"gen_ai.usage.cached_tokens": -1}, {"gen_ai.usage.cost": "n/a"}])
+def test_a_detail_that_is_no_amount_loses_no_call(record, odd):
+    record(export(span(1, CLAUDE | MAIN | odd)))
+    assert stored_counts() == [(41_000, 0, 0, 200)]

@@ -106,6 +106,22 @@ CASES = {
         | {"timestamp": "2026-10-01T10:00:00Z"},
         "0.09",
     ),
+    "writes given only by lifetime": (
+        claude(
+            cache_creation={"ephemeral_5m_input_tokens": 8000, "ephemeral_1h_input_tokens": 5000}
+        ),
+        "0.85",
+    ),
+    "the Realtime API's cache": (
+        responses(
+            usage={
+                "input_tokens": 100_000,
+                "input_token_details": {"cached_tokens": 80_000},
+                "output_tokens": 0,
+            }
+        ),
+        "0.035",
+    ),
     "a count that is none": (claude(server_tool_use={"web_search_requests": "many"}), "0.75"),
 }
 
