@@ -95,7 +95,7 @@ def erase(project: Project, conversations: QuerySet[Conversation]) -> int:
         imports.forget_names(imports.named_after(project, conversation.name))
         remove_scenarios([conversation.pk])
         conversation.delete()
-    imports.forget_names(project.imports.filter(pk__in=brought_by - {None}, calls=None))
+    imports.forget_names(imports.without_calls(project.imports.filter(pk__in=brought_by - {None})))
     remove_schemas(project, in_use=project.calls.all())
     note_revision(project)
     transaction.on_commit(scrub)

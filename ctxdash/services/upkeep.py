@@ -114,7 +114,8 @@ def _prune_detail(project: Project, cutoff: datetime) -> int:
 @transaction.atomic
 def _prune_import_names(project: Project, cutoff: datetime) -> None:
     """Removes the file names of the imports from before `cutoff` that have no call left."""
-    if imports.forget_names(locked(project).imports.filter(started_at__lt=cutoff, calls=None)):
+    old = locked(project).imports.filter(started_at__lt=cutoff)
+    if imports.forget_names(imports.without_calls(old)):
         _note_pruning(project)
 
 

@@ -331,3 +331,29 @@ def test_the_public_logs_add_up_to_their_known_totals(command, real_logs, folder
     names = ("input", "cache_read", "cache_write", "output", "reasoning")
     found = Call.objects.aggregate(Count("pk"), *(Sum(f"{name}_tokens") for name in names))
     assert list(found.values()) == totals
+
+
+def test_a_zip_takes_the_fuller_of_two_copies_of_a_reply(command, tmp_path):
+    log = session(turns=1)
+    log.user("more")
+    log.reply("b", text("Looking."), output=1)
+    log.save(tmp_path / "a.jsonl")
+    log.reply("b", tool_use("t1"), output=80)
+    log.save(tmp_path / "b.jsonl")
+    command("import", zipped(tmp_path, tmp_path / "logs.zip"))
+    assert outputs() == [10, 80]
+
+
+def test_an_erased_sessions_text_stays_away_once_retention_has_passed(command, project, tmp_path):
+    log = session(start=timezone.now() - timedelta(days=60))
+    log.save(tmp_path / "s1.jsonl")
+    session("s2", start=timezone.now() - timedelta(days=40)).save(tmp_path / "s2.jsonl")
+    command("import", tmp_path, "--keep-text")
+    erasure.erase(project, project.conversations.filter(name="s1"))
+    Project.objects.update(detail_days=30)
+    run_upkeep()
+    log.clock = timezone.now()
+    log.turn("later", output=7)
+    command("import", log.save(tmp_path / "s1.jsonl"))
+    assert outputs() == [7]
+    assert not Message.objects.exists()

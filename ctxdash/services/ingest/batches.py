@@ -304,15 +304,33 @@ class _Batch:
 def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
     batch: list[Item] = []
     characters = 0
+    agents_calls: set[bytes] = set()
     for item in items:
+        identities = _agents_calls_in(item)
+        # A second copy of a reply may be fuller, which shows only beside the stored one.
+        if not agents_calls.isdisjoint(identities):
+            yield batch
+            batch = []
+            characters = 0
+            agents_calls.clear()
+        agents_calls.update(identities)
         batch.append(item)
         characters += _characters_in(item)
         if len(batch) >= _BATCH_ENTRIES or characters >= _BATCH_CHARACTERS:
             yield batch
             batch = []
             characters = 0
+            agents_calls.clear()
     if batch:
         yield batch
+
+
+def _agents_calls_in(item: Item) -> list[bytes]:
+    """Gives the identities of the item's calls, if it is from an agent's log."""
+    found = None if isinstance(item, Problem) else item[1]
+    if isinstance(found, Entry) and found.source == Source.AGENT_LOG:
+        return [call.identity for call in found.calls]
+    return []
 
 
 def _characters_in(item: Item) -> int:

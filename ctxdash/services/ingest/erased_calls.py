@@ -3,18 +3,18 @@
 from collections import defaultdict
 from datetime import UTC, datetime, time, timedelta
 
-from django.utils import timezone
-
 from ctxdash.formats.entry import Source
 from ctxdash.services.ingest import call_ids
 from ctxdash.services.ingest.matching import Arrival
 from ctxdash.store.models import Call, Conversation, ErasedCall, Project
 
+# Retention never passes it: a session can be resumed at any time, with all its history.
+_FOR_GOOD = datetime(9000, 1, 1, tzinfo=UTC)
+
 
 def remember(project: Project, conversation: Conversation, calls: list[Call]) -> None:
     """Stores the hashes by which the conversation's calls would be known if they came again."""
     rows = []
-    was_an_agents = False
     for call in calls:
         keys = call.id_keys
         could_be_an_agents = call.main_source == Source.GATEWAY or _has_agent_tag(call)
@@ -36,16 +36,17 @@ def remember(project: Project, conversation: Conversation, calls: list[Call]) ->
         rows += [
             _row_for_a_log(project, key, call.timestamp) for key in call.keys_by_source.values()
         ]
-        was_an_agents = was_an_agents or could_be_an_agents
-    if was_an_agents:
+    if any(map(_has_agent_tag, calls)):
+        remember_name(project, conversation.name)
+    elif any(call.main_source == Source.GATEWAY for call in calls):
         name_key = conversation_key(project, conversation.name)
         rows.append(_row_for_a_log(project, name_key, conversation.last_call_at))
     ErasedCall.objects.bulk_create(rows, batch_size=500)
 
 
-def remember_name(project: Project, name: str, last_call_at: datetime | None) -> None:
+def remember_name(project: Project, name: str) -> None:
     """Notes a conversation whose history holds erased messages."""
-    _row_for_a_log(project, conversation_key(project, name), last_call_at or timezone.now()).save()
+    _row_for_a_log(project, conversation_key(project, name), _FOR_GOOD).save()
 
 
 def conversation_key(project: Project, name: str) -> str:

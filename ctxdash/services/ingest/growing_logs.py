@@ -31,7 +31,7 @@ def without_erased(project: Project, entry: Entry) -> tuple[list[Entry], int]:
     if not erased:
         return [entry], 0
     if name_keys and name_keys[0] not in erased:  # It is a fork. Its next entry may not show that.
-        erased_calls.remember_name(project, entry.conversation_id, entry.calls[-1].timestamp)
+        erased_calls.remember_name(project, entry.conversation_id)
     remaining = [
         replace(entry, messages=[], calls=[replace(call, sent=0, reply=None)])
         for key, call in calls.items()

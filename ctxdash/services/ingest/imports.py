@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from ctxdash.lib.db_text import storable
 from ctxdash.services.ingest.call_ids import in_chunks
-from ctxdash.store.models import Import, Project, Upload
+from ctxdash.store.models import Call, Import, Project, Upload
 
 _LONGEST_NAME = 200
 _FORGOTTEN = "[REMOVED]"
@@ -47,6 +47,10 @@ def named_after(project: Project, name: str) -> QuerySet[Import]:
     return project.imports.filter(Q(name=name) | Q(name__startswith=f"{name}."))
 
 
+def without_calls(records: QuerySet[Import]) -> QuerySet[Import]:
+    return records.exclude(Exists(Call.objects.filter(added_by=OuterRef("pk"))))
+
+
 def forget_names(records: QuerySet[Import]) -> int:
     """Removes the files' names, and the causes that may quote them. Gives how many had a name.
 
@@ -64,4 +68,4 @@ def forget_names(records: QuerySet[Import]) -> int:
 
 def drop_if_empty(record: Import) -> None:
     """Takes off the list a run that found nothing new in logs which are read again and again."""
-    Import.objects.filter(pk=record.pk, calls=None).delete()
+    without_calls(Import.objects.filter(pk=record.pk)).delete()
