@@ -16,9 +16,9 @@ from ctxdash.lib.i18n import gettext_noop
 from ctxdash.lib.text_caches import forget_text
 from ctxdash.prompts.messages import Kind
 from ctxdash.services.ingest import erased_calls, imports
-from ctxdash.services.ingest.call_ids import in_chunks
 from ctxdash.services.projects import locked, note_revision
 from ctxdash.store import rollups
+from ctxdash.store.bulk import in_chunks
 from ctxdash.store.models import Call, Conversation, Erasure, OwnScenario, Project, RecallRun
 
 _REBUILT_AT_ONCE = 256 << 20  # Bytes. A larger database would hold up ingest for too long.

@@ -1,15 +1,18 @@
-"""Writes many rows at once.
+"""Writes many rows at once, and splits up the values that select many.
 
-Django's bulk_create takes longer to prepare them than the database takes to store them.
+Django's bulk_create takes longer to prepare rows than the database takes to store them.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Field, Model
 
+T = TypeVar("T")
+
+_VALUES_A_QUERY = 500
 # What every database takes as it is.
 _PLAIN_TYPES = {
     "CharField": str,
@@ -41,6 +44,12 @@ def update(rows: Sequence[Model], names: Iterable[str]) -> None:
     fields = [by_name[name] for name in names]
     columns = ", ".join(f'"{field.column}" = %s' for field in fields)
     _execute(f'UPDATE "{meta.db_table}" SET {columns} WHERE id = %s', rows, [*fields, meta.pk])
+
+
+def in_chunks(values: Iterable[T], size: int = _VALUES_A_QUERY) -> Iterator[list[T]]:
+    """Splits values into as many as one query can take."""
+    listed = list(values)
+    return (listed[at : at + size] for at in range(0, len(listed), size))
 
 
 def _execute(statement: str, rows: Sequence[Model], fields: "list[Field[Any, Any]]") -> None:

@@ -12,7 +12,7 @@ _POOREST_FIRST = (
 _BILL = (*USAGE_FIELDS, "usage_source", "raw_usage", "cache_is_unknown", "unread_usage")
 _DETAILS = (
     "user", "model", "provider", "service_tier", "http_status", "latency_ms", "ttft_ms",
-    "max_output_tokens", "response_key", "response_id_key", "request_id_key",
+    "max_output_tokens", "response_key", "response_id_key", "request_id_key", "resembles",
 )  # fmt: skip
 COMPLETED_FIELDS = (
     *_BILL, *_DETAILS, "cost_usd", "cost_source", "timestamp", "is_dated", "tags", "other_accounts",

@@ -9,11 +9,11 @@ from ctxdash.lib.db_text import storable_json
 from ctxdash.services.costs.costing import reprice_conversation
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest import accounts, lines_and_pieces, message_rows
-from ctxdash.services.ingest.call_ids import in_chunks
 from ctxdash.services.ingest.call_rows import cost_as_logged, usage_and_source
 from ctxdash.services.ingest.tool_use import keep_schemas
 from ctxdash.services.ingest.usage_gaps import gaps_of
 from ctxdash.store import bulk, rollups
+from ctxdash.store.bulk import in_chunks
 from ctxdash.store.models import Call, Conversation, Project
 
 

@@ -1,23 +1,19 @@
 """The provider's ids for a call, by which one source's account of it finds another's."""
 
 import re
-from collections.abc import Iterator
 from enum import IntEnum
-from typing import TypeVar
 
 from django.db.models import Q
 
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.formats.provider_ids import looks_random
+from ctxdash.providers.coding_agents import CODING_AGENTS
 from ctxdash.store.models import Call, Project
 
-T = TypeVar("T")
-
-AGENT_TAGS = frozenset({"agent:claude-code", "agent:codex"})
+AGENT_TAGS = frozenset(agent.tag for agent in CODING_AGENTS)
 
 _RESPONSE_ID = re.compile(r"(?:resp|chatcmpl|msg|gen)[_-][\w-]+")
 _REQUEST_PREFIX = "req_"
-_VALUES_A_QUERY = 400
 
 
 class IdKind(IntEnum):
@@ -75,8 +71,3 @@ def session_key(project: Project, conversation_name: str, call: Call) -> str:
     """
     session = conversation_name.partition("/")[0]
     return id_key(project, f"session {session} {call.input_tokens} {call.output_tokens}")
-
-
-def in_chunks(values: list[T], size: int = _VALUES_A_QUERY) -> Iterator[list[T]]:
-    """Splits values into as many as one query can take."""
-    return (values[at : at + size] for at in range(0, len(values), size))

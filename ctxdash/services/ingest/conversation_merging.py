@@ -10,6 +10,7 @@ from ctxdash.services.costs.costing import reprice_conversation
 from ctxdash.services.costs.price_book import PriceBook
 from ctxdash.services.ingest import call_ids
 from ctxdash.store import bulk
+from ctxdash.store.bulk import in_chunks
 from ctxdash.store.models import Call, Conversation, Message, OwnScenario, Project
 
 
@@ -34,7 +35,7 @@ def merge_those_named_after(project: Project, response_ids: list[str]) -> set[in
     Returns the ids of the conversations that grew.
     """
     grown = set()
-    for names in call_ids.in_chunks(response_ids):
+    for names in in_chunks(response_ids):
         for pk, name in list(
             project.conversations.filter(name__in=names).values_list("pk", "name")
         ):

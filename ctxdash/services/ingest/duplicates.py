@@ -3,9 +3,9 @@
 from ctxdash.formats.entry import LoggedCall
 from ctxdash.lib.db_text import storable_json
 from ctxdash.lib.i18n import gettext_noop
+from ctxdash.store.bulk import in_chunks
 from ctxdash.store.models import Call, Project
 
-_KEYS_A_QUERY = 500
 _COLUMNS = (
     "project",
     "conversation",
@@ -28,8 +28,8 @@ def stored_calls(project: Project, keys: list[str]) -> dict[str, Call]:
     """Reads the stored calls that have these keys, by key."""
     known: dict[str, Call] = {}
     stored = project.calls.order_by().only(*_COLUMNS)
-    for at in range(0, len(keys), _KEYS_A_QUERY):
-        known |= {call.key: call for call in stored.filter(key__in=keys[at : at + _KEYS_A_QUERY])}
+    for some in in_chunks(keys):
+        known |= {call.key: call for call in stored.filter(key__in=some)}
     return known
 
 

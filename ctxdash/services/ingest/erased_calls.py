@@ -6,6 +6,7 @@ from datetime import UTC, datetime, time, timedelta
 from ctxdash.formats.entry import Source
 from ctxdash.services.ingest import call_ids
 from ctxdash.services.ingest.matching import Arrival
+from ctxdash.store.bulk import in_chunks
 from ctxdash.store.models import Call, Conversation, ErasedCall, Project
 
 # Retention never passes it: a session can be resumed at any time, with all its history.
@@ -56,7 +57,7 @@ def conversation_key(project: Project, name: str) -> str:
 def erased_keys(project: Project, keys: list[str]) -> set[str]:
     """Gives those of these keys, of calls and of conversations, that were erased."""
     erased: set[str] = set()
-    for some in call_ids.in_chunks(keys):
+    for some in in_chunks(keys):
         erased.update(project.erased_calls.filter(key__in=some).values_list("key", flat=True))
     return erased
 
@@ -74,7 +75,7 @@ def erased_among(project: Project, source: Source, arrivals: list[Arrival]) -> s
             key = call_ids.session_key(project, arrival.entry.conversation_id, arrival.call)
             claims[key].append(arrival)
     erased = set()
-    for keys in call_ids.in_chunks(list(claims)):
+    for keys in in_chunks(claims):
         for row in project.erased_calls.filter(key__in=keys).exclude(only_source=source):
             for arrival in claims[row.key]:
                 is_alone = len(claims[row.key]) == 1

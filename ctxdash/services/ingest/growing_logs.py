@@ -9,8 +9,8 @@ from django.db.models import F, OuterRef, Subquery
 from ctxdash.formats.entry import Entry, LoggedCall, Source
 from ctxdash.lib.db_text import storable_json
 from ctxdash.services.ingest import erased_calls
-from ctxdash.services.ingest.call_ids import in_chunks
 from ctxdash.services.ingest.call_rows import cost_as_logged
+from ctxdash.store.bulk import in_chunks
 from ctxdash.store.models import Call, Message, Project
 
 _COMPARED = (

@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from ctxdash.lib.db_text import storable
-from ctxdash.services.ingest.call_ids import in_chunks
+from ctxdash.store.bulk import in_chunks
 from ctxdash.store.models import Call, Import, Project, Upload
 
 _LONGEST_NAME = 200

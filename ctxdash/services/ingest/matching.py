@@ -15,7 +15,8 @@ from django.db.models import Q, QuerySet
 
 from ctxdash.formats.entry import Entry, Source
 from ctxdash.services.ingest import call_ids
-from ctxdash.services.ingest.call_ids import IdKind, in_chunks
+from ctxdash.services.ingest.call_ids import IdKind
+from ctxdash.store.bulk import in_chunks
 from ctxdash.store.models import Call, Project
 
 _NEARBY = timedelta(minutes=10)

@@ -15,9 +15,9 @@ from ctxdash.formats.request import MAX_MESSAGES, read_request
 from ctxdash.formats.spans.span import span_identity
 from ctxdash.prompts.messages import Message, read_messages
 from ctxdash.providers.usage import Status
-from ctxdash.services.ingest.call_ids import in_chunks
 from ctxdash.services.ingest.reconciling import in_conversation_of
 from ctxdash.services.sealing import seal, unseal
+from ctxdash.store.bulk import in_chunks
 from ctxdash.store.models import Call, Project, WaitingMessages
 
 
@@ -143,7 +143,7 @@ def _stored_calls(project: Project, keys: list[str]) -> Iterator[Call]:
 def _load(project: Project, identities: Iterable[bytes]) -> dict[bytes, list[_Waiting]]:
     by_key = {project.call_key(identity): identity for identity in identities}
     waiting = {}
-    for keys in in_chunks(list(by_key)):
+    for keys in in_chunks(by_key):
         for row in project.waiting_messages.filter(key__in=keys):
             identity = by_key[row.key]
             messages = unseal(project, identity.hex(), bytes(row.sealed)) or []

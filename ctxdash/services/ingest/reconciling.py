@@ -23,6 +23,8 @@ from ctxdash.services.ingest.conversation_merging import is_made_up, merge_into
 from ctxdash.services.ingest.matching import Arrival, Evidence
 from ctxdash.services.ingest.shrunk_conversations import mend_conversations
 from ctxdash.services.ingest.turns import renumber_calls_without_messages
+from ctxdash.store import bulk
+from ctxdash.store.bulk import in_chunks
 from ctxdash.store.models import Call, Conversation, Message, Project
 
 
@@ -60,6 +62,7 @@ class Reconciler:
         self._replies = matching.StoredReplies()
         self._replaced: list[Call] = []
         self._left: set[int] = set()  # The conversations whose messages a replaced call has left.
+        self._new_keys: dict[str, str] = {}  # By the key of a replaced call.
         self._to_merge: list[tuple[int, str]] = []  # A conversation, and its real name.
 
     def reconcile(self, entries: list[Entry]) -> list[Entry]:
@@ -116,6 +119,7 @@ class Reconciler:
     def finish(self) -> None:
         """Removes the replaced calls, once the new ones are saved, and mends their conversations."""
         self._amender.remove_replaced(self._replaced)
+        self._move_resemblances()
         if self._left:  # Or else erasing a call where it now is would leave its text there.
             mend_conversations(self._project, self._left)
         replaced = [*self._replaced, *self._restored.values()]
@@ -169,8 +173,20 @@ class Reconciler:
 
     def _replace(self, stored: Call, by: Call) -> None:
         self._replaced.append(stored)
+        self._new_keys[stored.key] = by.key
         if stored.ranges and stored.conversation_id != by.conversation_id:
             self._left.add(stored.conversation_id)
+
+    def _move_resemblances(self) -> None:
+        """Points each call that may repeat a replaced one at the account that was kept."""
+        for keys in in_chunks(self._new_keys):
+            calls = list(
+                Call.objects.filter(resembles__in=keys).order_by().only("key", "resembles")
+            )
+            for call in calls:
+                kept = self._new_keys[call.resembles or ""]
+                call.resembles = None if kept == call.key else kept  # It has replaced both.
+            bulk.update(calls, ["resembles"])
 
     def _note_real_name(self, stored: Call, name: str) -> None:
         if name and is_made_up(stored.conversation.name) and not is_made_up(name):

@@ -5,7 +5,6 @@ call, and those above it are wrappers. Spans go by the key that they would have 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 
 from django.db.models import QuerySet
 
@@ -13,9 +12,8 @@ from ctxdash.formats.entry import Entry, LoggedCall
 from ctxdash.formats.provider_usage import ReportedUsage
 from ctxdash.formats.spans.span import Span, SpanBatch, SpanTree
 from ctxdash.services.ingest.amendments import Amender
+from ctxdash.store.bulk import in_chunks
 from ctxdash.store.models import Call, Project, Wrapper
-
-_KEYS_A_QUERY = 500
 
 
 def resolve_wrapper_spans(project: Project, batch: SpanBatch, amender: Amender) -> list[Entry]:
@@ -33,7 +31,7 @@ def resolve_wrapper_spans(project: Project, batch: SpanBatch, amender: Amender) 
     wrapped = _wrapped_calls([key for key in candidates if key in calls], known, parents)
 
     _give_usage_to_stored_calls(spans, wrapped, amender)
-    for keys in _in_batches(wrapped.keys() - known.keys()):
+    for keys in in_chunks(wrapped.keys() - known.keys()):
         _remove_stored_wrappers(project.calls.filter(key__in=keys), spans, wrapped, amender)
     _save_wrappers(project, {*wrapped, *parents} - calls, parents, wrapped)
     return list(tree.calls({span.identity for key, span in spans.items() if key in wrappers}))
@@ -72,7 +70,7 @@ def _with_earlier_batches(
 def _stored_with_ancestors(project: Project, wanted: set[str]) -> dict[str, Wrapper]:
     stored: dict[str, Wrapper] = {}
     while wanted:
-        rows = [r for keys in _in_batches(wanted) for r in project.wrappers.filter(key__in=keys)]
+        rows = [r for keys in in_chunks(wanted) for r in project.wrappers.filter(key__in=keys)]
         stored |= {row.key: row for row in rows}
         wanted = {row.parent_key for row in rows if row.parent_key} - stored.keys() - wanted
     return stored
@@ -168,8 +166,3 @@ def _save_wrappers(
         unique_fields=["project", "key"],
         update_fields=["parent_key", "call_key"],
     )
-
-
-def _in_batches(keys: Iterable[str]) -> Iterator[list[str]]:
-    listed = list(keys)
-    return (listed[at : at + _KEYS_A_QUERY] for at in range(0, len(listed), _KEYS_A_QUERY))

@@ -14,6 +14,7 @@ from ctxdash.services.ingest import import_report
 from ctxdash.services.ingest.batches import ingest
 from ctxdash.services.projects import ensure_project
 from ctxdash.store.models import Call, Conversation
+from ctxdash.store.queries import overlapping_calls
 from ctxdash.store.selection import Selection
 from ctxdash.store.sums import Sums
 from tests.api.otlp import chat_span, claude_code_event, codex_event, logs_request, traces_request
@@ -241,3 +242,20 @@ def test_a_merged_conversation_has_the_figures_of_one_that_came_in_order(project
         record(late, into=other)
     figures = ("scale", "resent_tokens", "resent_cost_usd")
     assert list(other.calls.values_list(*figures)) == list(project.calls.values_list(*figures))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_overlap_is_still_told_once_a_richer_account_has_come(project, record, order):
+    without_id = chat_span(1, (41_100, 200))
+    for each in [traces_request(without_id), logs_request(claude_code_event())][::order]:
+        record(each)
+    record(claude_record())
+    project.refresh_from_db()
+    assert (Call.objects.count(), overlapping_calls(Selection(project)).count()) == (2, 1)
+
+
+def test_an_account_with_both_ids_settles_an_overlap(project, record):
+    record(traces_request(span_of(RESPONSE, tokens=(41_100, 200))))
+    assert record(logs_request(claude_code_event())).overlapping == 1
+    assert record(claude_record()).overlapping == 0
+    assert Call.objects.get().resembles is None
