@@ -36,7 +36,9 @@ _EPOCH = re.compile(r"\d{9,18}(?:\.\d+)?")
 
 def mapping(value: object) -> Mapping[str, Any]:
     """Returns `value` if it is an object. A null or misshapen part of a body reads as empty."""
-    return value if isinstance(value, Mapping) else {}
+    if isinstance(value, dict):  # Several times quicker than asking whether it is a Mapping.
+        return value
+    return value if value is not None and isinstance(value, Mapping) else {}
 
 
 def objects(value: object) -> list[dict[str, Any]]:

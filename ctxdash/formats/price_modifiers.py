@@ -67,6 +67,8 @@ def read_extras(raw_usage: object, usage: Usage, details: object = None) -> Extr
 
 def details_of_request(request: Mapping[str, Any]) -> PriceDetails:
     """Gives the terms that a request asks for, which serve where the response names none."""
+    if not request:
+        return {}
     tier = request.get("service_tier") or request.get("serviceTier")
     tier = _word(mapping(tier).get("type") or tier)  # Bedrock's is an object.
     return known_details(
@@ -80,6 +82,8 @@ def details_of_request(request: Mapping[str, Any]) -> PriceDetails:
 
 def known_details(values: Mapping[str, Any]) -> PriceDetails:
     """Keeps the values that are words for a field of Terms, or counts for one of Extras."""
+    if not any(values.values()):
+        return {}
     details: PriceDetails = {name: _word(values.get(name)) for name in Terms._fields}
     details |= {name: _count(values[name]) for name in Extras._fields if name in values}
     return {name: value for name, value in details.items() if value}

@@ -1,6 +1,7 @@
 """Gemini's own API, in its REST spelling or its SDK's."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from pydantic.alias_generators import to_snake
@@ -12,11 +13,12 @@ from ctxdash.lib.db_text import label
 from ctxdash.providers.usage import Status
 
 _BILL_GROUNDING_BY_THE_PROMPT = ("gemini-1", "gemini-2")  # Later ones bill each query.
+_in_snake_case = cache(to_snake)  # Every body of any API is asked for the same few names.
 
 
 def _get(holder: object, name: str) -> Any:
     """Returns a field by its camel-case name, or by the same in snake case."""
-    return mapping(holder).get(name) or mapping(holder).get(to_snake(name))
+    return mapping(holder).get(name) or mapping(holder).get(_in_snake_case(name))
 
 
 def is_request(request: Mapping[str, Any]) -> bool:

@@ -67,7 +67,7 @@ def read_content(raw: RawSpan) -> Content:
     """
     lists = _flattened_lists(raw.attributes)
     body = mapping(unwrapped(raw.first("output.value")))
-    response = apis.read_body(body) or ParsedResponse()
+    response = (apis.read_body(body) if body else None) or ParsedResponse()
     given = mapping(unwrapped(raw.first("input.value")))
     content = Content(response_id=response.response_id, service_tier=response.service_tier)
     content.options = {name: body.get(name) or given.get(name) for name in _CHAINING_OPTIONS}

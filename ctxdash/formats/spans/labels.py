@@ -32,14 +32,14 @@ def read_session(raw: RawSpan) -> str:
 
 
 def session_in(metadata: Mapping[str, Any]) -> str:
-    return next(iter(_texts(metadata.get(key) for key in METADATA["session"])), "")
+    return next(iter(_texts_at(metadata, METADATA["session"])), "")
 
 
 def read_user(raw: RawSpan, metadata: Mapping[str, Any]) -> str:
     """Gives the user that the span names as such, or else one in its metadata, but no address."""
     if user := label(raw.first(*NAMES["user"])):
         return user
-    users = _texts(metadata.get(key) for key in METADATA["user"])
+    users = _texts_at(metadata, METADATA["user"])
     return next((user for user in users if not _EMAIL_ADDRESS.search(user)), "")
 
 
@@ -58,7 +58,7 @@ def read_tags(metadata: Mapping[str, Any]) -> list[str]:
             found = [tag for tag in found if not _EMAIL_ADDRESS.search(tag)]
         tags += [tag for tag in found if not tag.startswith(_INTERNAL_TAGS)]
     for name, keys in TAGS["named"].items():
-        values = _texts(metadata.get(key) for key in keys)
+        values = _texts_at(metadata, keys)
         if values and values[0] != "default":  # Langfuse's word for no environment.
             tags.append(clipped(f"{name}:{values[0]}"))
     return list(dict.fromkeys(tags))
@@ -67,6 +67,12 @@ def read_tags(metadata: Mapping[str, Any]) -> list[str]:
 def _as_list(value: object, is_joined: bool) -> list[Any]:
     value = unwrapped(value)
     return [*value.split(",")] if is_joined and isinstance(value, str) else listed(value)
+
+
+def _texts_at(metadata: Mapping[str, Any], keys: list[str]) -> list[str]:
+    if metadata.keys().isdisjoint(keys):  # As for most spans.
+        return []
+    return _texts(map(metadata.get, keys))
 
 
 def _texts(values: Iterable[object]) -> list[str]:

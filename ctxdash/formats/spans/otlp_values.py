@@ -35,8 +35,9 @@ def protobuf_value(value: Any) -> Any:
 
 def json_field(holder: object, *spellings: str) -> Any:
     """Returns a JSON field under the first of its spellings that has a value, or None."""
+    fields = mapping(holder)
     for name in spellings:
-        if value := mapping(holder).get(name):
+        if value := fields.get(name):
             return value
     return None
 
@@ -53,7 +54,10 @@ def json_attributes(attributes: object) -> dict[str, Any]:
 
 
 def json_value(value: object) -> Any:
-    kind, inner = next(iter(mapping(value).items()), ("", None))
+    typed = mapping(value)
+    if text := typed.get("stringValue"):  # Most are strings.
+        return text
+    kind, inner = next(iter(typed.items()), ("", None))
     if kind.startswith("array"):
         return [json_value(item) for item in objects(mapping(inner).get("values"))]
     if kind.startswith("kvlist"):
