@@ -184,3 +184,12 @@ def test_a_web_search_is_passed_on_to_be_priced():
     log.say("assistant", "Found.")
     log.count(100)
     assert calls_of(log)[0].price_details["web_searches"] == 1
+
+
+def test_a_count_before_the_first_turn_is_of_that_turns_model():
+    log = CodexLog()
+    for sent in (100, 200, 300):
+        log.count(sent)
+    log.turn("a", 400)
+    log.turn("b", 500, model="gpt-5")
+    assert [call.model for call in calls_of(log)] == ["gpt-5.5"] * 4 + ["gpt-5"]

@@ -26,6 +26,7 @@ from ctxdash.prompts.messages import Kind, Message, read_messages
 _LINE_TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _TURN_EDGES = ("task_started", "task_complete", "turn_started", "turn_complete", "turn_aborted")
 _MOST_ANCESTORS = 50
+_MOST_WITHOUT_MODEL = 1000  # Calls that are held back until a model is named.
 _ID_LENGTH = 36  # A rollout's name ends with its thread's id.
 
 
@@ -41,6 +42,8 @@ class RolloutReader(Reader):
         self._meter = Meter()
         self._history = History()
         self._model = ""
+        # Some versions log counts before a resumed thread's first turn, which names the model.
+        self._without_model: list[LoggedCall] = []
         self._service_tier = ""
         self._follows_compaction = False
         self._calls: list[LoggedCall] = []  # They wait to become an entry.
@@ -69,6 +72,15 @@ class RolloutReader(Reader):
             self._read_history(kind, payload)
 
     def finish(self) -> None:
+        self._end_entry()
+        self._without_model = []
+
+    def take_entries(self) -> list[tuple[int, Entry]]:
+        if len(self._without_model) > _MOST_WITHOUT_MODEL:
+            self._without_model = []
+        return [] if self._without_model else super().take_entries()
+
+    def _end_entry(self) -> None:
         self._close_awaited_reply()
         self._hand_over_calls()
 
@@ -90,12 +102,16 @@ class RolloutReader(Reader):
         elif kind == "compacted":
             self._compact(payload)
         elif event == "thread_rolled_back" and isinstance(payload.get("num_turns"), int):
-            self.finish()
+            self._end_entry()
             if payload["num_turns"] > 0:
                 self._history.roll_back(payload["num_turns"])
 
     def _read_settings(self, settings: Mapping[str, Any]) -> None:
-        self._model = clipped(settings.get("model")) or self._model
+        if model := clipped(settings.get("model")):
+            for call in self._without_model:
+                call.model = model
+            self._without_model = []
+            self._model = model
         if "service_tier" in settings:
             tier = clipped(settings["service_tier"])
             self._service_tier = "priority" if tier == "fast" else tier
@@ -113,7 +129,7 @@ class RolloutReader(Reader):
             return
         if self._copied and not self._copied.has_ended:
             return
-        self.finish()  # Rollouts may have been joined into one file.
+        self._end_entry()  # Rollouts may have been joined into one file.
         thread.id = thread.id or self._thread.id
         self._thread = thread
         self._has_read_meta = True
@@ -161,6 +177,8 @@ class RolloutReader(Reader):
         if len(self._calls) >= CALLS_AN_ENTRY or self._history.is_overlong:
             self._hand_over_calls()
         self._awaiting_reply = self._new_call(line, bill)
+        if not self._awaiting_reply.model:
+            self._without_model.append(self._awaiting_reply)
         self._follows_compaction = False
         if self._history.has_unbilled_reply:
             self._close_awaited_reply()
