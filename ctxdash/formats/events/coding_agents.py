@@ -1,35 +1,21 @@
 """Reads Claude Code's and Codex's usage events. They tell a call's bill, and none of its messages."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+from ctxdash.formats import claude_code_telemetry
 from ctxdash.formats.entry import Entry, LoggedCall, Source, identity_of
 from ctxdash.formats.events.event import RawEvent
 from ctxdash.formats.fields import MILLISECONDS, valid
 from ctxdash.formats.overflow import read_overflow
-from ctxdash.formats.provider_usage import dollars, read_usage
+from ctxdash.formats.provider_usage import dollars_if_any, read_usage
 from ctxdash.formats.spans.labels import read_tags
 from ctxdash.formats.unread_usage import unread_attributes
 from ctxdash.lib.db_text import clipped, label
 from ctxdash.lib.i18n import gettext_noop
 from ctxdash.providers.usage import Status
 
-# How Claude Code's `query_source` begins for a conversation's own calls. The rest are beside it,
-# such as for a title or a compaction.
-_CHAT_SOURCES = ("repl_main_thread", "sdk", "main", "agent:", "subagent")
-_CLAUDE_CODE_PROVIDERS = {"bedrock": "aws", "vertex": "google"}
-_CLAUDE_CODE_COUNTS = {
-    "input_tokens": "input_tokens",
-    "output_tokens": "output_tokens",
-    "cache_read_tokens": "cache_read_input_tokens",
-    "cache_creation_tokens": "cache_creation_input_tokens",
-}
-_CLAUDE_CODE_CACHE_WRITES = {
-    "cache_creation_5m_tokens": "ephemeral_5m_input_tokens",
-    "cache_creation_1h_tokens": "ephemeral_1h_input_tokens",
-}
 _CODEX_COUNTS = {"input_token_count": "input_tokens", "output_token_count": "output_tokens"}
 _CODEX_INPUT_DETAILS = {
     "cached_token_count": "cached_tokens",
@@ -37,8 +23,7 @@ _CODEX_INPUT_DETAILS = {
 }
 _CODEX_OUTPUT_DETAILS = {"reasoning_token_count": "reasoning_tokens"}
 _KNOWN_COUNTS = {
-    *_CLAUDE_CODE_COUNTS,
-    *_CLAUDE_CODE_CACHE_WRITES,
+    *claude_code_telemetry.COUNT_NAMES,
     *_CODEX_COUNTS,
     *_CODEX_INPUT_DETAILS,
     *_CODEX_OUTPUT_DETAILS,
@@ -52,20 +37,14 @@ def is_from_claude_code(scope: str, attributes: Mapping[str, Any]) -> bool:
 
 def _claude_code_request(event: RawEvent) -> Entry:
     attributes = event.attributes
-    usage: dict[str, Any] = _counts(attributes, _CLAUDE_CODE_COUNTS)
+    counts = _counts(attributes, {name: name for name in claude_code_telemetry.COUNT_NAMES})
+    usage = claude_code_telemetry.usage_of(counts, attributes.get("cache_ttl"))
     if not usage:
         raise ValueError(gettext_noop("it has no input_tokens or output_tokens"))
-    writes = _counts(attributes, _CLAUDE_CODE_CACHE_WRITES)
-    if any(writes.values()):
-        usage["cache_creation"] = writes
-    elif attributes.get("cache_ttl") == "1h":
-        written = usage.get("cache_creation_input_tokens", 0)
-        usage["cache_creation"] = {"ephemeral_1h_input_tokens": written}
     call = _call(event, "session.id", usage)
     if attributes.get("speed") == "fast":
         call.price_details = {"speed": "fast"}
-    with suppress(ValueError):  # It is only an estimate, and no reason to lose the call.
-        call.exported_cost = dollars(attributes.get("cost_usd"))
+    call.exported_cost = dollars_if_any(attributes.get("cost_usd"))
     return _claude_code_entry(event, call)
 
 
@@ -77,8 +56,8 @@ def _claude_code_error(event: RawEvent) -> Entry:
 
 def _claude_code_entry(event: RawEvent, call: LoggedCall) -> Entry:
     attributes = event.attributes
-    call.model = call.model.removesuffix("[1m]")  # Its own mark for the long context window.
-    call.provider = _CLAUDE_CODE_PROVIDERS.get(label(attributes.get("anthropic.provider")), "")
+    call.model = claude_code_telemetry.model_named(call.model)
+    call.provider = claude_code_telemetry.provider_of(attributes)
     name = label(attributes.get("session.id"))
     tags = ["agent:claude-code"]
     query_source = label(attributes.get("query_source")) or "main"
@@ -90,7 +69,7 @@ def _claude_code_entry(event: RawEvent, call: LoggedCall) -> Entry:
     agent = label(attributes.get("agent_id")) or subagent
     if name and agent:
         name = clipped(f"{name}/{agent}")
-    is_chat = query_source.startswith(_CHAT_SOURCES) or query_source == subagent
+    is_chat = claude_code_telemetry.is_chat(query_source) or query_source == subagent
     return Entry(
         messages=[],
         calls=[call],

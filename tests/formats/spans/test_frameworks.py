@@ -212,3 +212,10 @@ def test_claude_codes_spans_are_named_and_tagged_as_its_other_sources_are(record
     call = Call.objects.first()
     assert (call.model, call.user, call.ttft_ms) == ("claude-sonnet-4-5", "install", 83)
     assert call.request_id_key
+
+
+def test_claude_codes_writes_for_an_hour_are_read_as_in_its_events(record):
+    counts = {"input_tokens": 10, "output_tokens": 5, "cache_creation_tokens": 900}
+    counts |= {"cache_creation_5m_tokens": 200, "cache_creation_1h_tokens": 700}
+    record(export(span(1, counts | {"model": "claude-sonnet-4-5"}, name="claude_code.llm_request")))
+    assert Call.objects.values_list("input_tokens", "cache_write_1h_tokens").get() == (910, 700)

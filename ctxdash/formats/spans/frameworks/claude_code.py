@@ -3,19 +3,11 @@
 import re
 from typing import Any
 
+from ctxdash.formats import claude_code_telemetry as telemetry
 from ctxdash.formats.spans.attributes import RawSpan, Restated
 from ctxdash.lib.db_text import clipped
 
-# How `query_source` begins for a conversation's own calls. The rest are beside it, as a title is.
-_CHAT_SOURCES = ("repl_main_thread", "sdk", "main", "agent:", "agent.", "subagent")
 _SUBAGENT = re.compile(r"agent[:.](?:\w+[:.])?(.+)")
-_PROVIDERS = {"bedrock": "aws", "vertex": "google"}
-_ANTHROPICS_NAMES = {
-    "input_tokens": "input_tokens",
-    "output_tokens": "output_tokens",
-    "cache_read_tokens": "cache_read_input_tokens",
-    "cache_creation_tokens": "cache_creation_input_tokens",
-}
 
 
 def recognises(raw: RawSpan) -> bool:
@@ -33,18 +25,15 @@ def restate(raw: RawSpan) -> Restated:
     session = raw.first("session.id")
     agent = raw.first("agent_id")
     restated = Restated(usage=_usage(raw), tags=["agent:claude-code"])
-    restated.is_auxiliary = bool(session) and not source.startswith(_CHAT_SOURCES)
+    restated.is_auxiliary = bool(session) and not telemetry.is_chat(source)
     if subagent := _SUBAGENT.fullmatch(source):
         restated.tags.append(clipped(f"subagent:{subagent[1]}"))
     restated.attributes = {
         "openinference.span.kind": "llm",
         # As the gateway names it.
         "gen_ai.conversation.id": clipped(f"{session}/{agent}" if session and agent else session),
-        "gen_ai.provider.name": _PROVIDERS.get(str(raw.first("anthropic.provider"))),
-        # [1m] is its own mark for the long context window.
-        "gen_ai.request.model": clipped(raw.first("gen_ai.request.model", "model")).removesuffix(
-            "[1m]"
-        ),
+        "gen_ai.provider.name": telemetry.provider_of(raw.attributes),
+        "gen_ai.request.model": telemetry.model_named(raw.first("gen_ai.request.model", "model")),
     }
     if str(raw.first("success")).lower() == "false":
         restated.attributes["error.type"] = str(raw.first("error.type", "status_code") or "error")
@@ -52,14 +41,10 @@ def restate(raw: RawSpan) -> Restated:
 
 
 def _usage(raw: RawSpan) -> dict[str, Any] | None:
-    """Gives the bare counts, which are Anthropic's own: their input leaves the cache out."""
     if raw.first("input_tokens") is None:
         return None
-    usage = {name: raw.first(bare) or 0 for bare, name in _ANTHROPICS_NAMES.items()}
-    if raw.first("cache_ttl") == "1h":
-        usage["cache_creation"] = {
-            "ephemeral_1h_input_tokens": usage["cache_creation_input_tokens"]
-        }
+    counts = {name: raw.first(name) or 0 for name in telemetry.COUNT_NAMES}
+    usage = telemetry.usage_of(counts, raw.first("cache_ttl"))
     if raw.first("speed") == "fast":
         usage["speed"] = "fast"
     return usage
