@@ -148,13 +148,13 @@ def _period(key: str, asked: dict[str, Any], traffic: Selection, extent: _Extent
 
 
 def _automatic_period(traffic: Selection, extent: _Extent | None) -> Period:
-    """Chooses the last 30 days or, if they are empty, up to 30 that end with the last call."""
+    """Chooses the last 30 days or, if they are empty, up to 365 that end with the last call."""
     recent = Period.preset("30d")
     if extent is None or recent.first_day <= extent.last_day <= recent.last_day:
         return recent
     if _extent_within(traffic, recent):
         return recent
-    first_day = extent.last_day - timedelta(days=recent.days - 1)
+    first_day = extent.last_day - timedelta(days=periods.PRESETS["365d"].days - 1)
     latest = _extent_within(traffic, Period("custom", first_day, extent.last_day)) or extent
     return Period("custom", latest.first_day, extent.last_day)
 

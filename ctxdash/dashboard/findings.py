@@ -56,11 +56,13 @@ def found(request: HttpRequest) -> HttpResponse:
     context = {
         "filters": filters,
         "traffic": monthly.traffic,
+        "days": monthly.days,
+        "is_priced": bool(priced),
         "may_overlap": len(priced) > 1 and not priced[-1].finding.is_about_the_cache,
     }
     if "top" in request.GET:
         return render(request, "findings/top.html", context | {"rows": _largest(rows)})
-    context |= {"rows": rows, "lead": _lead(rows), "days": monthly.days, "is_priced": bool(priced)}
+    context |= {"rows": rows, "lead": _lead(rows)}
     return render(request, "findings/list.html", context)
 
 

@@ -61,10 +61,13 @@ def test_each_figure_is_set_against_the_previous_period(record, overview):
 def test_it_opens_on_recent_days_or_else_on_the_last_that_have_data(record, overview):
     record(textbook_chat(2, start=datetime(2024, 5, 6, tzinfo=UTC)))
     assert str(overview().context["filters"].period) == "6 May 2024"
+    for name, year, month in (("spring", 2024, 2), ("long ago", 2021, 1)):
+        record(textbook_chat(2, name=name, start=datetime(year, month, 6, tzinfo=UTC)))
+    assert str(overview().context["filters"].period) == "6 Feb 2024 – 6 May 2024"
     record(textbook_chat(3, name="new", start=timezone.now() - timedelta(days=3)))
     page = overview()
     assert (page.context["filters"].period.key, page.context["totals"].calls) == ("30d", 3)
-    assert "2 calls at other times" in page.text
+    assert "6 calls at other times" in page.text
 
 
 def test_days_follow_the_time_zone_and_add_up(record, overview, settings):
