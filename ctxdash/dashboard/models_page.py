@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 
 from ctxdash.dashboard.access import private_page
 from ctxdash.dashboard.downloads import csv_download
@@ -53,6 +54,7 @@ class ModelRow:
     cost_usd: Decimal | None
     unpriced_calls: int
     input_limit: int | None
+    needs_a_price: bool
     estimate_error: float | None = None  # Of our token counts, against the reported ones.
     compared: int = 0  # The calls that the error was measured on.
     correction: float = 1
@@ -76,8 +78,8 @@ def page(request: HttpRequest) -> HttpResponse:
     if "csv" in request.GET:
         return csv_download("models", [asdict(row) for row in rows], _CSV_COLUMNS)
     _add_cache_rules(rows, book)
-    unpriced = [row for row in rows if row.unpriced_calls]
-    priced = [row for row in rows if not row.unpriced_calls]
+    unpriced = [row for row in rows if row.needs_a_price]
+    priced = [row for row in rows if not row.needs_a_price]
     context = {
         "filters": filters,
         "project": filters.project,
@@ -88,6 +90,15 @@ def page(request: HttpRequest) -> HttpResponse:
     return render(request, "models.html", context)
 
 
+def needs_a_price(model: str, sums: Sums) -> bool:
+    """Tells whether a price would help. It wouldn't where calls' usage wasn't understood."""
+    if not sums.unpriced_calls:
+        return False
+    if sums.unpriced_calls > sums.unread_usage_calls:
+        return True
+    return PriceBook().quote(model, "", timezone.now()).tariff is None
+
+
 def _row(model: str, sums: Sums, book: PriceBook, measured: Calibration | None) -> ModelRow:
     row = ModelRow(
         model=model,
@@ -96,6 +107,7 @@ def _row(model: str, sums: Sums, book: PriceBook, measured: Calibration | None) 
         cost_usd=sums.spend,
         unpriced_calls=sums.unpriced_calls,
         input_limit=book.input_limit(model),
+        needs_a_price=needs_a_price(model, sums),
     )
     if measured is not None:
         row.estimate_error = calibration.median_error(measured.samples)

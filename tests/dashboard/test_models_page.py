@@ -2,6 +2,7 @@ import pytest
 
 from ctxdash.store.models import CacheRule
 from tests.builders import textbook_chat
+from tests.formats.spans.builders import export, span
 
 
 @pytest.mark.parametrize(
@@ -29,3 +30,12 @@ def test_unknown_rules_lead_to_the_admin_and_then_show_what_was_entered(record, 
     text = admin_client.get("/models/").text
     assert f'cacherule/{rule.pk}/change/">by prefix</a>' in text
     assert "from 256 tokens" in text
+
+
+@pytest.mark.parametrize(("model", "is_offered"), [("gpt-4o", False), ("shop-bot", True)])
+def test_no_price_is_asked_for_where_only_the_usage_is_unknown(
+    record, admin_client, model, is_offered
+):
+    record(export(span(1, {"gen_ai.request.model": model, "acme.tokens_sent": 1000})))
+    for page in ("/models/", "/"):
+        assert ("modelprice/add/" in admin_client.get(page).text) == is_offered

@@ -11,6 +11,7 @@ from django.shortcuts import render
 
 from ctxdash.dashboard.access import private_page
 from ctxdash.dashboard.filters import read_filters
+from ctxdash.dashboard.models_page import needs_a_price
 from ctxdash.dashboard.overview import headlines
 from ctxdash.dashboard.overview.policy_effect import card_context, filters_for_tune
 from ctxdash.dashboard.periods import Period
@@ -48,7 +49,7 @@ def _figures(now: Selection, period: Period) -> dict[str, Any]:
     sizes = queries.sizes_of(now)
     models = [ModelSums(name, sums) for name, sums in now.sums_by_model.items()]
     models.sort(key=lambda model: (-model.sums.spend_units, -model.sums.input))
-    unpriced = [model.name for model in models if model.sums.unpriced_calls]
+    unpriced = [model.name for model in models if needs_a_price(model.name, model.sums)]
     total = queries.count_up_to(now.conversations)
     conversations = now.ranked if total.is_capped else now.conversations
     most_resent = conversations.order_by("-resent_rank", "-pk")[:_BREAKDOWN_ROWS]
