@@ -208,7 +208,8 @@ def _has_anthropics_names(chosen: Mapping[Count, _Field], raw: RawSpan) -> bool:
         return False
     if Count.TOTAL in chosen and Count.OUTPUT in chosen:
         cached = max(chosen[count].value for count in chosen if chosen[count].name in caches)
-        adds_up = chosen[Count.TOTAL].value == given.value + as_number(chosen[Count.OUTPUT].value)
+        output = as_number(chosen[Count.OUTPUT].value) or 0
+        adds_up = chosen[Count.TOTAL].value == given.value + output
         if adds_up and cached <= given.value:
             return False
     model = str(raw.first(*NAMES["response_model"], *NAMES["request_model"]))

@@ -134,3 +134,9 @@ def test_pictures_in_the_output_cost_their_own_rate(record):
 def test_a_detail_that_is_no_amount_loses_no_call(record, odd):
     record(export(span(1, CLAUDE | MAIN | odd)))
     assert stored_counts() == [(41_000, 0, 0, 200)]
+
+
+def test_a_count_with_a_space_in_it_crashes_no_batch(record):
+    bare = {"input_tokens": 700, "cache_read_tokens": 300, "total_tokens": 1020}
+    record(export(span(1, CLAUDE | bare | {"gen_ai.usage.output_tokens": " 20"})))
+    assert stored_counts() == [(1000, 300, 0, 20)]
