@@ -1,5 +1,6 @@
 """Importing folders and archives, and logs that keep growing."""
 
+import io
 import json
 import zipfile
 from datetime import timedelta
@@ -13,7 +14,10 @@ from django.db.models import Count, Sum
 from django.utils import timezone
 
 from ctxdash.formats import archives
+from ctxdash.formats.files import read_file
+from ctxdash.formats.tables import TableOptions
 from ctxdash.services import erasure
+from ctxdash.services.ingest.batches import ingest
 from ctxdash.services.ingest.uploads import run_upload
 from ctxdash.services.upkeep import run_upkeep
 from ctxdash.store.models import Call, Conversation, Import, Message, Project, Upload
@@ -357,3 +361,15 @@ def test_an_erased_sessions_text_stays_away_once_retention_has_passed(command, p
     command("import", log.save(tmp_path / "s1.jsonl"))
     assert outputs() == [7]
     assert not Message.objects.exists()
+
+
+def test_a_long_session_of_short_messages_is_stored_in_several_transactions(project):
+    stored_so_far = []
+
+    def items():
+        for item in read_file(io.BytesIO(session(turns=601).dump()), TableOptions()):
+            stored_so_far.append(Call.objects.count())
+            yield item
+
+    ingest(project, items(), pytest.fail)
+    assert 0 < stored_so_far[-1] < Call.objects.count() == 601

@@ -33,6 +33,7 @@ _BATCH_ENTRIES = 100
 _BATCH_CHARACTERS = 400_000
 _ATTACHMENT_CHARACTERS = 100_000
 _SPAN_CHARACTERS = 5000
+_CALL_CHARACTERS = 1000  # One entry of an agent's log can hold hundreds of calls.
 _UNREAD_NAMES = 20
 _NO_CALL = gettext_noop("a span that is no model call, or repeats one")
 _NO_CALL_EVENT = gettext_noop("a log record that tells of no model call")
@@ -343,7 +344,7 @@ def _characters_in(item: Item) -> int:
     if isinstance(found, EventBatch):
         return _SPAN_CHARACTERS * (len(found.entries) + len(found.messages))
     if isinstance(found, Entry):
-        return sum(
+        return _CALL_CHARACTERS * len(found.calls) + sum(
             len(message.text) + len(message.attachments) * _ATTACHMENT_CHARACTERS
             for message in found.messages
         )
