@@ -46,6 +46,8 @@ class DryRunPrinter:
             self._say_unreadable(error)
             return
         self._print(f"{name}: ", _forecast_lines(self.dry_run.forecast))
+        if twin := self.dry_run.twin_named(Path(name).name):
+            self.write(f"  {import_hints.about_twin(twin)}")
 
     def _read_folder(self, folder: Path) -> None:
         logs, listing = folders.find_logs(folder, self._say_unreadable)
@@ -81,7 +83,7 @@ class DryRunPrinter:
         self.dry_run.read(items, report, is_followed=is_followed)
 
     def _ask(self, name: str, error: UnknownColumns) -> None:
-        self._say_problem(f"{name}:{error.header.line}: {import_hints.question_with_flag(error)}")
+        self._say_problem(f"{name}:{error.line}: {import_hints.question_with_flag(error)}")
 
     def _say_unreadable(self, error: OSError) -> None:
         self._say_problem(f"{error.filename}: can't be read: {error.strerror or error}")

@@ -2,7 +2,8 @@
 
 import shlex
 
-from ctxdash.formats.tables import UnknownColumns
+from ctxdash.formats.tables.columns import UnknownColumns, UnknownDateOrder
+from ctxdash.store.models import Import
 
 # Words of a message, and the flag that does what they ask.
 _FLAGS = {
@@ -21,9 +22,19 @@ def with_flag(message: str) -> str:
 
 
 def question_with_flag(question: UnknownColumns) -> str:
-    if question.suggestion:
-        ours, theirs = question.suggestion
-        return f"{question}: --column {shlex.quote(f'{ours}={theirs}')}, or --column {ours}="
+    if isinstance(question, UnknownDateOrder):
+        return with_flag(str(question))
+    if question.suggestions:
+        pairs = [f"{ours}={theirs}" for ours, theirs in question.suggestions.items()]
+        flags = " ".join(f"--column {shlex.quote(pair)}" for pair in pairs)
+        return f"{question}: {flags}, or for none --column {next(iter(question.suggestions))}="
     if question.header.names:
         return f"{question}. Name them with --column, as in --column 'input_tokens=Prompt size'"
     return str(question)
+
+
+def about_twin(twin: Import) -> str:
+    return (
+        f"Import {twin.pk}, of the same name, brought as many calls and output tokens. If they "
+        f"are the same calls, take it back so that they count once: ctxdash imports undo {twin.pk}"
+    )

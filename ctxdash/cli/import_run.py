@@ -65,6 +65,8 @@ class ImportRun:
                 self._report(name, self._import_folder(Path(name)), is_folder=True)
             else:
                 self._report(name, self._import_named_file(name), is_folder=False)
+        if self._record and not self._has_reported and (twin := imports.twin_of(self._record)):
+            base.notice(f"  {import_hints.about_twin(twin)}")
         self._has_reported = True
         if self._record and self._is_worth_listing:
             imports.end(self._record)
@@ -147,7 +149,6 @@ class ImportRun:
             self._say_problem(f"{name}:{problem.line}: {import_hints.with_flag(problem.cause)}")
 
         self._record = self._record or imports.begin_command(self._project, self._names)
-        self._is_worth_listing = self._is_worth_listing or not is_followed
         tally = self._record.tally
         try:
             counts = ingest(
@@ -162,7 +163,8 @@ class ImportRun:
         except UnknownColumns as error:
             self._ask_about_columns(name, error)
             return False
-        self._is_worth_listing = self._is_worth_listing or _changed_anything(counts)
+        if _changed_anything(counts) or (counts.duplicates and not is_followed):
+            self._is_worth_listing = True
         if self._has_reported:
             imports.forget_repeats(self._record, tally)
         outcome.counts.add(counts)
@@ -196,7 +198,7 @@ class ImportRun:
         )
 
     def _ask_about_columns(self, name: str, error: UnknownColumns) -> None:
-        self._say_problem(f"{name}:{error.header.line}: {import_hints.question_with_flag(error)}")
+        self._say_problem(f"{name}:{error.line}: {import_hints.question_with_flag(error)}")
 
     def _say_unreadable(self, error: OSError, name: str = "") -> None:
         self._say_problem(f"{name or error.filename}: can't be read: {error.strerror or error}")
@@ -221,7 +223,7 @@ def _with_progress(
 
 
 def _changed_anything(counts: ImportCounts) -> bool:
-    return bool(counts.added or counts.completed.total())
+    return bool(counts.added or counts.message_events or counts.completed.total())
 
 
 def _folder_headline(outcome: _Outcome) -> str:

@@ -16,6 +16,7 @@ from ctxdash.dashboard.filters import read_filters
 from ctxdash.services import jobs
 from ctxdash.services.ingest import import_report, undoing
 from ctxdash.services.ingest.batches import ImportCounts
+from ctxdash.services.ingest.imports import twin_of
 from ctxdash.store.models import Import, Undo, Upload
 from ctxdash.tasks import send
 
@@ -77,6 +78,7 @@ def report_of(tally: dict[str, Any], record: Import | None) -> dict[str, Any]:
         "remarks": list(import_report.remarks(counts)),
         "record": record,
         "stored": _still_stored(record) if record else None,
+        "twin": twin_of(record) if record else None,
     }
 
 

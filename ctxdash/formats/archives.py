@@ -36,6 +36,7 @@ _TOO_MANY = gettext_noop("this zip archive holds more than %(limit)s files; spli
 }
 _TOO_LARGE = gettext_noop("the logs in this zip archive come to more than %(limit)s GiB; split it")
 _IN_A_MEMBER = gettext_noop("in the file %(name)s: %(cause)s")
+_QUESTION = gettext_noop("%(cause)s (this table can be imported by itself)")
 
 
 def is_zip(opening: bytes) -> bool:
@@ -111,6 +112,6 @@ def _read_member(listing: Listing, path: PurePath, read_if_known: ReadIfKnown) -
         with listing.open(path) as file:
             yield from read_if_known(file, listing.surroundings_of(path)) or ()
     except UnknownColumns as error:
-        yield Problem(error.header.line, str(error))
+        yield Problem(error.line, _QUESTION % {"cause": error})
     except _ZIP_ERRORS as error:
         yield Problem(1, gettext_noop("can't be unpacked: %(error)s") % {"error": error})

@@ -11,7 +11,7 @@ from typing import IO, cast
 
 from ctxdash.formats import Entry, Identities, Item, Problem, agents, archives, read_entries
 from ctxdash.formats.agents.surroundings import NOWHERE, Surroundings
-from ctxdash.formats.decoding import unreadable_cause
+from ctxdash.formats.decoding import undecoded_cause, unreadable_cause
 from ctxdash.formats.tables import TableOptions, UnknownColumns, read_table
 from ctxdash.formats.tables.preview import TablePreview, preview_table
 from ctxdash.formats.unknown_kinds import with_one_message_if_unknown
@@ -67,7 +67,9 @@ def read_if_known(
         if "input_tokens" in error.header.places:
             raise
         return None
-    return chain(first, items) if any(map(_is_of_a_log, first)) else None
+    undecoded = undecoded_cause(options.encoding)
+    may_be_a_log = any(isinstance(item, Problem) and item.cause == undecoded for item in first)
+    return chain(first, items) if may_be_a_log or any(map(_is_of_a_log, first)) else None
 
 
 def is_an_agents_log(file: IO[bytes]) -> bool:

@@ -85,3 +85,11 @@ def test_it_leaves_out_what_retention_has_passed(command, project, tmp_path):
     (tmp_path / "usage.csv").write_text(TABLE)
     assert "1 call would be imported" in command("import", tmp_path, "--dry-run").out
     assert "1 call imported" in command("import", tmp_path).err
+
+
+def test_it_warns_of_a_table_that_would_count_twice(command, tmp_path):
+    path = tmp_path / "usage.csv"
+    path.write_text("time,input_tokens,output_tokens\n2026-03-01 10:00,500,20\n")
+    command("import", path)
+    assert "imports undo" not in command("import", path, "--dry-run").out
+    assert "imports undo" in command("import", path, "--dry-run", "--time-zone", "+08:00").out

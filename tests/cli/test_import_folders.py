@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import shutil
 import zipfile
 from datetime import timedelta
 from pathlib import Path
@@ -373,3 +375,18 @@ def test_a_long_session_of_short_messages_is_stored_in_several_transactions(proj
 
     ingest(project, items(), pytest.fail)
     assert 0 < stored_so_far[-1] < Call.objects.count() == 601
+
+
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_a_table_in_another_encoding_is_named_among_other_files(
+    command, tmp_path, capsys, is_zipped
+):
+    folder = tmp_path / "logs"
+    folder.mkdir()
+    (folder / "plain.csv").write_text(TABLE)
+    (folder / "gbk.csv").write_text("时间,输入,输出\n2026-03-01,500,20\n", encoding="gbk")
+    path = shutil.make_archive(str(folder), "zip", folder) if is_zipped else folder
+    with pytest.raises(CommandError, match="1 problem"):
+        command("import", path)
+    assert re.search(r"gbk\.csv.* not UTF-8", capsys.readouterr().err)
+    assert outputs() == [20]

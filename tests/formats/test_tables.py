@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 from django.core.management import CommandError
 
-from ctxdash.store.models import Call
+from ctxdash.store.models import Call, Import
 
 CLEAN = (
     "timestamp,model,input_tokens,output_tokens,cached_tokens,cost,user\n"
@@ -43,6 +43,7 @@ SAVED = {
     "chinese dates": CLEAN.replace("2026-03-02", "2026年3月2日"),
     "named zone": CLEAN.replace("15:30:00", "23:30:00 GMT+8"),
     "zone in the header": CLEAN.replace("timestamp", "Date (UTC+8)").replace("15:30", "23:30").replace("09:00", "17:00"),
+    "compact dates": CLEAN.replace("2026-03-02 15:30:00", "20260302153000"),
     "gzip": gzip.compress(CLEAN.encode()),
 }  # fmt: skip
 
@@ -272,3 +273,34 @@ def test_a_column_whose_cells_look_like_times_or_models_is_asked_about(load, cap
 @pytest.mark.parametrize("flags", [["--column", "model="], ["--model", "gpt-4o-mini"]])
 def test_the_question_can_be_answered_with_none(load, flags):
     assert len(load(CLEAN.replace("model", "Engine"), *flags)) == 2
+
+
+def test_every_column_in_doubt_is_offered_at_once(load, capsys):
+    table = "Day,Engine,input_tokens,output_tokens\n20260302,gpt-4o,500,20\n"
+    flags = ["--column", "timestamp=Day", "--column", "model=Engine"]
+    assert " ".join(flags) in causes(load, capsys, table)
+    assert not Import.objects.exists()
+    assert load(table, *flags) == [("2026-03-02 00:00", 500, 0, Decimal("0.00145"), "")]
+
+
+def test_dates_in_doubt_are_asked_about_once_before_any_is_stored(load, capsys):
+    rows = "".join(f"{day:02}/03/2026,gpt-4o,500,20\n" for day in range(1, 13))
+    table = f"date,model,input_tokens,output_tokens\n{rows}"
+    [line] = [line for line in causes(load, capsys, table).splitlines() if "date order" in line]
+    assert ":2: '01/03/2026' may have the day or the month first" in line
+    assert line.endswith("(--date-order)")
+    assert not Call.objects.exists()
+    assert len(load(table, "--date-order", "day-first")) == 12
+
+
+def test_a_table_read_anew_is_said_to_count_twice(command, tmp_path, admin_client):
+    path = tmp_path / "usage.csv"
+    path.write_text(CLEAN)
+    command("import", path)
+    first = Import.objects.get()
+    printed = command("import", path, "--time-zone", "Asia/Shanghai")
+    assert f"ctxdash imports undo {first.pk}" in printed.err
+    page = admin_client.get(Import.objects.first().get_absolute_url())
+    assert "they now count twice" in page.text
+    path.write_text(CLEAN.replace("2026-03", "2026-04").replace(",100,", ",101,"))
+    assert "imports undo" not in command("import", path).err

@@ -20,4 +20,6 @@ def read_table(stream: IO[bytes], identities: Identities, options: TableOptions)
     except NotText as error:
         yield Problem(1, str(error))
         return
-    yield from table.items(identities, options.date_order or table.infer_date_order())
+    date_order = options.date_order or table.infer_date_order()
+    table.check_date_order(date_order)
+    yield from table.items(identities, date_order)

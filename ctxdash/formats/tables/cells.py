@@ -20,6 +20,7 @@ _WRITTEN_DATE = re.compile(
     r"20\d\d[-/.年]\d\d?[-/.月]\d|\d\d?[-/.]\d\d?[-/.]20\d\d|\d\d?/\d\d?/\d\d\b|1\d{9}(?:\d{3})?$"
     r"|(?:[A-Za-z]{3,9} \d\d?|\d\d? [A-Za-z]{3,9}),? 20\d\d|4\d{4}[.,]\d{3,}$"
 )
+_COMPACT_DATE = re.compile(r"(20\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:(\d\d)(\d\d)(\d\d))?", re.ASCII)
 # A spreadsheet's own form of a date: the days since the end of 1899, and a fraction of one.
 _SERIAL_DATE = re.compile(r"[3-7]\d{4}(?:[.,]\d+)?", re.ASCII)
 _SERIAL_TIME = re.compile(r"0(?:[.,]\d+)?", re.ASCII)
@@ -39,7 +40,7 @@ def is_blank(cell: str) -> bool:
 
 
 def looks_like_a_date(cell: str) -> bool:
-    return bool(_WRITTEN_DATE.match(cell))
+    return bool(_WRITTEN_DATE.match(cell) or _COMPACT_DATE.fullmatch(cell))
 
 
 def time_of_day(cell: str) -> str:
@@ -76,7 +77,10 @@ class CellParser:
     zone: tzinfo  # Of the times that name none.
 
     def date(self, cell: str) -> str:
-        """Rewrites a serial date, or one that ends in its year, with the year first."""
+        """Rewrites a serial or compact date, or one that ends in its year, as ISO does."""
+        if compact := _COMPACT_DATE.fullmatch(cell):
+            written = "{}-{}-{} {}:{}:{}" if compact[4] else "{}-{}-{}"
+            return written.format(*compact.groups())
         if _SERIAL_DATE.fullmatch(cell):
             moment = _from_serial(cell)
             return str(moment.date() if cell.isdecimal() else moment)

@@ -73,11 +73,20 @@ class UnknownColumns(ValueError):
     """The user has to say which column holds what."""
 
     def __init__(
-        self, message: str, header: Header, suggestion: tuple[str, str] | None = None
+        self, message: str, header: Header, suggestions: Mapping[str, str] | None = None
     ) -> None:
         super().__init__(message)
         self.header = header
-        self.suggestion = suggestion  # Our name, and that of the column which may hold it.
+        self.line = header.line
+        self.suggestions = suggestions or {}  # By our name, the column which may hold it.
+
+
+class UnknownDateOrder(UnknownColumns):
+    """The user has to say whether the table's dates have the day or the month first."""
+
+    def __init__(self, message: str, header: Header, line: int) -> None:
+        super().__init__(message, header)
+        self.line = line
 
 
 def find_header(lines: Sequence[str], chosen: Mapping[str, str]) -> Header:

@@ -28,13 +28,12 @@ def check(header: Header, sample: _Sample, options: TableOptions) -> None:
     if not header.names:
         raise UnknownColumns(gettext_noop("neither JSON nor a table with a header"), header)
     _check_none_is_missing(header, options.columns)
-    for ours, theirs in suggestions(header, sample, options).items():
+    if suggested := suggestions(header, sample, options):
+        ours, theirs = next(iter(suggested.items()))
         message = gettext_noop(
             "%(theirs)s may hold %(ours)s; say which column does, or that none does"
         )
-        raise UnknownColumns(
-            message % {"theirs": repr(theirs), "ours": ours}, header, suggestion=(ours, theirs)
-        )
+        raise UnknownColumns(message % {"theirs": repr(theirs), "ours": ours}, header, suggested)
     _check_for_repeated_names(header)
     _check_units(header)
 

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from datetime import UTC
 from itertools import islice
 from typing import IO
 
@@ -11,7 +12,7 @@ from ctxdash.formats.entry import Identities, Problem, Skipped
 from ctxdash.formats.fields import cause_of
 from ctxdash.formats.tables import other_rows, questions
 from ctxdash.formats.tables.cells import CellParser, DateOrder, date_order_of
-from ctxdash.formats.tables.columns import HINTS, UnknownColumns, find_header
+from ctxdash.formats.tables.columns import HINTS, UnknownColumns, UnknownDateOrder, find_header
 from ctxdash.formats.tables.options import TableOptions, zone_named
 from ctxdash.formats.tables.rows import read_row
 from ctxdash.lib.i18n import gettext_noop
@@ -19,6 +20,7 @@ from ctxdash.lib.i18n import gettext_noop
 _HEADER_WITHIN = 50  # Lines.
 _LONGEST_LINE = 1 << 20
 _SAMPLE_ROWS = 20
+_MOST_STRAY_DATES = 2  # Of those rows. So few are rejected one by one, and the rest are kept.
 
 _Line = tuple[int, list[str]]  # Its number, and its cells.
 
@@ -73,6 +75,23 @@ class Table:
             return None
         lines = (line for line in islice(self._lines(), most_rows) if isinstance(line, tuple))
         return date_order_of(cells[index] for _line, cells in lines if index < len(cells))
+
+    def check_date_order(self, date_order: DateOrder | None) -> None:
+        """Raises UnknownDateOrder if its first rows' dates could be read two ways."""
+        if date_order or "timestamp" not in self.header.places:
+            return
+        parser = CellParser(date_order=None, has_decimal_comma=False, zone=UTC)
+        doubts = []
+        for line in islice(self._lines(), _SAMPLE_ROWS):
+            if isinstance(line, Problem):
+                continue
+            number, cells = line
+            try:
+                parser.date(self.header.pick(cells)["timestamp"])
+            except ValueError as error:
+                doubts.append(UnknownDateOrder(str(error), self.header, number))
+        if len(doubts) > _MOST_STRAY_DATES:
+            raise doubts[0]
 
     def items(self, identities: Identities, date_order: DateOrder | None) -> Iterator[Item]:
         parser = CellParser(

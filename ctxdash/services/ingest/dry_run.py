@@ -22,9 +22,10 @@ from ctxdash.services.erasure import ErasureGuard
 from ctxdash.services.ingest import call_ids, duplicates, erased_calls, matching
 from ctxdash.services.ingest.batches import ERASED, ERASED_EARLIER, NO_ADDITIONS, Additions
 from ctxdash.services.ingest.call_rows import CallBuilder
+from ctxdash.services.ingest.imports import twin_among
 from ctxdash.services.ingest.matching import Arrival
 from ctxdash.services.ingest.wrapper_spans import wrappers_within
-from ctxdash.store.models import Call, Conversation, Project
+from ctxdash.store.models import Call, Conversation, Import, Project
 from ctxdash.store.prefetch import Prefetched
 
 _CALLS_A_QUERY = 500
@@ -90,6 +91,13 @@ class DryRun:
         self._guard = ErasureGuard(project, timezone.now()) if project.pk else None
         self._is_followed = False
         self.forecast = Forecast()
+
+    def twin_named(self, name: str) -> Import | None:
+        """Finds an import of this name that seems to have brought the forecast's calls."""
+        if not self._project.pk:
+            return None
+        earlier = self._project.imports.filter(name=name)
+        return twin_among(earlier, self.forecast.calls, self.forecast.output_tokens)
 
     def rows_of(self, preview: TablePreview) -> list[PreviewRow]:
         rows = []

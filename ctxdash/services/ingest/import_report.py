@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 from ctxdash.lib.i18n import _, ngettext
@@ -22,7 +23,7 @@ def headline(counts: ImportCounts) -> str:
         parts.append(_("{0} already there", f"{counts.duplicates:,}"))
     if counts.rejected:
         parts.append(_("{0} rejected", ngettext("{0} record", "{0} records", counts.rejected)))
-    return ", ".join(parts)
+    return reduce(lambda first, next_one: _("{0}, {1}", first, next_one), parts)
 
 
 def remarks(counts: ImportCounts) -> Iterator[str]:
@@ -31,7 +32,7 @@ def remarks(counts: ImportCounts) -> Iterator[str]:
     yield from _about_other_sources(counts)
     for name, number in Counter(counts.unread_usage).most_common():
         remark = _("the usage field {0} wasn't understood, so the cost may be wrong", repr(name))
-        yield ngettext("{0} record", "{0} records", number) + ": " + remark
+        yield _("{0}: {1}", ngettext("{0} record", "{0} records", number), remark)
     if counts.estimated:
         yield _about_calls(counts.estimated, _("no usage reported, so tokens are estimated"))
     if completed["usage"]:
@@ -44,7 +45,7 @@ def remarks(counts: ImportCounts) -> Iterator[str]:
         yield _about_stored_calls(completed["model"], _("model filled in, and priced again"))
     if completed["text"]:
         messages = ngettext("{0} stored message", "{0} stored messages", completed["text"])
-        yield messages + ": " + _("text filled in")
+        yield _("{0}: {1}", messages, _("text filled in"))
     if completed["lines"]:
         yield _("Copied lines, and what agent needs, were filled in for calls stored earlier")
     if completed["wrapper"]:
@@ -63,7 +64,7 @@ def remarks(counts: ImportCounts) -> Iterator[str]:
     for reason, number in counts.skipped.items():
         if number:
             records = ngettext("{0} record", "{0} records", number)
-            yield records + ": " + _("skipped: {0}", _(reason))
+            yield _("{0}: {1}", records, _("skipped: {0}", _(reason)))
     for model, number in Counter(counts.unpriced).most_common(20):
         yield _about_calls(number, _unpriced(model))
 
@@ -87,17 +88,19 @@ def _about_other_sources(counts: ImportCounts) -> Iterator[str]:
         yield _about_stored_calls(completed["account"], remark)
     if counts.message_events:
         events = ngettext("{0} message event", "{0} message events", counts.message_events)
-        yield events + ": " + _("joined to spans that are stored, or that come within an hour")
+        yield _(
+            "{0}: {1}", events, _("joined to spans that are stored, or that come within an hour")
+        )
     if completed["messages"]:
         yield _about_stored_calls(completed["messages"], _("messages filled in"))
 
 
 def _about_calls(number: int, remark: str) -> str:
-    return ngettext("{0} call", "{0} calls", number) + ": " + remark
+    return _("{0}: {1}", ngettext("{0} call", "{0} calls", number), remark)
 
 
 def _about_stored_calls(number: int, remark: str) -> str:
-    return ngettext("{0} stored call", "{0} stored calls", number) + ": " + remark
+    return _("{0}: {1}", ngettext("{0} stored call", "{0} stored calls", number), remark)
 
 
 def _unpriced(model: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 from django.utils import timezone
 
 from ctxdash.lib.db_text import storable
@@ -40,6 +40,32 @@ def forget_repeats(record: Import, earlier_tally: dict[str, Any]) -> None:
     tally = {name: value for name, value in record.tally.items() if name not in repeated}
     record.tally = tally | {name: earlier_tally[name] for name in repeated if name in earlier_tally}
     record.save(update_fields=["tally"])
+
+
+def twin_among(earlier: QuerySet[Import], calls: int, output_tokens: int) -> Import | None:
+    """Finds an import that stands, with so many calls and output tokens.
+
+    A table's rows are known by their time, model, user and conversation, so with other columns
+    chosen they look like new calls.
+    """
+    if not output_tokens:
+        return None
+    for record in earlier.filter(undo=None, tally__added=calls):
+        if _output_tokens(record) == output_tokens:
+            return record
+    return None
+
+
+def twin_of(record: Import) -> Import | None:
+    """Finds an earlier import of the same name that seems to have brought the same calls."""
+    earlier = record.project.imports.filter(name=record.name, pk__lt=record.pk)
+    if not earlier.exists():
+        return None
+    return twin_among(earlier, record.calls_added, _output_tokens(record))
+
+
+def _output_tokens(record: Import) -> int:
+    return record.calls.aggregate(tokens=Sum("output_tokens"))["tokens"] or 0
 
 
 def named_after(project: Project, name: str) -> QuerySet[Import]:

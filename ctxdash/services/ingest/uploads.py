@@ -143,6 +143,6 @@ def _import(lease: jobs.Lease[Upload]) -> None:
             )
             record.delete()  # No row has been read, so there is nothing to list.
             notice = gettext_noop("Line %(line)s: %(cause)s.")
-            raise jobs.GaveUp(notice % {"line": error.header.line, "cause": error}) from None
+            raise jobs.GaveUp(notice % {"line": error.line, "cause": error}) from None
     imports.end(record)
     lease.write(report={"tally": import_report.as_stored(counts), "problems": problems})
