@@ -47,7 +47,7 @@ class Command(base.Command):
         report = _replay_all(selection, policy, options["summary_model"])
         total = report.total
         if total.without_text + total.without_pieces == total.calls > 0:
-            raise CommandError(report.obstacle)
+            raise CommandError(import_hints.with_flag(report.obstacle))
         if options["json"]:
             lost = {
                 "lost_facts": [_lost_fact(loss) for loss in report.losses],
