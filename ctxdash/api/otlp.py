@@ -16,7 +16,8 @@ from ctxdash.formats import Problem, Record
 from ctxdash.formats.events import otlp_logs
 from ctxdash.formats.spans import otlp
 from ctxdash.lib.json_depth import TOO_DEEP, parse_json
-from ctxdash.services.ingest.batches import ImportCounts, ingest
+from ctxdash.services.ingest.batches import ingest
+from ctxdash.services.ingest.import_counts import ImportCounts
 from ctxdash.store.outages import RETRY_SOON, UNAVAILABLE
 
 _PROTOBUF = "application/x-protobuf"

@@ -15,8 +15,9 @@ from ctxdash.formats.tables import TableOptions, UnknownColumns
 from ctxdash.lib.i18n import ngettext
 from ctxdash.lib.whole_lines import whole_lines
 from ctxdash.services.ingest import folders, import_report, imports
-from ctxdash.services.ingest.batches import Additions, ImportCounts, ingest
+from ctxdash.services.ingest.batches import Additions, ingest
 from ctxdash.services.ingest.folders import Found, ReadFiles
+from ctxdash.services.ingest.import_counts import ImportCounts
 from ctxdash.store.models import Import, Project
 
 _LINE_BY_LINE = (".jsonl", ".ndjson", ".csv", ".tsv")

@@ -15,7 +15,7 @@ from ctxdash.dashboard.access import is_fragment, private_page
 from ctxdash.dashboard.filters import read_filters
 from ctxdash.services import jobs
 from ctxdash.services.ingest import import_report, undoing
-from ctxdash.services.ingest.batches import ImportCounts
+from ctxdash.services.ingest.import_counts import ImportCounts
 from ctxdash.services.ingest.imports import twin_of
 from ctxdash.store.models import Import, Undo, Upload
 from ctxdash.tasks import send

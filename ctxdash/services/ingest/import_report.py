@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from ctxdash.lib.i18n import _, ngettext
-from ctxdash.services.ingest.batches import ImportCounts
+from ctxdash.services.ingest.import_counts import ImportCounts
 
 
 def as_stored(counts: ImportCounts) -> dict[str, Any]:
