@@ -57,7 +57,7 @@ def test_a_second_import_can_add_text_and_a_model(command, tmp_path):
     assert "name the model (--model)" in command("import", log).err
     assert exported(command)[0]["cost_usd"] is None
     command("import", log, "--keep-text", "--model", "gpt-4o")
-    assert [message.text for message in Message.objects.all()] == ["你好", "您好"]
+    assert [message.text for message in Message.objects.order_by("position")] == ["你好", "您好"]
     assert Project.objects.get().keep_text
     [row] = exported(command)
     assert row["model"] == "gpt-4o"

@@ -139,7 +139,7 @@ TOOL_CALLS = calls_tool("c1", name="get_weather")["tool_calls"]
 )
 def test_a_frameworks_own_way_with_tools_loses_no_request(record, step):
     record(generation("g", {"input": 30, "output": 2}, input=[user("Hi"), *step]))
-    kinds = list(Message.objects.values_list("kind", flat=True))
+    kinds = list(Message.objects.order_by("position").values_list("kind", flat=True))
     assert kinds == ["user", "assistant", "tool", "assistant"]
 
 

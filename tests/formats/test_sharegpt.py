@@ -14,7 +14,7 @@ def test_sharegpt_tool_calls(record):
             "tools": '[{"name": "area"}]',
         }
     )
-    assert list(Message.objects.values_list("kind", flat=True)) == [
+    assert list(Message.objects.order_by("position").values_list("kind", flat=True)) == [
         "user",
         "assistant",
         "tool",

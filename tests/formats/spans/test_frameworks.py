@@ -91,7 +91,7 @@ def test_an_ai_sdk_run_is_its_steps_with_their_messages(record, in_one_batch):
         record(export(*batch))
     calls = list(Call.objects.all())
     assert [(call.input_tokens, call.ranges) for call in calls] == [(60, [[0, 1]]), (90, [[0, 3]])]
-    assert list(Message.objects.values_list("kind", flat=True)) == [
+    assert list(Message.objects.order_by("position").values_list("kind", flat=True)) == [
         "user",
         "assistant",
         "tool",
